@@ -1,0 +1,1 @@
+"""From a log to the findings that name its cause."""

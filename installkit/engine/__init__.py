@@ -1,0 +1,1 @@
+"""The executor: every check, then every change, then the report."""

@@ -1,0 +1,1 @@
+"""Facts about the host: each is a command or a file, plus a pure parser."""

@@ -1,0 +1,39 @@
+"""Something that the user should know, with what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from installkit.model.secrets import redact
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    summary: str
+    evidence: Sequence[str] = ()
+    remedy: str = ""
+    commands: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("summary", "remedy"):
+            object.__setattr__(self, name, redact(getattr(self, name)))
+        for name in ("evidence", "commands"):
+            object.__setattr__(self, name, tuple(map(redact, getattr(self, name))))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "evidence": list(self.evidence), "commands": list(self.commands)}
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """Drop repeats and put errors first. Within a severity the order stays, and with it the root cause."""
+    return sorted(dict.fromkeys(findings), key=lambda finding: ("error", "warning", "info").index(finding.severity))
+
+
+def errors(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]

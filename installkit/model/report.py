@@ -1,0 +1,62 @@
+"""The result of a command, and its JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from installkit.model.findings import Finding
+
+StepStatus = Literal["ok", "changed", "would-change", "unknown", "skipped", "failed", "not-run"]
+ProofStatus = Literal["ok", "failed", "deferred"]
+
+
+@dataclass
+class ProofResult:
+    name: str
+    status: ProofStatus
+    reason: str | None = None
+
+
+@dataclass
+class StepResult:
+    name: str
+    status: StepStatus = "not-run"
+    reason: str | None = None
+    attempts: int = 0
+    seconds: float = 0.0
+    log: str | None = None
+    proofs: list[ProofResult] = field(default_factory=list)
+
+
+@dataclass
+class Report:
+    command: str
+    changed: bool = False
+    error: dict[str, str] | None = None
+    steps: list[StepResult] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    @property
+    def proven(self) -> bool:
+        settled = all(step.status in ("ok", "changed", "skipped") for step in self.steps)
+        return self.ok and settled and all(proof.status == "ok" for step in self.steps for proof in step.proofs)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "command": self.command,
+            "ok": self.ok,
+            "changed": self.changed,
+            "proven": self.proven,
+            "error": self.error,
+            "steps": [
+                {**vars(step), "seconds": round(step.seconds, 2), "proofs": [dict(vars(p)) for p in step.proofs]}
+                for step in self.steps
+            ],
+            "findings": [finding.to_dict() for finding in self.findings],
+        }

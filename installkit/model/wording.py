@@ -1,0 +1,30 @@
+"""Small helpers for messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[near[0]] if near else None
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, or else lists them all."""
+    choices = list(choices)
+    if near := closest(word, choices):
+        return f"Did you mean '{near}'?"
+    return f"Choose from: {some(choices, 30)}." if choices else "There are none to choose from."
+
+
+def some(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(items[:most]) + rest
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.{0 if count >= 1e7 else 1}f} MB"

@@ -1,0 +1,55 @@
+"""Run jobs side by side so that Ctrl-C, or one job's failure, stops the commands of the others."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+_thread = threading.local()
+
+
+class Cancelled(BaseException):
+    """Unwinds a job whose result nobody waits for any more."""
+
+
+def raise_if_cancelled() -> None:
+    if any(stop.is_set() for stop in getattr(_thread, "stops", ())):
+        raise Cancelled
+
+
+def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """The jobs' results, in order. The first failure is raised once every job has stopped."""
+    if len(jobs) < 2:
+        return [job() for job in jobs]
+    stop = threading.Event()
+    stops = (*getattr(_thread, "stops", ()), stop)
+    results: dict[int, T] = {}
+    failures: list[BaseException] = []
+    finished = [threading.Event() for _ in jobs]  # an interrupted Thread.join can take a live thread for dead
+
+    def work(number: int) -> None:
+        _thread.stops = stops
+        try:
+            results[number] = jobs[number]()
+        except BaseException as error:
+            failures.append(error)
+            stop.set()
+        finally:
+            finished[number].set()
+
+    started = []
+    try:
+        for number in range(len(jobs)):
+            threading.Thread(target=work, args=(number,), daemon=True).start()
+            started.append(finished[number])
+        for done in started:
+            done.wait()
+    finally:
+        stop.set()
+        for done in started:
+            done.wait()
+    if failures:
+        raise failures[0]
+    return [results[number] for number in range(len(jobs))]

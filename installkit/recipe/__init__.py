@@ -1,0 +1,1 @@
+"""YAML to a typed recipe: positions, variables, conditions and the schema."""

@@ -1,0 +1,1 @@
+"""The environment being changed, and the files that installkit keeps about it."""

@@ -1,0 +1,1 @@
+"""The pure choice of compiler, CUDA, NCCL, MPI and torch build from facts."""
