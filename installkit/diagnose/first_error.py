@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 
 _ERROR = re.compile(
-    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error|\w(?:Error|Exception): |undefined (?:reference|symbol)"
-    r"|cannot find -l|Segmentation fault|Illegal instruction|NCCL WARN"
+    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error|\w(?:Error|Exception): "
+    r"|undefined (?:reference|symbol)|multiple definition of|cannot find -l|Segmentation fault|Illegal instruction|NCCL WARN"
 )
 _CONSEQUENCE = re.compile(r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise ")
 

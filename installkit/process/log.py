@@ -37,12 +37,18 @@ class Log:
         cwd: Path | None = None,
         timeout: float | None = None,
         live: bool = True,
+        on_output: Callable[[str], object] = lambda _: None,
     ) -> Outcome:
         """With `live` off the output is written in one piece at the end, so that parallel commands do not mix."""
         heading = f"$ {shlex.join(redact(str(word)) for word in argv)}\n"
         if live:
             self.write(heading)
-        outcome = run(argv, env=env, cwd=cwd, timeout=timeout, on_output=self.write if live else None)
+
+        def relay(text: str) -> None:
+            self.write(text)
+            on_output(text)
+
+        outcome = run(argv, env=env, cwd=cwd, timeout=timeout, on_output=relay if live else None)
         if not live:
             self.write(heading + outcome.output)
         if not outcome.ok:

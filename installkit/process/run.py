@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Union
+from typing import Any, Union
 
 from installkit.process.parallel import raise_if_cancelled
 
@@ -55,11 +55,10 @@ def run(
     # The command travels over the pipe: plumbum's own environment is a snapshot that cannot unset a variable.
     variables = {os.fsencode(name): os.fsencode(value) for name, value in (os.environ if env is None else env).items()}
     order = marshal.dumps(([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd())))
-    guard = local[sys.executable].popen(
+    guard: Any = local[sys.executable].popen(
         ["-I", "-S", _GUARD], stdin=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/", start_new_session=True
     )
     lifeline, stream = guard.stdin, guard.stdout
-    assert lifeline and stream
     output = ""
     try:
         lifeline.write(order)

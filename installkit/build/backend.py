@@ -1,0 +1,53 @@
+"""Build a wheel in an overlay: a throwaway venv that sees our build tools first and the target's packages after."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from installkit.build.toolset import plainly
+from installkit.host.search import text_of
+from installkit.model.errors import failure
+from installkit.model.findings import Finding
+from installkit.process.run import run
+from installkit.target.interpreter import Target
+
+_CALL_BACKEND = """
+import importlib, sys
+_, output, backend, *paths = sys.argv
+sys.path[:1] = paths
+module, _, attribute = backend.partition(":")
+hooks = importlib.import_module(module)
+(getattr(hooks, attribute) if attribute else hooks).build_wheel(output)
+"""
+
+
+def make_overlay(target: Target, tool_sites: Sequence[Path], folder: Path) -> Path:
+    """The overlay's interpreter. Unlike PYTHONPATH, this runs the tools' .pth files, and so supplies distutils."""
+    overlay = folder / "overlay"
+    outcome = run([target.runnable, "-m", "venv", "--without-pip", overlay])
+    if not outcome.ok:
+        raise failure(Finding("target-unusable", "error", "Could not make a build environment", [outcome.last_line]))
+    sites = [str(plainly(site, folder)) for site in (*tool_sites, *target.site_dirs)]
+    listing = overlay / f"lib/python{target.short_version}/site-packages/installkit.pth"
+    listing.write_text("".join(f"import site; site.addsitedir({site!a})\n" for site in sites))
+    return overlay / "bin/python"
+
+
+def wheel_command(python: Path, root: Path, output: Path) -> list[str]:
+    """Calls the source's PEP 517 backend once; pip would run setup.py, and so import torch, twice."""
+    table = re.search(r"(?ms)^\[build-system\]$(.*?)(?=^\[|\Z)", text_of(root / "pyproject.toml"))
+    settings = table[1] if table else ""
+    backend = re.search(r"""(?m)^build-backend *= *["']([^"']+)""", settings)
+    listed = re.search(r"(?m)^backend-path *= *\[([^\]]*)", settings)
+    paths = [os.path.join(root, path) for path in re.findall(r"""["']([^"']+)["']""", listed[1] if listed else "")]
+    return [
+        str(python),
+        "-c",
+        _CALL_BACKEND,
+        str(output),
+        backend[1] if backend else "setuptools.build_meta:__legacy__",
+        *paths,
+    ]

@@ -1,0 +1,99 @@
+"""Make a built wheel work in any compatible environment, and with the cache gone."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import io
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from installkit.host.elf import Linkage, read_linkage
+from installkit.host.search import Search, first_file, glob
+from installkit.model import digest
+from installkit.model.errors import failure
+from installkit.model.findings import Finding
+from installkit.process.run import run
+from installkit.target.interpreter import Target
+
+_FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
+
+
+class Relinker:
+    """Gives each library a RUNPATH of only the folders that it needs: relative when they are in the target."""
+
+    def __init__(self, target: Target, search: Search, fleeting: Sequence[Path]) -> None:
+        self._target = target
+        self._search = search
+        self._fleeting = [folder.resolve() for folder in fleeting]
+        self._torch_dirs = [path for site in target.site_dirs for path in glob(site, "torch/lib")]
+        self._torch_dirs += search.nvidia_wheel_dirs("lib")
+        self._system_dirs = {folder.resolve() for folder in search.library_dirs()}
+        self.host_dirs: set[str] = set()  # outside the target, such as a cluster's MPI
+
+    def rewrite(self, wheel: Path, output: Path) -> None:
+        library = output.with_name("library.so")
+        with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as sink:
+            bundled = {PurePosixPath(name).name for name in source.namelist()}
+            record = next(entry for entry in source.infolist() if entry.filename.endswith(".dist-info/RECORD"))
+            rows = {row[0]: row for row in csv.reader(source.read(record).decode().splitlines()) if row}
+            for entry in source.infolist():
+                if entry is record:
+                    continue
+                with source.open(entry) as content, library.open("wb") as copy:
+                    shutil.copyfileobj(content, copy)
+                if re.search(r"\.so(\.|$)", entry.filename) and (linkage := read_linkage(library)):
+                    self._relink(library, entry.filename, linkage, bundled)
+                    rows[entry.filename] = [entry.filename, _record_hash(library), str(library.stat().st_size)]
+                with library.open("rb") as copy, sink.open(entry, "w", force_zip64=entry.file_size > 1 << 30) as out:
+                    shutil.copyfileobj(copy, out)
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(rows.values())
+            sink.writestr(record, text.getvalue())
+        library.unlink(missing_ok=True)
+
+    def _relink(self, library: Path, name: str, linkage: Linkage, bundled: set[str]) -> None:
+        entries = list(filter(None, linkage.runpath.split(":")))
+        runpath = [entry for entry in entries if entry.startswith("$")]
+        for needed in linkage.needed:
+            found = first_file([*self._torch_dirs, *map(Path, entries)], needed)
+            folder = found.resolve().parent if found else None
+            if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:
+                continue
+            if folder and (entry := self._entry_for(folder, name)):
+                runpath.append(entry)
+            elif not self._loader_finds(needed):
+                summary = f"{name} needs {needed}, which neither the target nor the host provides"
+                remedy = "Install the package that has this library in the target, or leave out what needs it."
+                raise failure(
+                    Finding("wheel-not-portable", "error", summary, [f"linked with {found}"] if found else (), remedy)
+                )
+        wanted = os.fsencode(":".join(dict.fromkeys(runpath)) or "$ORIGIN")
+        if len(wanted) <= len(os.fsencode(linkage.runpath)):
+            with library.open("r+b") as stream:
+                stream.seek(linkage.runpath_offset)
+                stream.write(wanted + b"\0")  # the rest stays: the linker may have shared the string's tail
+
+    def _entry_for(self, folder: Path, name: str) -> str | None:
+        here = Path(self._target.scheme["platlib"]).resolve() / PurePosixPath(name).parent
+        for site in self._target.site_dirs:
+            if folder.is_relative_to(site.resolve()):
+                return f"$ORIGIN/{os.path.relpath(folder.relative_to(site.resolve()), PurePosixPath(name).parent)}"
+        if any(map(folder.is_relative_to, self._fleeting)):
+            return None
+        if folder.is_relative_to(self._target.prefix.resolve()):
+            return f"$ORIGIN/{os.path.relpath(folder, here)}"
+        self.host_dirs.add(str(folder))
+        return str(folder)
+
+    def _loader_finds(self, needed: str) -> bool:
+        folders = [*self._system_dirs, *self._search.path_dirs("LD_LIBRARY_PATH"), self._target.base_prefix / "lib"]
+        return bool(first_file(folders, needed)) or f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
+
+
+def _record_hash(path: Path) -> str:
+    return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(digest.of_file(path))).rstrip(b"=").decode()

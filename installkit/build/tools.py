@@ -1,0 +1,82 @@
+"""What a build needs and the target should not get: setuptools and the like, CMake and Ninja. They go to the cache."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from installkit.host.search import Search, glob, is_executable
+from installkit.host.tools import inspect_tool, tool_paths
+from installkit.model import digest
+from installkit.model.versions import satisfies
+from installkit.target import storage
+from installkit.target.interpreter import Target
+from installkit.target.locks import locked
+from installkit.target.places import cache_area, cache_root
+
+_COMPLETE = "installkit.json"
+
+
+def host_tools(wanted: Mapping[str, str], search: Search) -> tuple[dict[str, Path], list[str]]:
+    """The host's programs that will do, and PyPI requirements for the rest."""
+    found = {}
+    for name, limits in wanted.items():
+        tools = (inspect_tool(path, search) for path in tool_paths(name, search))
+        if tool := next((tool for tool in tools if tool.version and satisfies(tool.version, limits)), None):
+            found[name] = tool.path
+    return found, [name + _specifier(limits) for name, limits in wanted.items() if name not in found]
+
+
+def _specifier(limits: str) -> str:
+    """Our limits compare release numbers; pip needs `==3.*` and `<4` for `==3` and `<=3`."""
+    parts = []
+    for limit in limits.replace(" ", "").split(","):
+        number = limit.lstrip("<>=!")
+        comparison = limit[: -len(number)] or "=="
+        head, dot, last = number.rpartition(".")
+        following = f"{head}{dot}{int(last) + 1}"
+        forms = {"==": f"=={number}.*", "!=": f"!={number}.*", "<=": f"<{following}", ">": f">={following}"}
+        parts.append(forms.get(comparison, limit))
+    return ",".join(parts)
+
+
+def _listing(folder: Path) -> str:
+    files = (path for path in sorted(folder.rglob("*")) if path.name != _COMPLETE and path.suffix != ".pyc")
+    return digest.of_data([(path.relative_to(folder), path.stat().st_size) for path in files if path.is_file()])
+
+
+def provided(name: str) -> Path | None:
+    """The folder of that name in the cache, if it is whole."""
+    folder = cache_root() / "tools" / name
+    record = storage.load(folder / _COMPLETE)
+    return folder if record and record["listing"] == _listing(folder) else None
+
+
+def provide(name: str, fill: Callable[[Path], object], say: Callable[[str], object]) -> Path:
+    """A folder in the cache, filled once however many applies want it, and again if it is damaged."""
+    folder = cache_area("tools") / name
+    with locked(folder.with_name(f"{name}.lock"), f"the cached {name}", say):
+        if not provided(name):
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder)
+            storage.save(folder / _COMPLETE, {"listing": _listing(folder)})
+        os.utime(folder)
+    return folder
+
+
+def unpack_tools(wheels: Sequence[Path], folder: Path, target: Target) -> None:
+    from installkit.target.unpack import unpack
+
+    site = str(folder / "site")
+    scheme = {"purelib": site, "platlib": site, "scripts": str(folder / "bin"), "data": str(folder), "headers": site}
+    for wheel in wheels:
+        unpack(wheel, scheme, target.runnable)
+
+
+def program_in(folders: Sequence[Path], name: str) -> Path | None:
+    """The binary inside the wheel comes first: the script beside it would need an interpreter that can import it."""
+    patterns = (f"site/*/data/bin/{name}", f"bin/{name}")
+    paths = (path for pattern in patterns for folder in folders for path in glob(folder, pattern))
+    return next(filter(is_executable, paths), None)

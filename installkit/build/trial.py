@@ -1,0 +1,107 @@
+"""Seconds-long compiles, links and imports that fail now where the real build would fail in minutes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from installkit.build.toolset import Toolset
+from installkit.diagnose.first_error import first_error
+from installkit.host.search import first_file
+from installkit.process.log import Log
+from installkit.process.parallel import side_by_side
+from installkit.process.run import Argv, Outcome
+from installkit.toolchain.archs import plain
+from installkit.toolchain.choice import Objection
+
+_SECONDS = 180
+# ATen's CUDA context includes all of these, so every torch extension needs them.
+_TORCH_CUDA_HEADERS = ("cuda_runtime_api.h", "cublas_v2.h", "cusparse.h", "cusolverDn.h")
+_PLAIN_CXX = "#include <string>\nstd::string trial(int n) { return std::to_string(n); }\n"
+_TORCH_CXX = "#include <c10/util/Exception.h>\nconst char* trial(const c10::Error& e) { return e.what(); }\n"
+_CUDA = """#include <functional>
+#include <cuda_fp16.h>
+__global__ void twice(__half* x) { x[0] = __float2half(2 * __half2float(x[0])); }
+void trial(__half* x) { twice<<<1, 1>>>(x); }
+"""
+_MPI = """#include <mpi.h>
+#include <stdio.h>
+int main(int argc, char** argv) {
+  int size;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  printf("size=%d\\n", size);
+  return MPI_Finalize();
+}
+"""
+
+
+def objection_from(outcome: Outcome, what: str, cause: str) -> Objection:
+    first = first_error(outcome.output.splitlines())
+    return Objection(cause, f"{what} failed: {first[1] if first else outcome.last_line}")
+
+
+class Trial:
+    def __init__(self, toolset: Toolset, base: Mapping[str, str], folder: Path, log: Log) -> None:
+        self.tools = toolset
+        self.folder = folder / f"trial-{os.urandom(4).hex()}"
+        self.folder.mkdir()
+        self.env = toolset.environment(base, self.folder)
+        self.log = log
+
+    def _attempt(self, what: str, cause: str, argv: Argv) -> Objection | None:
+        outcome = self.log.run(argv, env=self.env, cwd=self.folder, timeout=_SECONDS, live=False)
+        return None if outcome.ok else objection_from(outcome, what, cause)
+
+    def _source(self, name: str, text: str) -> str:
+        (self.folder / name).write_text(text)
+        return name
+
+    def compiler(self) -> Objection | None:
+        return next(filter(None, side_by_side([self._cxx, self._nvcc])), None)
+
+    def _cxx(self) -> Objection | None:
+        torch = self.tools.torch
+        argv = [self.env["CXX"], "-shared", "-fPIC", "-o", "cxx.so"]
+        if torch and torch.folder:
+            argv += [f"-std=c++{torch.cxx_standard}", f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}"]
+            argv += [f"-I{torch.folder}/include", self._source("t.cc", _TORCH_CXX), f"-L{torch.folder}/lib", "-lc10"]
+            return self._attempt("a trial build against torch", "toolchain-trial-failed", argv)
+        return self._attempt("a trial build", "cxx-compiler-missing", [*argv, self._source("t.cc", _PLAIN_CXX)])
+
+    def _nvcc(self) -> Objection | None:
+        if not self.tools.toolkit:
+            return None
+        argv: list[str | Path] = [self.tools.toolkit.nvcc, "-ccbin", self.env["CXX"], "-std=c++14", "-Xcompiler=-fPIC"]
+        argv += [f"-arch=sm_{plain(arch).replace('.', '')}" for arch in self.tools.archs[-1:]]
+        argv += ["-c", self._source("t.cu", _CUDA), "-o", "cuda.o"]
+        link = [self.env["CXX"], "-shared", "cuda.o", "-lcudart", "-o", "cuda.so"]
+        return self._attempt("a trial compile with nvcc", "toolchain-trial-failed", argv) or self._attempt(
+            "a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link
+        )
+
+    def mpi(self, launch_env: Mapping[str, str]) -> Objection | None:
+        """Build with the wrapper's flags, and start two ranks with the launcher."""
+        mpi = self.tools.mpi
+        assert mpi and mpi.library
+        argv = [self.env["CXX"], "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", self._source("mpi.cc", _MPI), *mpi.flags]
+        argv += ["-o", "ranks", "-Xlinker", f"-rpath={mpi.library.parent}"]
+        if objection := self._attempt("a trial build with MPI", "mpi-cxx-test-fails", argv):
+            return objection
+        outcome = self.log.run(
+            [mpi.launcher, "-n", "2", "./ranks"], env=launch_env, cwd=self.folder, timeout=60, live=False
+        )
+        if not outcome.ok:
+            return objection_from(outcome, "starting two ranks", "mpi-unusable")
+        if outcome.output.count("size=2") != 2:
+            return Objection("mpi-launcher-mismatch", "its launcher starts ranks that do not see each other")
+        return None
+
+
+def missing_cuda_headers(toolset: Toolset) -> Objection | None:
+    torch_has_wheels_to_come = toolset.torch and not toolset.torch.folder
+    wanted = ["crt/host_config.h", *(() if torch_has_wheels_to_come else _TORCH_CUDA_HEADERS)]
+    if missing := [name for name in wanted if not first_file(toolset.cuda_includes(), name)]:
+        return Objection("cuda-dev-headers-missing", f"it lacks {', '.join(missing)}")
+    return None

@@ -1,0 +1,66 @@
+"""Run one command, and turn every ending into a report and an exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import signal
+import sys
+from types import FrameType
+
+from installkit.cli import arguments
+from installkit.cli.commands import HANDLERS, Answer
+from installkit.cli.exit_codes import SIGNAL_BASE, exit_code
+from installkit.cli.terminal import Terminal
+from installkit.model.errors import InstallkitError
+from installkit.model.report import Report
+from installkit.model.secrets import redact
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    for stopping in _STOPPING:
+        signal.signal(stopping, signal.SIG_IGN)  # let the rollback finish
+    raise KeyboardInterrupt(number)
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="surrogateescape" if stream.encoding.lower() == "utf-8" else "backslashreplace")
+    for number in _STOPPING:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+            signal.signal(number, _stop)
+    own = argv[: argv.index("--")] if "--" in argv else argv
+    command = next((word for word in own if word in arguments.COMMANDS), "")
+    terminal = Terminal(as_json="--json" in own)
+    status = None
+    try:
+        with terminal:
+            args = arguments.parse(argv)
+            terminal.configure(as_json=args.json, verbose=args.verbose, quiet=args.quiet)
+            answer = HANDLERS[args.command](args, terminal.show)
+    except InstallkitError as error:
+        answer = Answer(error.report)
+    except KeyboardInterrupt as interruption:
+        number = signal.Signals(interruption.args[0] if interruption.args else signal.SIGINT)
+        answer, status = Answer(getattr(interruption, "report", None) or Report(command)), SIGNAL_BASE + number
+        answer.report.error = {"kind": "interrupted", "message": f"Stopped by {number.name}"}
+    except Exception as bug:
+        import traceback
+
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        answer = Answer(Report(command, error={"kind": "internal", "message": redact(f"A bug in installkit: {bug!r}")}))
+    answer.report.command = command
+    with contextlib.suppress(BrokenPipeError):
+        if terminal.as_json:
+            print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)
+        else:
+            terminal.conclude(answer.report, answer.text)
+        return status or exit_code(answer.report)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain again as it exits
+    return status or exit_code(answer.report)

@@ -1,0 +1,137 @@
+"""The view for people: a line for each step, a live line on a terminal, and the findings at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from typing import TYPE_CHECKING, TextIO
+
+from installkit.model.events import Event
+from installkit.model.findings import Finding
+from installkit.model.report import Report
+
+if TYPE_CHECKING:
+    from installkit.cli.live import LiveLine
+
+_COLOURS = {"ok": 32, "changed": 33, "would-change": 33, "failed": 31, "deferred": 35, "error": 31, "warning": 33}
+_STATUSES = ("ok", "changed", "would-change", "unknown", "skipped", "failed")
+_PLAIN_PROGRESS_SECONDS = 15
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{int(seconds // 60)} min {int(seconds % 60)} s"
+
+
+def _is_interactive(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _paint(word: str, stream: TextIO, width: int = 0) -> str:
+    coloured = _is_interactive(stream) and not os.environ.get("NO_COLOR")
+    return f"\x1b[{_COLOURS.get(word, 2)}m{word:{width}}\x1b[0m" if coloured else f"{word:{width}}"
+
+
+def finding_lines(finding: Finding, stream: TextIO) -> list[str]:
+    lines = [f"{_paint(finding.severity, stream)}: {finding.summary} [{finding.id}]"]
+    lines += [f"    {line}" for line in finding.evidence]
+    lines += [f"  {finding.remedy}"] if finding.remedy else []
+    return lines + [f"    $ {command}" for command in finding.commands]
+
+
+class Terminal:
+    def __init__(self, *, as_json: bool) -> None:
+        self.configure(as_json=as_json, verbose=False, quiet=False)
+        self._began = self._step_began = self._last_progress_at = time.monotonic()
+        self._last_activity = ""
+        self._proofs: list[Event] = []
+        self._live: LiveLine | None = None
+
+    def configure(self, *, as_json: bool, verbose: bool, quiet: bool) -> None:
+        self.as_json, self._verbose, self._quiet = as_json, verbose, quiet
+        self._out = sys.stderr if as_json else sys.stdout
+
+    def __enter__(self) -> Terminal:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def show(self, event: Event) -> None:
+        if self._quiet:
+            return
+        if event.kind == "started":
+            self._step_began = time.monotonic()
+        if event.kind in ("started", "progress"):
+            self._show_progress(event)
+        elif event.kind == "notice":
+            self._write(f"{event.step}: {event.message}" if event.step else event.message, sys.stderr)
+        elif event.kind == "output" and self._verbose:
+            self._write(event.message, sys.stderr)
+        elif event.kind.startswith("proof-"):
+            self._proofs.append(event)
+        elif event.kind in _STATUSES:
+            self._show_result(event)
+
+    def _show_progress(self, event: Event) -> None:
+        label = ": ".join(filter(None, [event.step, event.message]))
+        if _is_interactive(sys.stderr):
+            if not self._live:
+                from installkit.cli.live import LiveLine
+
+                self._live = LiveLine()
+            self._live.update(label, self._step_began)
+            return
+        now, activity = time.monotonic(), f"{event.step} {event.message.partition(':')[0]}"
+        if (
+            event.step
+            and event.message
+            and (activity != self._last_activity or now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS)
+        ):
+            self._last_activity, self._last_progress_at = activity, now
+            self._write(f"{'...':12} {label} ({duration(now - self._step_began)})", sys.stderr)
+
+    def _show_result(self, event: Event) -> None:
+        seconds = time.monotonic() - self._step_began
+        took = f" ({duration(seconds)})" if seconds >= 1 and event.kind in ("ok", "changed") else ""
+        self._write(f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out)
+        for proof in self._proofs:
+            self._write(
+                f"{'':12} proof {_paint(proof.kind.removeprefix('proof-'), self._out)}: {proof.message}", self._out
+            )
+        self._proofs.clear()
+        self._step_began = time.monotonic()
+
+    def _write(self, line: str, stream: TextIO) -> None:
+        # A reader that has gone away, such as `head`, is no reason to abandon an install.
+        with self._live.paused() if self._live else contextlib.nullcontext(), contextlib.suppress(OSError):
+            print(line, file=stream, flush=True)
+
+    def conclude(self, report: Report, text: str | None) -> None:
+        lines = []
+        stream = sys.stdout if report.command in ("doctor", "explain") and text is not None else sys.stderr
+        if text:
+            print(text, flush=True)
+        for finding in report.findings:
+            if not (finding.severity == "info" and self._quiet) and finding.id != "shipped-recipe-used":
+                lines += finding_lines(finding, stream)
+        if report.error and not any(finding.severity == "error" for finding in report.findings):
+            lines.append(f"{_paint('error', stream)}: {report.error['message']}")
+        lines += [f"log: {step.log}" for step in report.steps if step.status == "failed" and step.log]
+        if lines:
+            print("\n".join(lines), file=stream, flush=True)
+        if report.ok and text is None and not self._quiet:
+            print(self._closing_line(report), flush=True)
+
+    def _closing_line(self, report: Report) -> str:
+        proofs = [proof.status for step in report.steps for proof in step.proofs]
+        deferred = f" Not proven on this host: {proofs.count('deferred')} deferred." if "deferred" in proofs else ""
+        if report.command == "plan":
+            return "An apply would change the environment." if report.changed else "Nothing would change."
+        if report.command == "verify":
+            return f"{proofs.count('ok')} of {len(proofs)} proofs passed.{deferred}"
+        if not report.changed:
+            return f"Nothing changed.{deferred}"
+        return f"Done in {duration(time.monotonic() - self._began)}.{deferred or ' Every proof passed.' * bool(proofs)}"

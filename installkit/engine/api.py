@@ -1,0 +1,72 @@
+"""The library's functions. They never print, exit, or change the caller's environment or folder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from installkit.engine.executor import Executor
+from installkit.engine.session import Request, StrPath, reporting, session, wheelhouse_path
+from installkit.model.events import Listener
+from installkit.model.report import Report
+from installkit.recipe.loader import load
+from installkit.recipe.spec import Recipe
+from installkit.steps.context import Options
+
+
+def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) -> Recipe:
+    """Read and check a recipe, given by path or by shipped name."""
+    with reporting(Report("load")):
+        return load(recipe, vars)
+
+
+def apply(
+    recipe: StrPath | Recipe,
+    *,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    vars: Mapping[str, object] | None = None,
+    offline: bool = False,
+    wheelhouse: StrPath | None = None,
+    force: bool = False,
+    require_proofs: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Bring the target to what the recipe states, and prove it."""
+    report, options = Report("apply"), Options("apply", force, offline, wheelhouse_path(wheelhouse), require_proofs)
+    with session(Request(recipe, python, venv, vars, on_event), options, report) as context:
+        Executor(context, report).apply()
+    return report
+
+
+def plan(
+    recipe: StrPath | Recipe,
+    *,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    vars: Mapping[str, object] | None = None,
+    offline: bool = False,
+    wheelhouse: StrPath | None = None,
+    force: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Say what `apply` would do and why, changing nothing."""
+    report, options = Report("plan"), Options("plan", force, offline, wheelhouse_path(wheelhouse))
+    with session(Request(recipe, python, venv, vars, on_event), options, report) as context:
+        Executor(context, report).plan()
+    return report
+
+
+def verify(
+    recipe: StrPath | Recipe,
+    *,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    vars: Mapping[str, object] | None = None,
+    require_proofs: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Run every proof again, installing nothing."""
+    report, options = Report("verify"), Options("verify", offline=True, require_proofs=require_proofs)
+    with session(Request(recipe, python, venv, vars, on_event), options, report) as context:
+        Executor(context, report).verify()
+    return report

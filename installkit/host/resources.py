@@ -1,0 +1,50 @@
+"""The cores and memory that this process may really use, cgroup limits included."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from installkit.host.search import text_of
+
+COMPILER_BYTES = 2_400_000_000  # the peak of one compiler on torch's headers
+
+
+@dataclass(frozen=True)
+class Resources:
+    cores: int
+    memory: int
+
+    @property
+    def jobs(self) -> int:
+        return max(1, min(self.cores, self.memory // COMPILER_BYTES))
+
+
+def _groups(root: Path) -> Iterator[Path]:
+    """Our cgroups and their ancestors, of either version: a limit on any of them applies."""
+    for line in text_of(root / "proc/self/cgroup").splitlines():
+        _, _, rest = line.partition(":")
+        controllers, _, path = rest.partition(":")
+        inside = Path(path.lstrip("/"))
+        for group in (inside, *inside.parents):
+            yield root / "sys/fs/cgroup" / controllers / group
+
+
+def _numbers(*files: Path) -> list[int]:
+    return [int(word) for file in files for word in text_of(file).split() if re.fullmatch(r"[0-9]{1,20}", word)]
+
+
+def find_resources(root: Path = Path("/")) -> Resources:
+    cores = [len(os.sched_getaffinity(0))]
+    available = re.search(r"MemAvailable:\s+([0-9]{1,20}) kB", text_of(root / "proc/meminfo"))
+    memory = [int(available[1]) * 1024 if available else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _groups(root):
+        share = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if len(share) == 2 and share[1]:
+            cores.append(math.ceil(share[0] / share[1]))
+        memory += _numbers(group / "memory.max", group / "memory.limit_in_bytes")
+    return Resources(max(1, min(cores)), min(memory))

@@ -1,0 +1,58 @@
+"""Where to look for tools."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Search:
+    env: Mapping[str, str]
+    prefix: Path  # the target's
+    site_dirs: tuple[Path, ...] = ()
+    root: Path = Path("/")
+
+    def path_dirs(self, variable: str = "PATH") -> list[Path]:
+        return [Path(os.path.abspath(entry)) for entry in self.env.get(variable, "").split(":") if entry]
+
+    def on_path(self, name: str) -> list[Path]:
+        return [folder / name for folder in self.path_dirs() if is_executable(folder / name)]
+
+    def named_by(self, *variables: str) -> list[tuple[Path, str]]:
+        """The folders that these variables name, each with its origin."""
+        return [(Path(os.path.abspath(self.env[name])), f"${name}") for name in variables if self.env.get(name)]
+
+    def matching(self, *patterns: str) -> list[Path]:
+        return [path for pattern in patterns for path in glob(self.root, pattern)]
+
+    def library_dirs(self) -> list[Path]:
+        """The folders that the dynamic loader searches unasked."""
+        return self.matching("usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib")
+
+    def nvidia_wheel_dirs(self, leaf: str) -> list[Path]:
+        return [path for site in self.site_dirs for path in glob(site, f"nvidia/*/{leaf}")]
+
+
+def glob(folder: Path, pattern: str) -> list[Path]:
+    """Sorted matches; a folder that we may not read has none."""
+    import glob as globbing
+
+    return sorted(map(Path, globbing.glob(os.path.join(globbing.escape(str(folder)), pattern))))
+
+
+def is_executable(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def first_file(folders: Iterable[Path], *names: str) -> Path | None:
+    return next((folder / name for folder in folders for name in names if os.path.isfile(folder / name)), None)
+
+
+def text_of(path: Path | None) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace") if path else ""
+    except OSError:
+        return ""

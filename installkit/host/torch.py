@@ -1,0 +1,67 @@
+"""What an installed torch is, read from its files: importing it takes seconds, and may be the thing that is broken."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from installkit.host.search import Search, glob, text_of
+from installkit.model import digest
+from installkit.model.versions import release
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str  # with its local part, such as +cu130
+    cuda: str = ""
+    folder: Path | None = None  # None for one that is yet to be installed
+    cxx_standard: int = 17  # the lowest that its headers accept
+    oldest_gcc: int = 5
+    cxx11_abi: bool = True
+    signature: str = ""  # tells two builds of one version apart
+
+    def __str__(self) -> str:
+        return f"torch {self.version}"
+
+
+def parse_version_file(text: str) -> dict[str, str]:
+    return dict(re.findall(r"""(?m)^(\w+)[^=\n]{0,40}= *['"]([^'"\n]*)['"]""", text))
+
+
+def parse_cxx_standard(headers: str) -> int:
+    years = re.findall(r"__cplusplus < 20([0-9]{2})[0-9]{2}L?\)?\s*\n#error", headers)
+    return max([14, *map(int, years)])
+
+
+def _oldest_gcc(version: str, standard: int) -> int:
+    return 10 if standard >= 20 else 9 if release(version) >= (2, 2) else 7 if standard >= 17 else 5
+
+
+def expected_torch(version: str, cuda: str) -> Torch:
+    """A torch that is not there to be read yet."""
+    number = release(version)
+    standard = 20 if number >= (2, 13) else 17 if number >= (2, 1) else 14
+    return Torch(version, cuda, None, standard, _oldest_gcc(version, standard), number >= (2, 7))
+
+
+def _signature(folder: Path, fields: dict[str, str]) -> str:
+    libraries = [(path.name, os.path.getsize(path)) for path in glob(folder, "lib/*.so*") if os.path.exists(path)]
+    return digest.of_data([fields, libraries])
+
+
+def find_torch(search: Search) -> Torch | None:
+    for folder in (site / "torch" for site in search.site_dirs):
+        fields = parse_version_file(text_of(folder / "version.py"))
+        if version := fields.get("__version__"):
+            guards = "".join(text_of(folder / "include" / name) for name in ("ATen/ATen.h", "c10/util/C++17.h"))
+            standard = parse_cxx_standard(guards)
+            # torch's own extension builder may ask for a newer standard than the headers insist on.
+            asked = re.findall(r"-std=c\+\+([0-9]{2})", text_of(folder / "utils/cpp_extension.py"))
+            floors = [_oldest_gcc(version, max([standard, *map(int, asked)]))]
+            floors += map(int, re.findall(r"__GNUC__ < ([0-9]{1,3})\s*\n#error", guards))
+            old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in text_of(folder / "share/cmake/Torch/TorchConfig.cmake")
+            cuda = fields.get("cuda", "")
+            return Torch(version, cuda, folder, standard, max(floors), not old_abi, _signature(folder, fields))
+    return None

@@ -1,0 +1,102 @@
+"""One of two Horovod ranks: collectives with known answers, then training that must match a single process.
+
+Usage: horovod_ranks.py cpu|cuda gloo|mpi
+"""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import horovod.torch as hvd
+import torch
+
+STEPS = 5
+
+
+def require(holds: object, complaint: str) -> None:
+    if not holds:
+        raise RuntimeError(complaint)
+
+
+def choose_device(kind: str) -> Any:
+    if kind == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.device_count() < hvd.size():
+        # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+        os.environ.update(NCCL_HOSTID=f"rank-{hvd.rank()}", NCCL_IB_DISABLE="1")
+    index = hvd.local_rank() % max(torch.cuda.device_count(), 1)
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def check_collectives(device: Any) -> None:
+    for dtype in (torch.float32, torch.float16, torch.int64):
+        base = torch.arange(256, device=device).to(dtype)
+        total = hvd.allreduce(base * (hvd.rank() + 1), op=hvd.Sum)
+        require(torch.equal(total.double(), base.double() * 3), f"allreduce of {dtype} gave {total[:4].tolist()}...")
+    mine = torch.full((1,), float(hvd.rank() + 1), device=device)
+    require(hvd.allreduce(mine, prescale_factor=4.0).tolist() == [6.0], "a scaled average is wrong")
+    require(hvd.allgather(mine).tolist() == [1.0, 2.0], "allgather is wrong")
+    require(hvd.broadcast(mine, root_rank=1).tolist() == [2.0], "broadcast is wrong")
+
+
+def batch(rank: int, device: Any) -> Any:
+    inputs = torch.randn(16, 4, generator=torch.Generator().manual_seed(rank)).to(device)
+    return inputs, inputs.sum(dim=1, keepdim=True)
+
+
+def train(device: Any) -> tuple[float, float]:
+    """The loss before and after. The ranks start apart and see different data, so only Horovod can make them agree."""
+    torch.manual_seed(hvd.rank())
+    model = torch.nn.Linear(4, 1).to(device)
+    hvd.broadcast_parameters(model.state_dict(), root_rank=0)
+    alone = copy.deepcopy(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+    optimizer = hvd.DistributedOptimizer(optimizer, named_parameters=model.named_parameters())
+    hvd.broadcast_optimizer_state(optimizer, root_rank=0)
+    reference = torch.optim.SGD(alone.parameters(), lr=0.1, momentum=0.5)
+    both = [torch.cat(parts) for parts in zip(batch(0, device), batch(1, device))]
+    losses = []
+    for _ in range(STEPS):
+        for net, stepper, (inputs, wanted) in ((model, optimizer, batch(hvd.rank(), device)), (alone, reference, both)):
+            stepper.zero_grad()
+            loss = torch.nn.functional.mse_loss(net(inputs), wanted)
+            loss.backward()
+            stepper.step()
+        losses.append(loss.item())
+    weights, expected = (torch.cat([p.detach().flatten() for p in net.parameters()]) for net in (model, alone))
+    gathered = hvd.allgather(weights.unsqueeze(0))
+    require(torch.equal(gathered[0], gathered[1]), "the ranks' weights differ after training")
+    require(
+        torch.allclose(weights, expected, atol=1e-3), "the weights differ from those of one process on all the data"
+    )
+    require(losses[-1] < losses[0], "the loss did not fall")
+    return losses[0], losses[-1]
+
+
+def main() -> None:
+    kind, controller = sys.argv[1:]
+    # Horovod falls back to the CPU without a word; its timeline says which library really did the work.
+    library = "NCCL" if kind == "cuda" and hvd.nccl_built() else controller.upper()
+    os.environ["HOROVOD_TIMELINE"] = "timeline.json"
+    hvd.init()
+    rank = hvd.rank()
+    require(hvd.size() == 2, f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match")
+    require(hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled(), f"{controller} is not in control")
+    device = choose_device(kind)
+    check_collectives(device)
+    before, after = train(device)
+    hvd.shutdown()
+    require(rank or f"{library}_ALLREDUCE" in Path("timeline.json").read_text(), f"{library} did not do the allreduce")
+    where = torch.cuda.get_device_name(device) if kind == "cuda" else "the CPU"
+    summary = f"2 ranks trained on {where} over {library}: loss {before:.2f} -> {after:.2f}, weights equal"
+    Path(f"rank-{rank}.json").write_text(json.dumps({"module": hvd.__file__, "summary": summary}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""A YAML file as text, lists and mappings that know their lines. Scalars stay text: 3.10 is never 3.1."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Union
+
+import yaml
+
+from installkit.recipe.problems import Problems, Where
+
+MOST_BYTES = 1 << 20
+MOST_DEPTH = 32
+MOST_VALUES = 100_000
+_MOST_REPAIRS = 20
+_QUOTES = "“”‘’„«»＂"
+
+
+class Text(str):
+    where: Where
+
+
+class Items(list["Value"]):
+    where: Where
+
+
+class Fields(dict[Text, "Value"]):
+    where: Where
+
+
+Value = Union[Text, Items, Fields]
+
+
+def text_at(value: str, where: Where) -> Text:
+    text = Text(value)
+    text.where = where
+    return text
+
+
+class _Refused(Exception):
+    """A limit was passed; reading on would only take time."""
+
+
+def read_document(path: Path, problems: Problems) -> Value | None:
+    """None, with a problem added, when nothing can be made of the file."""
+    try:
+        if not path.is_file():
+            raise _Refused(0, "is not a file", "")
+        with path.open("rb") as stream:
+            raw = stream.read(MOST_BYTES + 1)
+        if len(raw) > MOST_BYTES:
+            raise _Refused(0, "is larger than the limit of 1 MB", "Split it, and use `include`.")
+        source = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
+        node = _compose(source.split("\n"), str(path), problems)
+        if node is None:
+            raise _Refused(1, "is empty", "")
+        return _Converter(str(path), problems).convert(node, 0)
+    except OSError as error:
+        problems.add(Where(str(path)), f"cannot be read: {error.strerror}")
+    except RecursionError:
+        problems.add(Where(str(path), 1), f"nests deeper than the limit of {MOST_DEPTH} levels", "Flatten it.")
+    except _Refused as refused:
+        problems.add(Where(str(path), refused.args[0]), *refused.args[1:])
+    return None
+
+
+def _decode(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8"
+    try:
+        return raw.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise _Refused(line, f"is not {encoding.upper()} text", "Save the file as UTF-8.") from None
+
+
+# How a line is commonly mistyped: its pattern, a repair that lets us read on, the cause and the advice.
+_SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
+    (r"^ *\t[ \t]*", lambda found: found[0].replace("\t", "  "), "a tab indents this line", "Indent with spaces."),
+    (
+        r"^ *[\u00a0\u3000][\u00a0\u3000 ]*",
+        lambda found: " " * len(found[0]),
+        "a no-break or full-width space indents this line",
+        "Indent with plain spaces.",
+    ),
+    (
+        r"(?<=[:,\[-] )[>!]=? ?[0-9][0-9.,<>=!]*(?<!,)",
+        lambda found: f'"{found[0]}"',
+        "a version limit needs quotes",
+        "Write it as {}.",
+    ),
+    (
+        r"(?<=[ \[])[^\s\"'\[,]*\$\{[^}\s]*\}[^\s\"',\]}]*(?= *[,\]}])",
+        lambda found: f'"{found[0]}"',
+        "inside [ ] or { }, a ${...} needs quotes",
+        "Write it as {}.",
+    ),
+    (r"：\s?", lambda found: ": ", "this colon is a full-width one", "Use a plain `: `."),
+    (r"\t", lambda found: " ", "YAML does not take a tab here", "Use a space."),
+)
+
+
+def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | None:
+    for _ in range(_MOST_REPAIRS):
+        source = "\n".join(lines)
+        try:
+            node: yaml.Node | None = yaml.compose(source, Loader=yaml.BaseLoader)
+            return node
+        except yaml.reader.ReaderError as error:
+            line = source.count("\n", 0, error.position) + 1
+            raise _Refused(line, f"holds the control character {error.character:#x}", "Remove it.") from None
+        except yaml.MarkedYAMLError as error:
+            marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+            if not _repair(lines, [*marks, max(marks[0] - 1, 0)], file, problems):
+                started = f" ({error.context} from line {marks[-1] + 1})" if error.context else ""
+                advice = "Check the indentation, and put quotes around text that holds `: `, ` #`, brackets or braces."
+                raise _Refused(marks[0] + 1, f"is not valid YAML: {error.problem}{started}", advice) from None
+        except (ValueError, OverflowError) as error:
+            raise _Refused(1, f"holds an escape that is no character: {error}", "Use single quotes.") from None
+    raise _Refused(0, "has more mistakes like these", "")
+
+
+def _repair(lines: list[str], suspects: list[int], file: str, problems: Problems) -> bool:
+    for number in suspects:
+        for pattern, mend, cause, advice in _SLIPS:
+            if found := re.search(pattern, lines[number][:1000]):
+                mended = mend(found)
+                problems.add(Where(file, number + 1), cause, advice.format(mended))
+                lines[number] = lines[number][: found.start()] + mended + lines[number][found.end() :]
+                return True
+    return False
+
+
+class _Converter:
+    def __init__(self, file: str, problems: Problems) -> None:
+        self._file = file
+        self._problems = problems
+        self._count = 0
+
+    def convert(self, node: yaml.Node, depth: int) -> Value:
+        where = Where(self._file, node.start_mark.line + 1)
+        self._count += 1
+        if depth > MOST_DEPTH:
+            raise _Refused(
+                where.line, f"nests deeper than the limit of {MOST_DEPTH} levels", "Does an alias hold itself?"
+            )
+        if self._count > MOST_VALUES:
+            raise _Refused(where.line, f"expands to more than the limit of {MOST_VALUES} values", "Use fewer aliases.")
+        if not node.tag.endswith((":str", ":seq", ":map")):
+            self._problems.add(where, f"YAML reads {node.tag} as a tag", "Put the value in quotes.")
+        if isinstance(node, yaml.ScalarNode):
+            return self._text(node, where)
+        value: Items | Fields
+        if isinstance(node, yaml.SequenceNode):
+            value = Items(self.convert(item, depth + 1) for item in node.value)
+        else:
+            value = self._fields(node.value, depth + 1)
+        value.where = where
+        return value
+
+    def _text(self, node: yaml.ScalarNode, where: Where) -> Text:
+        text = node.value
+        if node.style == ">" and not text.strip():
+            self._problems.add(
+                where, "YAML reads an unquoted > as the start of a text block", 'Use quotes, as in ">5".'
+            )
+        elif not node.style and text and text[0] in _QUOTES:
+            self._problems.add(
+                where, f"{text[:60]} is in curly quotes, which YAML keeps as text", 'Use straight quotes: ".'
+            )
+            text = text.strip(_QUOTES)
+        if re.search("[\0\ud800-\udfff]", text):
+            self._problems.add(where, "holds an escape that no command can take", "Remove it.")
+            text = ""
+        return text_at(text, where)
+
+    def _fields(self, pairs: list[tuple[yaml.Node, yaml.Node]], depth: int) -> Fields:
+        own, merged = Fields(), Fields()
+        first_lines: dict[str, int] = {}
+        for key_node, value_node in pairs:
+            key, value = self.convert(key_node, depth), self.convert(value_node, depth)
+            if not isinstance(key, Text):
+                self._problems.add(key.where, "a key must be text", "If this is a ${...} or {{...}}, put it in quotes.")
+            elif key == "<<":
+                for part in value if isinstance(value, Items) else [value]:
+                    if isinstance(part, Fields):
+                        merged = Fields({**part, **merged})
+                    else:
+                        self._problems.add(key.where, "<< merges mappings only", "Write it as `<<: *name`.")
+            elif key in own:
+                self._problems.add(
+                    key.where, f"'{key}' is already set on line {first_lines[key]}", "Remove one of them."
+                )
+            else:
+                own[key], first_lines[key] = value, key.where.line
+        return Fields({**merged, **own})

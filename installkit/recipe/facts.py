@@ -1,0 +1,51 @@
+"""The facts that a recipe may use in `${...}` and `when`, beside its own variables."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Role(Enum):
+    IDENTITY = "a change makes an install invalid"
+    TOOL = "a change picks another cached wheel, and leaves an install alone"
+    PLACE = "it does not shape the binary"
+
+
+FACTS = {
+    "python": Role.PLACE,
+    "python.prefix": Role.PLACE,
+    "python.include": Role.PLACE,
+    "python.version": Role.IDENTITY,
+    "gpu.count": Role.TOOL,
+    "jobs": Role.PLACE,
+    "torch.version": Role.IDENTITY,
+    "torch.cuda": Role.IDENTITY,
+    "torch.device": Role.IDENTITY,
+    "torch.cxx_standard": Role.IDENTITY,
+    "torch.cxx11_abi": Role.IDENTITY,
+    "torch.dir": Role.PLACE,
+    "compiler.version": Role.TOOL,
+    "compiler.cxx": Role.PLACE,
+    "compiler.cc": Role.PLACE,
+    "cpu.level": Role.IDENTITY,
+    "cpu.flags": Role.IDENTITY,
+    "cuda.version": Role.TOOL,
+    "cuda.home": Role.PLACE,
+    "cuda.archs": Role.IDENTITY,
+    "cuda.arch_numbers": Role.IDENTITY,
+    "nccl.version": Role.TOOL,
+    "nccl.home": Role.PLACE,
+    "mpi": Role.IDENTITY,
+    "mpi.version": Role.TOOL,
+    "mpi.home": Role.PLACE,
+    "mpi.launcher": Role.PLACE,
+    "mpi.cxx": Role.PLACE,
+    "mpi.cc": Role.PLACE,
+    "package.version": Role.IDENTITY,
+}
+# These have no value unless the recipe has a step that chooses them.
+NEEDS_STEP = {"compiler": "compiler", "cpu": "compiler", "cuda": "cuda", "nccl": "nccl"}
+
+
+def family(fact: str) -> str:
+    return fact.partition(".")[0]

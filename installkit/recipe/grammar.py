@@ -1,0 +1,176 @@
+"""Every key of the recipe format. The loader and `installkit schema` both come from here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from installkit.model.versions import LIMITS_PATTERN
+from installkit.recipe.document import Fields, Items, Text
+from installkit.recipe.shapes import Either, ListOf, MapOf, Record, Scalar, Shape
+from installkit.toolchain.archs import ARCHS_PATTERN
+from installkit.toolchain.cpu import LEVELS
+
+_VERSION = r"[0-9][\w.+!]*"
+_PACKAGE = r"[A-Za-z0-9][\w.-]*"
+
+
+def _limits(description: str) -> Scalar:
+    return Scalar(description, pattern=LIMITS_PATTERN, example='">=5" or ">=5,<13"')
+
+
+def _switch(description: str) -> Scalar:
+    return Scalar(description, choices=("yes", "no"))
+
+
+def _place(description: str) -> Scalar:
+    return Scalar(f"{description}, or auto", pattern=r".+", example="auto, or a path", facts=True)
+
+
+def _requirements(description: str) -> ListOf:
+    return ListOf(
+        Scalar(pattern=rf"{_PACKAGE}(\[[\w,. -]*\])? *([<>=!~][<>=!~\w.*+, ]*)?(;.+)?", example="numpy>=1.20"),
+        description,
+    )
+
+
+_NAME = Scalar(pattern=r"[^\n]*\S[^\n]*", example="make-marker", literal=True)
+_PROSE = Scalar(literal=True)
+_VARIABLE = Scalar(pattern=r"[^\W\d][\w-]*", example="cuda_archs", literal=True)
+_WHEN = ListOf(Scalar(literal=True), "Comparisons that must all hold, such as `torch.version >= 2.1`")
+_COMMAND = ListOf(
+    Scalar(),
+    "An argument list; no shell unless it names one",
+    advice='Write the arguments as a list: [touch, "my file"], or [sh, -c, "..."] for a shell.',
+    least=1,
+)
+_SECONDS = Scalar("Seconds, per attempt", pattern=r"(?=.*[1-9])[0-9]{1,9}(\.[0-9]+)?", example="60, in seconds")
+_SETTINGS = MapOf(
+    Scalar(pattern=r"[A-Za-z_][A-Za-z0-9_]*", example="LC_ALL", literal=True), Scalar(), "Environment variables"
+)
+_ENV = Either({Fields: _SETTINGS, Items: ListOf(Record({"when": _WHEN, "set": _SETTINGS}, required=["set"]))})
+_DEVICE = Scalar(choices=("cpu", "cuda"), facts=True)
+_SHA256 = Scalar(pattern=r"[0-9a-fA-F]{64}", example="64 hexadecimal digits", literal=True)
+
+EDITS = ListOf(
+    Record(
+        {
+            "reason": _PROSE,
+            "when": _WHEN,
+            "file": Scalar(
+                pattern=r"(?!/)(?!(.*/)?\.\.(/|$)).+", example="src/main.cc, inside the source", literal=True
+            ),
+            "old": Scalar(
+                "Text that the file holds exactly once", pattern=r"[\s\S]+", example="a line of the file", literal=True
+            ),
+            "new": _PROSE,
+        },
+        required=["reason", "file", "old", "new"],
+    )
+)
+
+PROOFS: dict[str, Shape] = {
+    "run": _COMMAND,
+    "check-build": ListOf(
+        Scalar(choices=("pytorch", "tensorflow", "mxnet", "gloo", "mpi", "nccl")),
+        "What `horovodrun --check-build` must tick",
+    ),
+    "allreduce": Record(
+        {"device": _DEVICE, "controller": Scalar("By default, each one that was built", choices=("gloo", "mpi"))},
+        description="Two Horovod ranks reduce tensors and train",
+    ),
+    "import": Scalar("A module, which must load from the target", pattern=r"\w+(\.\w+)*", example="package.module"),
+}
+
+STEPS: dict[str, Shape] = {
+    "run": _COMMAND,
+    "torch": Record(
+        {
+            "version": Scalar("auto keeps the installed torch", pattern=rf"auto|{_VERSION}", example="2.13.0"),
+            "default": Scalar("The version for a target with no torch", pattern=_VERSION, example="2.13.0"),
+            "supported": _limits("The versions that the recipe can work with"),
+            "cuda": Scalar("auto requires CUDA when there is a GPU", choices=("auto", "required", "no")),
+            "index": _place("The root of PyTorch's wheel index, or of a mirror"),
+        }
+    ),
+    "compiler": Record(
+        {
+            "gcc": _limits("torch may raise the floor, and nvcc lower the ceiling"),
+            "cxx": _place("The C++ compiler"),
+            "cpu_arch": Scalar("The instruction set to build for", choices=("auto", "native", *LEVELS)),
+        }
+    ),
+    "cuda": Record(
+        {
+            "version": _limits("Beyond having torch's major version"),
+            "home": _place("The toolkit's folder"),
+            "archs": Scalar("GPU architectures", pattern=ARCHS_PATTERN, example='9.0, "8.0;9.0" or auto'),
+        }
+    ),
+    "nccl": Record({"version": _limits("The versions that will do"), "home": _place("NCCL's folder")}),
+    "mpi": Record(
+        {
+            "use": Scalar("auto goes on without MPI when the host has none", choices=("auto", "required", "no")),
+            "home": _place("The MPI's folder"),
+            "cuda_aware_when": _WHEN,
+        }
+    ),
+    "build": Record(
+        {
+            "package": Scalar(
+                "NAME==VERSION; auto keeps an installed version",
+                pattern=rf"{_PACKAGE} *== *(auto|{_VERSION})",
+                example="horovod==0.28.1",
+            ),
+            "default": Scalar("The version for auto, when none is installed", pattern=_VERSION, example="0.28.1"),
+            "sha256": Either({Text: _SHA256, Fields: MapOf(_NAME, _SHA256, "The source archive's, by version")}),
+            "source": Scalar("A local archive or folder, in place of the index", pattern=".+", example="src/"),
+            "edits": Either({Text: Scalar("A file of edits", literal=True), Items: EDITS}),
+            "against": ListOf(
+                Scalar(choices=("torch", "cuda", "nccl", "mpi"), literal=True),
+                "By default, every such step before this",
+            ),
+            "requires": _requirements("Python packages for the build alone"),
+            "tools": MapOf(
+                Scalar(pattern=_PACKAGE, literal=True), _limits(""), "Programs; from PyPI if the host's will not do"
+            ),
+            "dependencies": _requirements("Packages for the target, beyond those that the wheel names"),
+            "debug": _switch("Keep debug symbols"),
+        },
+        required=["package"],
+    ),
+}
+
+_PROOF = Record(
+    {**PROOFS, "name": _NAME, "when": _WHEN, "timeout": _SECONDS, "gpu": _switch("Defer it where there is no GPU")},
+    one_of=list(PROOFS),
+)
+_STEP = Record(
+    {
+        **STEPS,
+        "include": Scalar("Another recipe, whose steps go here", pattern=".+", literal=True),
+        "with": MapOf(_VARIABLE, _PROSE, "Variables of the included recipe to fix"),
+        "name": _NAME,
+        "when": _WHEN,
+        "env": _ENV,
+        "timeout": _SECONDS,
+        "retries": Scalar("Further attempts, with back-off", pattern=r"[0-9]{1,3}", example="2"),
+        "verify": ListOf(_PROOF, "Proofs"),
+    },
+    one_of=[*STEPS, "include"],
+)
+_DECLARATION = Record({"default": _PROSE, "description": _PROSE, "choices": ListOf(_PROSE)}, required=["default"])
+
+RECIPE = Record(
+    {
+        "format": Scalar(choices=("1",), literal=True),
+        "name": _NAME,
+        "description": _PROSE,
+        "vars": MapOf(_VARIABLE, Either({Text: _PROSE, Fields: _DECLARATION}), "Set with --set NAME=VALUE"),
+        "steps": ListOf(_STEP, advice="Start each step with `- name:`.", least=1),
+    },
+    required=["steps"],
+)
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "installkit recipe", **RECIPE.schema()}

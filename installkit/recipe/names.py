@@ -1,0 +1,103 @@
+"""Give the variables their values, and check every use of a variable or fact."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from installkit.model import secrets
+from installkit.model.versions import release
+from installkit.model.wording import closest, suggestion
+from installkit.recipe.conditions import Condition
+from installkit.recipe.document import Text
+from installkit.recipe.facts import FACTS, NEEDS_STEP, family
+from installkit.recipe.problems import Problems, Where
+from installkit.recipe.shapes import Scalar, yes_or_no
+from installkit.recipe.spec import StepSpec, Variable
+from installkit.recipe.spelling import misspelling
+from installkit.recipe.template import expand, references
+
+_SET = Where("--set")
+
+
+@dataclass
+class Uses:
+    templates: list[tuple[Text, Scalar, str]] = field(default_factory=list)
+    conditions: list[tuple[Condition, Where]] = field(default_factory=list)
+    settings: list[tuple[Text, Text]] = field(default_factory=list)
+
+
+def bind_variables(
+    declared: Mapping[str, Variable], settings: Mapping[str, object], problems: Problems, where: Where = _SET
+) -> dict[str, str]:
+    values = {name: variable.default for name, variable in declared.items()}
+    for name, value in settings.items():
+        if name not in declared:
+            problems.add(where, f"unknown variable '{name}'", _advice_on_unknown(name, str(value), declared))
+        elif isinstance(value, bool):
+            values[name] = "yes" if value else "no"
+        elif isinstance(value, (str, int, os.PathLike)) and "\0" not in str(value):
+            values[name] = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+        else:
+            problems.add(where, f"{name} must be text, not {value!r}", "Put it in quotes: as a number, 3.10 is 3.1.")
+    secrets.remember_named(values)
+    for name, variable in declared.items():
+        if complaint := Scalar(choices=variable.choices).complaint(values[name]):
+            problems.add(getattr(values[name], "where", where), f"{name} {complaint[0]}", complaint[1])
+            values[name] = variable.choices[0]  # so that its uses are not reported as well
+        elif values[name] not in variable.choices and variable.choices:
+            values[name] = yes_or_no(values[name])
+    return {str(name): str(value) for name, value in values.items()}
+
+
+def _advice_on_unknown(name: str, value: str, declared: Mapping[str, Variable]) -> str:
+    upstream = misspelling(name, value)
+    near = closest(name.partition("_")[2] if name[:1].isupper() else name, declared)
+    advice = f"Did you mean '{near}'?" if near else suggestion(name, declared)
+    return f"{advice} As an environment variable, {upstream[0]}. {upstream[1]}" if upstream else advice
+
+
+def check_uses(
+    uses: Uses, steps: Sequence[StepSpec], values: Mapping[str, str], settings: Mapping[str, object], problems: Problems
+) -> None:
+    kinds = {step.kind for step in steps}
+
+    def known(name: str, where: Where) -> bool:
+        if name in values:
+            return True
+        if name not in FACTS:
+            near = closest(name, [*values, *FACTS])
+            advice = f"Did you mean '{near}'?" if near else "Declare it under `vars`, or write $${...} for a literal."
+            problems.add(where, f"unknown variable '{name}'", advice)
+        elif (needed := NEEDS_STEP.get(family(name))) and needed not in kinds:
+            problems.add(where, f"{name} has no value without a {needed} step", f"Add `- {needed}: {{}}` before this.")
+        else:
+            return True
+        return False
+
+    for text, shape, key in uses.templates:
+        names = references(text)
+        if not all([known(name, text.where) for name in names]):  # noqa: C419 - every unknown name is reported
+            continue
+        if all(name in values for name in names):
+            if complaint := shape.complaint(expand(text, values.__getitem__)):
+                given = next((name for name in names if name in settings), None)
+                problems.add(_SET if given else text.where, f"{given or key} {complaint[0]}", complaint[1])
+        elif not shape.takes_facts:
+            problems.add(text.where, f"{key} can only use variables, not facts", "Use `when` to depend on a fact.")
+    for condition, where in uses.conditions:
+        ordered = condition.comparison not in ("==", "!=")
+        if (
+            all(known(name, where) for name in condition.names)
+            and ordered
+            and len(condition.names) == 1
+            and not release(condition.value)
+        ):
+            problems.add(where, f"'{condition}' orders by a value that is no number", "Use == or != for text.")
+    for name, text in uses.settings:
+        settled = all(reference in values for reference in references(text))
+        value = expand(text, values.__getitem__) if settled else None
+        secrets.remember_named({name: value or ""})
+        if slip := misspelling(name, value):
+            problems.add(name.where, *slip)

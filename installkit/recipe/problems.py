@@ -1,0 +1,33 @@
+"""Mistakes in a recipe, collected so that they are all reported at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from installkit.model.errors import RecipeError
+from installkit.model.findings import Finding
+
+_MOST = 50
+
+
+@dataclass(frozen=True)
+class Where:
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: dict[Finding, Where] = {}
+
+    def add(self, where: Where, cause: str, suggestion: str = "") -> None:
+        self._found[Finding("recipe-invalid", "error", f"{where}: {cause}", remedy=suggestion)] = where
+        if len(self._found) >= _MOST:
+            self.raise_any()
+
+    def raise_any(self) -> None:
+        if findings := sorted(self._found, key=lambda finding: (self._found[finding].file, self._found[finding].line)):
+            raise RecipeError("\n".join(f"{found.summary}. {found.remedy}".strip() for found in findings), findings)

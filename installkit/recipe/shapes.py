@@ -1,0 +1,187 @@
+"""The kinds of value that a recipe holds. Each both checks a value and describes itself as JSON Schema."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from installkit.model.wording import suggestion
+from installkit.recipe.document import Fields, Items, Text, Value
+from installkit.recipe.problems import Problems
+from installkit.recipe.template import expand, is_unclosed, references
+
+Schema = dict[str, Any]
+_YES_NO = {"true": "yes", "on": "yes", "yes": "yes", "false": "no", "off": "no", "no": "no"}
+
+
+@dataclass
+class Reading:
+    problems: Problems
+    templates: list[tuple[Text, Scalar, str]] = field(default_factory=list)  # checked once the variables are known
+
+
+class Shape(Protocol):
+    def read(self, value: Value, key: str, reading: Reading) -> Any:
+        """The value with lists and defaults filled in; None, with a problem added, when it does not fit."""
+
+    def schema(self) -> Schema: ...
+
+
+def _mismatch(value: Value, key: str, wanted: str, reading: Reading, advice: str = "") -> None:
+    found = f"'{value[:60]}'" if isinstance(value, Text) else "a list" if isinstance(value, Items) else "a mapping"
+    if isinstance(value, Text) and re.match(r"\S+[:：]\S|\S+：", value):
+        advice = "A key ends in a plain colon and a space."
+    reading.problems.add(value.where, f"{key} must be {wanted}, not {found}", advice)
+
+
+def yes_or_no(text: str) -> str:
+    return _YES_NO.get(text.lower(), text)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    description: str = ""
+    choices: Sequence[str] = ()
+    pattern: str = ""
+    example: str = ""
+    literal: bool = False  # `${...}` is not substituted
+    facts: bool = False
+
+    @property
+    def takes_facts(self) -> bool:
+        """A fact's value comes too late to be checked before anything changes."""
+        return self.facts or not (self.choices or self.pattern)
+
+    def complaint(self, text: str) -> tuple[str, str] | None:
+        """The cause and a suggestion."""
+        if self.choices and text not in self.choices and yes_or_no(text) not in self.choices:
+            return f"cannot be '{text}'", suggestion(text, self.choices)
+        if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
+            return f"cannot be '{text[:80]}'", f"Write it like {self.example}." if self.example else ""
+        return None
+
+    def read(self, value: Value, key: str, reading: Reading) -> Text | None:
+        if not isinstance(value, Text):
+            _mismatch(value, key, "one value", reading, "Put text that holds `: ` or brackets in quotes.")
+            return None
+        if not self.literal and is_unclosed(value):
+            reading.problems.add(value.where, f"{key} has a ${{ with no }}", "Close it, or write $$ for a literal $.")
+        elif not self.literal and references(value):
+            reading.templates.append((value, self, key))
+        elif complaint := self.complaint(value if self.literal else expand(value, str)):
+            reading.problems.add(value.where, f"{key} {complaint[0]}", complaint[1])
+            return None
+        return value
+
+    def schema(self) -> Schema:
+        schema: Schema = {"type": ["string", "number", "boolean"]}
+        if self.choices:
+            spellings = [*self.choices, *([True, False] if "no" in self.choices else [])]
+            spellings += [int(choice) for choice in self.choices if choice.isdigit()]
+            schema = {"anyOf": [{"enum": spellings}, {"type": "string", "pattern": r"\$\{"}]}
+        elif self.pattern:
+            schema["pattern"] = rf"^(?:{self.pattern})$|\$\{{"
+        return {**schema, "description": self.description} if self.description else schema
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: Shape
+    description: str = ""
+    advice: str = ""  # when given, one bare value is refused with it, rather than read as a list of one
+    least: int = 0
+
+    def read(self, value: Value, key: str, reading: Reading) -> list[Any] | None:
+        if not isinstance(value, Items) and value != "" and self.advice:
+            _mismatch(value, key, "a list", reading, self.advice)
+            return None
+        items = value if isinstance(value, Items) else [] if value == "" else [value]
+        if len(items) < self.least:
+            reading.problems.add(value.where, f"{key} is empty", self.advice)
+        read = [self.item.read(item, f"an entry of {key}", reading) for item in items]
+        return [item for item in read if item is not None]
+
+    def schema(self) -> Schema:
+        schema = {"type": "array", "items": self.item.schema(), "minItems": self.least}
+        return {**(schema if self.advice else {"anyOf": [schema, self.item.schema()]}), "description": self.description}
+
+
+@dataclass(frozen=True)
+class MapOf:
+    key: Scalar
+    item: Shape
+    description: str = ""
+
+    def read(self, value: Value, key: str, reading: Reading) -> dict[Text, Any] | None:
+        if not isinstance(value, Fields):
+            if value != "":
+                _mismatch(value, key, "a mapping", reading, "Write it as {NAME: value}.")
+            return {}
+        pairs = [
+            (self.key.read(name, f"a name in {key}", reading), self.item.read(item, name, reading))
+            for name, item in value.items()
+        ]
+        return {name: item for name, item in pairs if name is not None and item is not None}
+
+    def schema(self) -> Schema:
+        return {"type": ["object", "null"], "additionalProperties": self.item.schema(), "description": self.description}
+
+
+@dataclass(frozen=True)
+class Record:
+    fields: Mapping[str, Shape]
+    required: Sequence[str] = ()
+    one_of: Sequence[str] = ()  # exactly one of these keys says what the record is
+    description: str = ""
+
+    def read(self, value: Value, key: str, reading: Reading) -> dict[str, Any] | None:
+        if not isinstance(value, Fields) and value != "":
+            _mismatch(value, key, "a mapping", reading, f"Its keys are: {', '.join(self.fields)}.")
+            return None
+        given = value if isinstance(value, Fields) else Fields()
+        unknown = [name for name in given if name not in self.fields and not name.startswith("x-")]
+        for name in unknown:
+            reading.problems.add(name.where, f"unknown key '{name}' in {key}", suggestion(name, self.fields))
+        read = {
+            str(name): self.fields[name].read(item, name, reading)
+            for name, item in given.items()
+            if name in self.fields
+        }
+        missing = [name for name in self.required if name not in given]
+        kinds = [name for name in self.one_of if name in given]
+        if not unknown:  # a misspelt key has been reported already
+            for missed in missing:
+                reading.problems.add(value.where, f"{key} has no '{missed}'", f"Add `{missed}:`.")
+        if len(kinds) > 1 or (self.one_of and not kinds and not unknown):
+            found = f"has both '{kinds[0]}' and '{kinds[1]}'" if kinds else "does not say what to do"
+            reading.problems.add(value.where, f"{key} {found}", f"Give exactly one of: {', '.join(self.one_of)}.")
+        if missing or (self.one_of and len(kinds) != 1) or any(read[name] is None for name in (*self.required, *kinds)):
+            return None
+        return {**{name: item for name, item in read.items() if item is not None}, "@": value.where}
+
+    def schema(self) -> Schema:
+        schema: Schema = {
+            "type": "object" if self.required or self.one_of else ["object", "null"],
+            "properties": {name: shape.schema() for name, shape in self.fields.items()},
+            "patternProperties": {"^x-": {}},
+            "additionalProperties": False,
+            "required": list(self.required),
+        }
+        if self.one_of:
+            schema["oneOf"] = [{"required": [name]} for name in self.one_of]
+        return {**schema, "description": self.description} if self.description else schema
+
+
+@dataclass(frozen=True)
+class Either:
+    """One shape for each form that the value takes in the file."""
+
+    forms: Mapping[type, Shape]
+
+    def read(self, value: Value, key: str, reading: Reading) -> Any:
+        return self.forms.get(type(value), next(iter(self.forms.values()))).read(value, key, reading)
+
+    def schema(self) -> Schema:
+        return {"anyOf": [shape.schema() for shape in self.forms.values()]}

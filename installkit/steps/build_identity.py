@@ -1,0 +1,183 @@
+"""Two lists for a build: what makes an install invalid (`inputs`), and what picks a cached wheel (`cache_key`).
+
+A new gcc is in the second alone, and a path is in neither.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from installkit.build.edits import Edit
+from installkit.build.toolset import Toolset
+from installkit.host.elf import read_linkage
+from installkit.model import digest
+from installkit.model.secrets import is_secret_name, redact
+from installkit.recipe.conditions import Condition
+from installkit.recipe.facts import FACTS, Role
+from installkit.recipe.shapes import yes_or_no
+from installkit.recipe.spec import StepSpec
+from installkit.recipe.template import expand, references
+from installkit.steps.context import Context
+from installkit.steps.torch import torch_of
+from installkit.target.distributions import canonical
+
+_OPAQUE = {
+    "torch build": "torch's libraries changed",
+    "edits": "the recipe's edits changed",
+    "source": "the source changed",
+}
+_OPAQUE |= {"cpu features": "the CPU is another kind"}
+
+
+def package_of(context: Context, spec: StepSpec) -> tuple[str, str]:
+    name, _, version = context.expand(spec.options["package"]).partition("==")
+    return canonical(name.strip()), version.strip()
+
+
+def _storable(name: str, value: str) -> str:
+    return f"hidden:{digest.of_data(value)[:8]}" if is_secret_name(name) or redact(value) != value else value
+
+
+class Identity:
+    def __init__(self, context: Context, spec: StepSpec) -> None:
+        self._context, self._spec = context, spec
+        self.package, self.version = package_of(context, spec)
+        if self.version == "auto":
+            present = [
+                distribution.version.partition("+")[0] for distribution in context.installed.get(self.package, ())
+            ]
+            recorded = [receipt.version for name, receipt in context.receipts.items() if name == self.package]
+            self.version = (*present, *recorded, context.expand(spec.options.get("default", "auto")))[0]
+        earlier = context.recipe.steps[: context.recipe.steps.index(spec)]
+        self.against = set(spec.options.get("against", [step.kind for step in earlier]))
+        self.extra: dict[str, str] = {}  # what a part of the build, such as its ops, adds
+
+    def look_up(self, name: str) -> str:
+        return self.version if name == "package.version" else self._context.look_up(name)
+
+    def holds(self, conditions: Iterable[Condition]) -> bool:
+        return all(condition.holds(self.look_up) for condition in conditions)
+
+    def expand(self, text: str) -> str:
+        return expand(text, self.look_up)
+
+    @property
+    def sha256(self) -> str:
+        stated = self._spec.options.get("sha256", "")
+        return str(stated.get(self.version, "") if isinstance(stated, dict) else stated).lower()
+
+    @property
+    def local_source(self) -> Path | None:
+        stated = self._spec.options.get("source")
+        return (
+            Path(self._spec.where.file).parent.absolute() / os.path.expanduser(self.expand(stated)) if stated else None
+        )
+
+    @property
+    def debug(self) -> bool:
+        return yes_or_no(self.expand(self._spec.options.get("debug", "no"))) == "yes"
+
+    def edits(self) -> list[Edit]:
+        return [edit for when, edit in self._spec.edits if self.holds(when)]
+
+    def env(self, jobs: int) -> dict[str, str]:
+        chosen = {
+            name: text for block in self._spec.env if self.holds(block.when) for name, text in block.values.items()
+        }
+        return {
+            str(name): expand(
+                text,
+                lambda used: (
+                    str(jobs) if used == "jobs" and used not in self._context.recipe.vars else self.look_up(used)
+                ),
+            )
+            for name, text in chosen.items()
+        }
+
+    def names_used(self) -> set[str]:
+        blocks = self._spec.env
+        conditions = [*(c for block in blocks for c in block.when), *(c for when, _ in self._spec.edits for c in when)]
+        names = {name for condition in conditions for name in condition.names}
+        return names | {name for block in blocks for text in block.values.values() for name in references(text)}
+
+    def uses_cpu_target(self) -> bool:
+        return any(name.startswith("cpu.") for name in self.names_used())
+
+    def variables(self) -> dict[str, str]:
+        used = self.names_used()
+        return {name: _storable(name, value) for name, value in self._context.recipe.vars.items() if name in used}
+
+    def _shaping(self, roles: Sequence[Role]) -> dict[str, str]:
+        """The edits and variables, with only the facts of these roles filled in."""
+
+        def is_known(name: str) -> bool:
+            return name in self._context.recipe.vars or FACTS[name] in roles
+
+        def undecided(when: Sequence[Condition]) -> list[str] | None:
+            """None when a condition fails; else those that cannot be judged."""
+            judged = [condition for condition in when if all(map(is_known, condition.names))]
+            return [str(condition) for condition in when if condition not in judged] if self.holds(judged) else None
+
+        parts: dict[str, str] = {}
+        for block in self._spec.env:
+            if (open_conditions := undecided(block.when)) is not None:
+                for name, text in block.values.items():
+                    value = expand(text, lambda used: self.look_up(used) if is_known(used) else f"${{{used}}}")
+                    parts[" when ".join([f"${name}", *open_conditions])] = _storable(name, value)
+        edits = [(undecided(when), edit.file, edit.old, edit.new) for when, edit in self._spec.edits]
+        return {**parts, "edits": digest.of_data([edit for edit in edits if edit[0] is not None])}
+
+    def inputs(self) -> dict[str, str]:
+        context = self._context
+        parts = {"package": self.package, "version": self.version, "python": context.target.abi}
+        parts["machine"] = os.uname().machine
+        if "torch" in self.against and (torch := torch_of(context)):
+            parts |= {"torch": torch.version, "torch build": torch.signature}
+        for kind, label, fact in (("cuda", "cuda_archs", "cuda.archs"), ("mpi", "mpi", "mpi")):
+            if kind in self.against and (value := context.look_up(fact)) != "none":
+                parts[label] = value
+        if "cpu.flags" in self.names_used() and "native" in context.look_up("cpu.flags"):
+            parts["cpu features"] = digest.of_data(context.host.cpu.features)
+        if (local := self.local_source) and local.exists():
+            from installkit.build.sources import source_digest
+
+            parts["source"] = source_digest(local)
+        elif self.sha256:
+            parts["source"] = self.sha256
+        if self.debug:
+            parts["debug"] = "yes"
+        return {**parts, **self.extra, **self._shaping([Role.IDENTITY])}
+
+    def cache_key(self, tools: Toolset, source_sha256: str) -> dict[str, str]:
+        context = self._context
+        key = {**self.inputs(), "archive": source_sha256, "glibc": context.host.system.glibc}
+        key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL]))
+        key["requires"] = " ".join(self.expand(text) for text in self._spec.options.get("requires", ()))
+        if not self.uses_cpu_target():  # then the build may pick its own instructions
+            key["cpu features"] = digest.of_data(context.host.cpu.features)
+        for name, tool in (("compiler", tools.compiler), ("cuda", tools.toolkit), ("nccl", tools.nccl)):
+            if tool:
+                key[name] = tool.version
+        if tools.needs_static_libstdcxx():
+            key["libstdc++"] = "static"
+        if tools.mpi and tools.mpi.library:
+            linkage, folder = read_linkage(tools.mpi.library), tools.mpi.library.parent
+            key["mpi abi"] = f"{tools.mpi.version} {linkage.soname if linkage else ''}"
+            # The one path that shapes a binary: a library outside the loader's folders is found through the RUNPATH.
+            if folder.is_relative_to(context.target.prefix.resolve()):
+                key["mpi place"] = "target"
+            elif folder not in [path.resolve() for path in context.host.search.library_dirs()]:
+                key["mpi place"] = str(folder)
+        return key
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    changed = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    # A new torch or version brings other changes with it, which would only bury the cause.
+    changed = [name for name in changed if name in ("version", "torch", "python")] or changed
+    return [
+        _OPAQUE.get(name) or f"{name.lstrip('$')} {old.get(name, 'none')} -> {new.get(name, 'none')}"
+        for name in changed
+    ]

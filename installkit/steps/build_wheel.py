@@ -1,0 +1,258 @@
+"""Get a build step its wheel: check what the build needs, then take the wheel from the cache or compile it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from installkit.build import wheel_cache
+from installkit.build.backend import wheel_command
+from installkit.build.portable import Relinker
+from installkit.build.sources import declared_requirements, fetch_source, find_source, source_digest, unpack_source
+from installkit.build.toolset import SEARCH_PATHS, Toolset, ambient_settings
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.diagnose.failures import diagnose_failure
+from installkit.model import digest
+from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
+from installkit.model.findings import Finding
+from installkit.process.run import Outcome
+from installkit.recipe.spelling import misspelling, upstream_prefixes
+from installkit.steps.base import Undecided
+from installkit.steps.build_workspace import Workspace, tool_requirements
+from installkit.steps.compiler import CompilerStep
+from installkit.steps.cuda import CudaStep
+from installkit.steps.mpi import MpiStep
+from installkit.steps.nccl import NcclStep
+from installkit.steps.supply import download_progress
+from installkit.steps.torch import torch_of
+from installkit.target import places
+from installkit.target.index import Offer
+
+if TYPE_CHECKING:
+    from installkit.steps.build import BuildStep
+
+_BUILD_BYTES = 500_000_000
+_KILLED_FOR_MEMORY = re.compile(
+    r"Killed signal terminated|internal compiler error: Killed|memory exhausted|out of memory allocating"
+)
+
+
+class WheelMaker:
+    def __init__(self, step: BuildStep) -> None:
+        self.step = step
+        self.context = step.context
+        self.identity = step.identity()
+        self.jobs = step.context.jobs
+
+    def check(self) -> None:
+        """Every refusal is gathered; the toolchain's own are reported by its steps."""
+        self.context.note(*self._ambient_findings())
+        findings = places.cache_findings() + self._header_findings()
+        for check in (self._check_source, self._check_room):
+            try:
+                check()
+            except PrerequisiteError as error:
+                findings += error.report.findings
+        if findings:
+            raise refusal(*findings)
+
+    def _ambient_findings(self) -> list[Finding]:
+        env, package = self.context.env, self.identity.package
+        findings = []
+        ignored = ambient_settings(env, upstream_prefixes())
+        for name in ignored:
+            if slip := misspelling(name, env[name]):
+                findings.append(Finding("variable-misspelt", "warning", f"In your environment, {slip[0]}", (), slip[1]))
+        if ignored:
+            summary = f"These variables are kept out of the build of {package}"
+            remedy = (
+                "A location only counts as a candidate for the toolchain. To use another, put it in a recipe's `env`."
+            )
+            findings.append(
+                Finding("ambient-variables", "warning", summary, [f"{name}={env[name]}" for name in ignored], remedy)
+            )
+        if kept := [f"{name}={env[name]}" for name in (*SEARCH_PATHS, "MAX_JOBS") if env.get(name)]:
+            findings.append(
+                Finding("ambient-variables", "info", f"The build of {package} inherits these variables", kept)
+            )
+        return findings
+
+    def _header_findings(self) -> list[Finding]:
+        target = self.context.target
+        if not self.context.active(CompilerStep) or (target.headers / "Python.h").is_file():
+            return []
+        remedy = "Install them, or use a Python that has them: conda's, pyenv's and uv's all do."
+        commands = self.context.host.system.install_commands("python-headers", target.short_version)
+        summary = f"Python {target.short_version} has no development headers"
+        return [
+            Finding("python-headers-missing", "error", summary, [f"no Python.h in {target.headers}"], remedy, commands)
+        ]
+
+    def _check_room(self) -> None:
+        remedy = "Free some space, or set INSTALLKIT_CACHE to a folder on a larger disk."
+        needed = _BUILD_BYTES if self.context.active(CompilerStep) else 0
+        if findings := places.space_findings(places.cache_root(), needed, "The build", remedy):
+            raise refusal(*findings)
+
+    def _check_source(self) -> None:
+        context, missing = self.context, []
+        if self.identity.version == "auto":
+            summary = f"{self.identity.package} is not installed, so there is no version to keep"
+            raise refusal(
+                Finding("version-not-found", "error", summary, (), "Name a version, or give the step a `default`.")
+            )
+        if not context.options.offline:
+            self.offer  # noqa: B018 - finding it is the check
+            return
+        supply = context.supply
+        requirements = self.step.option_list("dependencies")
+        if not self._is_cached():
+            missing += supply.shortfall(tool_requirements(self.step)[1], context.installed)
+        try:
+            source = unpack_source(
+                Path(self.offer.location), context.scratch / f"source-{context.epoch}-{self.identity.package}"
+            )
+            requirements += declared_requirements(source)
+        except PrerequisiteError:
+            if self.identity.local_source:
+                raise
+            missing.insert(0, f"{self.identity.package}-{self.identity.version}.tar.gz")
+        if missing := missing + supply.shortfall(requirements, context.installed, self.step.fixed()):
+            raise supply.lacking(missing)
+
+    def _is_cached(self) -> bool:
+        with contextlib.suppress(PrerequisiteError, Undecided):
+            checksum = self.identity.sha256 or self.offer.sha256 or self.checksum
+            return not self.context.options.force and bool(
+                wheel_cache.look_up(self.identity.cache_key(self.toolset, checksum))
+            )
+        return False
+
+    @cached_property
+    def offer(self) -> Offer:
+        identity = self.identity
+        if local := identity.local_source:
+            if not local.exists():
+                raise refusal(Finding("source-missing", "error", f"The source {local} does not exist"))
+            return Offer(local.name, str(local))
+        if not identity.sha256:
+            summary = f"The recipe has no SHA-256 for {identity.package} {identity.version}, so the index is trusted"
+            self.context.note(Finding("source-unpinned", "warning", summary, (), "Add it to the step's `sha256`."))
+        return find_source(identity.package, identity.version, identity.sha256, self.context.supply.index)
+
+    @cached_property
+    def source(self) -> Path:
+        if Path(self.offer.location).is_dir():
+            return Path(self.offer.location)
+        index = self.context.supply.index
+        return fetch_source(self.offer, self.identity.sha256, index, download_progress(self.step, self.offer))
+
+    @property
+    def checksum(self) -> str:
+        return source_digest(Path(self.offer.location) if self.offer.is_local else self.source)
+
+    @cached_property
+    def toolset(self) -> Toolset:
+        context, against = self.context, self.identity.against
+        compiler = context.active(CompilerStep)
+        cuda = context.active(CudaStep) if "cuda" in against else None
+        nccl = context.active(NcclStep) if "nccl" in against else None
+        mpi = context.active(MpiStep) if "mpi" in against else None
+        return Toolset(
+            context.target,
+            context.host.search,
+            compiler.chosen() if compiler else None,
+            torch_of(context) if "torch" in against else None,
+            cuda.chosen() if cuda else None,
+            cuda.archs() if cuda else (),
+            nccl.chosen() if nccl else None,
+            mpi.chosen() if mpi else None,
+        )
+
+    def facts(self) -> dict[str, str]:
+        """What the receipt keeps of the toolchain."""
+        tools, context = self.toolset, self.context
+        facts: dict[str, object] = {}
+        if tools.compiler:
+            facts |= {"compiler.cxx": tools.compiler.cxx, "compiler.version": tools.compiler.version}
+        if self.identity.uses_cpu_target():
+            facts["cpu.level"] = context.look_up("cpu.level")
+        if tools.toolkit:
+            facts |= {
+                "cuda.home": tools.toolkit.home,
+                "cuda.version": tools.toolkit.version,
+                "cuda.archs": ";".join(tools.archs),
+            }
+        if tools.nccl:
+            facts |= {"nccl.home": tools.nccl.home, "nccl.version": tools.nccl.version}
+        if "mpi" in self.identity.against and (mpi := context.active(MpiStep)):
+            facts |= mpi.record()
+        return {name: str(value) for name, value in facts.items()}
+
+    def wheel(self) -> BuiltWheel:
+        key = self.identity.cache_key(self.toolset, self.identity.sha256 or self.offer.sha256 or self.checksum)
+        with wheel_cache.holding(key, self.step.announce):
+            cached = None if self.context.options.force else wheel_cache.look_up(key)
+            if cached:
+                self.step.say("using the cached wheel")
+                self.step.log.write(f"using the cached wheel {cached.path}")
+                return BuiltWheel(cached.path, cached.sha256, key, self.facts(), cached.host_dirs)
+            with places.big_scratch() as folder:
+                return wheel_cache.store(self._compile(Workspace(self, folder), key))
+
+    def _compile(self, workspace: Workspace, key: dict[str, str]) -> BuiltWheel:
+        step, context, output = self.step, self.context, workspace.folder / "built"
+        # Whatever cannot be fetched should fail now, and not after the compile.
+        requirements = [*declared_requirements(workspace.root), *step.option_list("dependencies")]
+        context.supply.gather(step, requirements, context.installed, fixed=step.fixed())
+        output.mkdir()
+        seconds = context.expand(step.spec.timeout)
+        step.say(f"compiling with {self.jobs} job{'s' * (self.jobs > 1)}")
+        command = wheel_command(workspace.python, workspace.root, output)
+        outcome = step.log.run(
+            command,
+            env=workspace.env(self.jobs),
+            cwd=workspace.root,
+            timeout=float(seconds) if seconds else None,
+            on_output=self._report_progress,
+        )
+        if not outcome.ok:
+            raise self._build_failure(outcome)
+        wheel = next(output.glob("*.whl"), None)
+        if not wheel or Offer(wheel.name, "").name_and_version[0] != self.identity.package:
+            raise failure(
+                Finding(
+                    "step-failed",
+                    "error",
+                    f"The source built {wheel.name if wheel else 'nothing'}, not {self.identity.package}",
+                )
+            )
+        relinker = Relinker(context.target, context.host.search, [places.cache_root(), places.temporary_root()])
+        portable = workspace.folder / wheel.name
+        relinker.rewrite(wheel, portable)
+        return BuiltWheel(portable, digest.of_file(portable), key, self.facts(), tuple(sorted(relinker.host_dirs)))
+
+    def _report_progress(self, text: str) -> None:
+        for done, total in re.findall(r"(?m)^\[([0-9]+)/([0-9]+)\] ", text)[-1:]:
+            self.step.say(f"compiling: {done} of {total}")
+
+    def _build_failure(self, outcome: Outcome) -> StepError:
+        if _KILLED_FOR_MEMORY.search(outcome.output):
+            summary = f"The compiler ran out of memory with {self.jobs} job{'s' * (self.jobs > 1)}"
+            finding = Finding(
+                "compiler-oom-killed",
+                "error",
+                summary,
+                (),
+                "One compiler needs about 2.5 GB: build where there is more.",
+            )
+            self.jobs, could_be_fewer = max(1, self.jobs // 2), self.jobs > 1
+            return failure(finding, transient=could_be_fewer)
+        summary = f"The build of {self.identity.package} " + ("timed out" if outcome.status is None else "failed")
+        with contextlib.ExitStack() as stack:
+            log = self.step.log.path
+            lines = stack.enter_context(log.open(errors="replace")) if log else outcome.output.splitlines()
+            return StepError(summary, diagnose_failure(summary, lines, outcome.last_line))

@@ -1,0 +1,93 @@
+"""One build's folder: the edited source, the overlay interpreter and the environment."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from installkit.build import tools
+from installkit.build.backend import make_overlay
+from installkit.build.edits import apply_edits
+from installkit.build.sources import unpack_source
+from installkit.build.toolset import link
+from installkit.model import digest
+from installkit.model.errors import failure
+from installkit.model.findings import Finding
+from installkit.model.versions import release
+
+if TYPE_CHECKING:
+    from installkit.steps.build import BuildStep
+    from installkit.steps.build_wheel import WheelMaker
+
+
+def tool_requirements(step: BuildStep) -> tuple[dict[str, Path], list[str]]:
+    """The host's programs that will do, and the Python requirements that cover everything else."""
+    context = step.context
+    wanted = {str(name): context.expand(limits) for name, limits in step.spec.options.get("tools", {}).items()}
+    found, from_pypi = tools.host_tools(wanted, context.host.search)
+    # setuptools builds wheels by itself from 70.1 on, which needs Python 3.8.
+    basics = ["setuptools>=70.1"] if release(context.target.version) >= (3, 8) else ["setuptools", "wheel"]
+    requires = step.option_list("requires")
+    if any(requirement.startswith("setuptools") for requirement in requires):
+        basics = []
+    return found, [*basics, *requires, *from_pypi]
+
+
+class Workspace:
+    def __init__(self, maker: WheelMaker, folder: Path) -> None:
+        self._maker = maker
+        self._step = maker.step
+        self.folder = folder
+
+    @cached_property
+    def root(self) -> Path:
+        root = unpack_source(self._maker.source, self.folder / "source")
+        edits = self._maker.identity.edits()
+        apply_edits(root, edits)
+        for edit in edits:
+            self._step.log.write(f"edited {edit.file}: {edit.reason}")
+        return root
+
+    @cached_property
+    def _tools(self) -> tuple[dict[str, Path], list[Path]]:
+        """The programs by name, and the cache folders of the wheels that the target lacks."""
+        step, context = self._step, self._step.context
+        programs, requirements = tool_requirements(step)
+        fetched = [name for name in step.spec.options.get("tools", {}) if name not in programs]
+        installed = {name: found for name, found in context.installed.items() if name not in fetched}
+        folders = []
+        for wheel in context.supply.gather(step, requirements, installed, fixed=step.fixed()).wheels.values():
+            name = f"{'-'.join(wheel.name.split('-')[:2])}-{digest.of_file(wheel)[:8]}"
+            folders.append(
+                tools.provide(name, partial(tools.unpack_tools, [wheel], target=context.target), step.announce)
+            )
+        for name in fetched:
+            if not (program := tools.program_in(folders, name)):
+                raise failure(Finding("tool-missing", "error", f"PyPI's {name} package has no program called {name}"))
+            programs[name] = program
+        return programs, folders
+
+    @cached_property
+    def python(self) -> Path:
+        return make_overlay(self._step.context.target, [folder / "site" for folder in self._tools[1]], self.folder)
+
+    def env(self, jobs: int) -> dict[str, str]:
+        maker = self._maker
+        for name, program in self._tools[0].items():
+            link(self.folder / "bin", name, program)
+        base = {**self._step.context.clean_env, "PYTHONUNBUFFERED": "1"}
+        base["PATH"] = f"{self.python.parent}:{base.get('PATH', '')}"
+        base.pop("PYTHONPATH", None)  # its folders are in the overlay, behind the build tools
+        env = maker.toolset.environment(base, self.folder)
+        (self.folder / "tmp").mkdir(exist_ok=True)
+        env |= {"TMPDIR": str(self.folder / "tmp"), "GIT_CEILING_DIRECTORIES": str(self.folder)}
+        env |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "MAKEFLAGS": f"-j{jobs}"}
+        # CPPFLAGS, because newer setuptools lets CFLAGS replace Python's optimisation flags.
+        env["CPPFLAGS"] = "-g" if maker.identity.debug else "-g0"
+        stated = maker.identity.env(jobs)
+        self._step.log.write("\n".join(f"{name}={value}" for name, value in stated.items()) or "no variables")
+        joined: dict[str, str] = {
+            name: f"{env[name]} {stated[name]}" for name in ("CPPFLAGS", "LDFLAGS") if name in stated
+        }
+        return {**env, **stated, **joined}

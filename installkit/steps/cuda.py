@@ -1,0 +1,110 @@
+"""The `cuda` step: the GPU architectures to build for, and the toolkit that suits them and torch."""
+
+from __future__ import annotations
+
+from installkit.build.toolset import Toolset, plainly
+from installkit.host.cuda import Toolkit, inspect_toolkit
+from installkit.host.torch import Torch
+from installkit.model.errors import PrerequisiteError, refusal
+from installkit.model.findings import Finding
+from installkit.steps.base import Undecided, settled
+from installkit.steps.choosing import ChoosingStep
+from installkit.steps.torch import torch_of
+from installkit.toolchain.archs import choose_archs, parse_archs, plain, runs_on
+from installkit.toolchain.choice import Choice, Objection
+from installkit.toolchain.compiler import CompilerNeeds, choose_compiler
+from installkit.toolchain.cuda import ToolkitNeeds, choose_toolkit, no_toolkit
+
+
+class CudaStep(ChoosingStep):
+    place_fact = "cuda.home"
+
+    @settled
+    def archs(self) -> list[str]:
+        gpus = self.context.host.gpus
+        installed = parse_archs(";".join(self.context.recorded("cuda.archs")))
+        archs = choose_archs(self.option("archs", "auto"), installed, gpus.archs)
+        if not archs:
+            raise refusal(self._no_archs())
+        if left_out := [gpu for gpu in gpus.archs if not runs_on(archs, gpu)]:
+            summary = f"cuda_archs={';'.join(archs)} leaves out this host's GPU ({', '.join(left_out)})"
+            self.context.note(
+                Finding("no-kernel-image", "warning", summary, (), "Add it, unless this build is for other hosts.")
+            )
+        return archs
+
+    def _no_archs(self) -> Finding:
+        return Finding(
+            "no-gpu-visible-at-build",
+            "error",
+            "There is no GPU here to take the architecture from: set cuda_archs",
+            (),
+            "Name the GPUs that will run this, as in --set cuda_archs=9.0 (H100) or cuda_archs=8.0,8.6 (A100, A40). "
+            "This command on a GPU node prints the number.",
+            ["nvidia-smi --query-gpu=compute_cap --format=csv,noheader"],
+        )
+
+    def survey(self) -> None:
+        self.archs()
+
+    def torch(self) -> Torch:
+        torch = torch_of(self.context)
+        if torch and torch.cuda:
+            return torch
+        if any(step.spec.kind == "torch" for step in self.context.steps):
+            raise Undecided("torch has no CUDA")  # that step reports it
+        remedy = "Put a `torch: {cuda: required}` step before this one."
+        raise refusal(
+            Finding(
+                "torch-cpu-only",
+                "error",
+                "The toolkit is chosen to suit a CUDA build of torch, and there is none",
+                (),
+                remedy,
+            )
+        )
+
+    def needs(self) -> ToolkitNeeds:
+        try:
+            archs = self.archs()
+        except PrerequisiteError:
+            archs = []  # the survey has reported it; a missing toolkit is worth reporting too
+        return ToolkitNeeds(self.torch(), archs, self.option("version"))
+
+    @settled
+    def choice(self) -> Choice[Toolkit]:
+        from installkit.build.trial import missing_cuda_headers
+
+        context, needs, home = self.context, self.needs(), self.named_place()
+        toolkits = (
+            [inspect_toolkit(home.resolve(), "cuda_home", context.host.search)] if home else context.host.toolkits
+        )
+
+        def has_compiler(toolkit: Toolkit) -> bool:
+            return bool(choose_compiler(context.host.compilers, CompilerNeeds("", needs.torch, toolkit)).best)
+
+        def is_partial(toolkit: Toolkit) -> Objection | None:
+            return missing_cuda_headers(
+                Toolset(context.target, context.host.search, torch=needs.torch, toolkit=toolkit)
+            )
+
+        return choose_toolkit(toolkits, needs, has_compiler).confirmed(is_partial)
+
+    @settled
+    def chosen(self) -> Toolkit:
+        choice = self.choice()
+        if not choice.best:
+            raise refusal(no_toolkit(choice, self.needs(), self.context.host.system))
+        self.note_choice(choice.best, choice.passed_over)
+        return choice.best
+
+    def describe(self) -> str:
+        return f"{super().describe()}; architectures {', '.join(self.archs())}"
+
+    def fact(self, name: str) -> str:
+        if name == "cuda.archs":
+            return ";".join(self.archs())
+        if name == "cuda.arch_numbers":
+            return ",".join(dict.fromkeys(plain(arch).replace(".", "") for arch in self.archs()))
+        toolkit = self.chosen()
+        return toolkit.version if name == "cuda.version" else str(plainly(toolkit.home, self.context.scratch))

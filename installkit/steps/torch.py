@@ -1,0 +1,171 @@
+"""The `torch` step: keep the target's torch, or install a build that suits the driver."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING
+
+from installkit.diagnose.failures import diagnose_failure
+from installkit.host.torch import Torch
+from installkit.model.errors import StepError, refusal
+from installkit.model.findings import Finding
+from installkit.model.versions import satisfies
+from installkit.steps.base import Step, settled
+from installkit.steps.context import Context
+from installkit.steps.verify.launching import script
+from installkit.target.transaction import replacing
+from installkit.toolchain.archs import parse_archs
+from installkit.toolchain.driver import driver_findings
+
+if TYPE_CHECKING:
+    from installkit.steps.torch_offer import TorchOffer
+
+DEFAULT_VERSION = "2.13.0"
+
+
+def torch_of(context: Context) -> Torch | None:
+    """The torch that builds will meet: the installed one, or the one that is about to be."""
+    step = context.active(TorchStep)
+    return step.expected() if step else context.torch
+
+
+def device_of(context: Context) -> str:
+    if step := context.active(TorchStep):
+        return step.device()
+    return "cuda" if context.torch and context.torch.cuda and context.host.gpus.devices else "cpu"
+
+
+def _is_version(installed: str, asked: str) -> bool:
+    wanted, _, flavour = asked.partition("+")
+    have, _, have_flavour = installed.partition("+")
+    same_release = have == wanted or (wanted.replace(".", "").isdigit() and satisfies(have, wanted))
+    return same_release and flavour in ("", have_flavour)
+
+
+class TorchStep(Step):
+    def unmet_condition(self) -> str | None:
+        """Its own conditions see the torch that is there now."""
+        if getattr(self, "_deciding", False):
+            return "undecided"
+        self._deciding = bool(self.spec.when)
+        try:
+            return super().unmet_condition()
+        finally:
+            self._deciding = False
+
+    def _cuda_steps(self) -> list[Step]:
+        return [step for step in self.context.steps if step.spec.kind == "cuda"]
+
+    def asked_archs(self) -> list[str]:
+        return [arch for step in self._cuda_steps() for arch in parse_archs(step.option("archs", "auto"))]
+
+    @settled
+    def device(self) -> str:
+        context, cuda_steps = self.context, self._cuda_steps()
+        mode = self.switch("cuda", "required" if any(not step.spec.when for step in cuda_steps) else "auto")
+        if mode != "auto":
+            return "cuda" if mode == "required" else "cpu"
+        kept = None if self._version_to_install() else context.torch
+        if kept and not kept.cuda and not cuda_steps and "cuda" not in self.spec.options:
+            return "cpu"
+        # A login node must not undo what a GPU node built in the environment that they share.
+        built_for_gpus = context.recorded("cuda.archs") and (not kept or kept.cuda)
+        return "cuda" if context.host.gpus.present or self.asked_archs() or built_for_gpus else "cpu"
+
+    def _version_to_install(self) -> str | None:
+        asked, installed = self.option("version", "auto"), self.context.torch
+        if asked == "auto":
+            return None if installed else self.option("default", DEFAULT_VERSION)
+        return None if installed and _is_version(installed.version, asked) else asked
+
+    @settled
+    def offer(self) -> TorchOffer | None:
+        version = self._version_to_install()
+        if not version or self.context.options.command == "verify":
+            return None
+        from installkit.steps.torch_offer import find_offer
+
+        return find_offer(self, version)
+
+    def expected(self) -> Torch | None:
+        offer = self.offer()
+        return offer.torch if offer else self.context.torch
+
+    def survey(self) -> str | None:
+        torch, offer, installed = self.expected(), self.offer(), self.context.torch
+        findings = self._findings(torch) if torch else []
+        if any(finding.severity == "error" for finding in findings):
+            raise refusal(*findings)
+        self.context.note(*findings)
+        if not offer:
+            return None
+        return f"torch {installed.version} -> {offer}" if installed else f"not installed; {offer}"
+
+    def _findings(self, torch: Torch) -> list[Finding]:
+        findings = []
+        if not satisfies(torch.version, limits := self.option("supported")):
+            summary = f"The recipe needs torch {limits}, and this is {torch.version}"
+            findings.append(
+                Finding("torch-unsupported", "error", summary, (), "Ask for another with --set torch=VERSION.")
+            )
+        if self.device() == "cuda":
+            findings += self._gpu_findings(torch)
+        return findings
+
+    def _gpu_findings(self, torch: Torch) -> list[Finding]:
+        gpus, findings = self.context.host.gpus, []
+        if gpus.problem:
+            cause = "driver-library-mismatch" if "mismatch" in gpus.problem else "gpu-unusable"
+            remedy = "An administrator must repair the driver; after an upgrade, a reboot does it."
+            findings.append(Finding(cause, "error", "This host has a GPU that cannot be used", [gpus.problem], remedy))
+        if torch.cuda:
+            return findings + (driver_findings(gpus.driver, torch.cuda) if gpus.devices else [])
+        remedy = (
+            "Replace it by a CUDA build: remove it and apply again, or name one with --set torch=VERSION+cu130. "
+            "To stay on the CPU, use a CPU recipe or --set with_cuda=no."
+        )
+        uninstall = f"{shlex.quote(str(self.context.target.python))} -m pip uninstall -y torch"
+        return [*findings, Finding("torch-cpu-only", "error", f"{torch} has no CUDA support", (), remedy, [uninstall])]
+
+    @settled
+    def _import_findings(self) -> list[Finding]:
+        context = self.context
+        device = "cuda" if self.device() == "cuda" and context.host.gpus.devices else "cpu"
+        argv = [str(context.target.python), str(script("torch_works")), device]
+        outcome = self.log.run(argv, env=context.clean_env, cwd=context.scratch, timeout=600, live=False)
+        summary = f"{context.torch} does not work" + (" on this host's GPU" if device == "cuda" else "")
+        return (
+            []
+            if outcome.ok
+            else diagnose_failure(summary, outcome.output.splitlines(), outcome.last_line, "torch-broken")
+        )
+
+    def check(self) -> None:
+        if offer := self.offer():
+            offer.check(self)
+        elif self.context.torch and self.context.wants_toolchain() and (findings := self._import_findings()):
+            raise refusal(*findings)
+
+    def describe(self) -> str:
+        return str(self.context.torch)
+
+    def converge(self) -> str | None:
+        reason, offer, context = self.survey(), self.offer(), self.context
+        if not offer:
+            return None
+        wheels = offer.fetch(self)
+        self.say(f"installing {offer.torch} and {len(wheels) - 1} packages that it needs")
+        try:
+            with replacing(context.target, wheels):
+                context.refresh(ground_moved=True)
+                self.verify()
+        except BaseException:
+            context.refresh(ground_moved=True)
+            raise
+        return reason
+
+    def verify(self) -> None:
+        if not self.context.torch:
+            raise StepError("torch is not installed", [Finding("not-installed", "error", "torch is not installed")])
+        if findings := self._import_findings():
+            raise StepError(findings[0].summary, findings)

@@ -1,0 +1,1 @@
+"""Proofs: launching the scripts of `installkit.proofs`, and judging what comes back."""

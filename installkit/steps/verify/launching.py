@@ -1,0 +1,49 @@
+"""The scripts that proofs run, and the environment that keeps two ranks on this host and on loopback."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from pathlib import Path
+
+from installkit import proofs
+from installkit.host.mpi import Mpi
+from installkit.steps.context import Context
+
+# Inside a batch job or under another launcher, these would make our ranks join the caller's.
+_ANOTHER_JOB = re.compile(
+    r"SLURM_|PBS_|LSB_|PMIX?_|OMPI_COMM_|(LOCAL_|CROSS_)?(RANK|SIZE)$|WORLD_SIZE$|MASTER_(ADDR|PORT)$"
+)
+_TWO_LOCAL_RANKS = {
+    "NCCL_SOCKET_IFNAME": "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    # Open MPI insists on finding a remote shell even when every rank is local.
+    "OMPI_MCA_plm_rsh_agent": "false",
+    "HYDRA_LAUNCHER": "fork",
+    "PYTHONFAULTHANDLER": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def script(name: str) -> Path:
+    return Path(proofs.__file__).with_name(f"{name}.py")
+
+
+def launch_env(context: Context, mpi: Mpi | None, folder: Path) -> dict[str, str]:
+    env = {name: value for name, value in context.clean_env.items() if not _ANOTHER_JOB.match(name)}
+    path = [str(context.target.scripts), env.get("PATH", "")]
+    if mpi:
+        # horovodrun takes whichever `mpirun` is first on PATH. A link would not do: launchers go by their own name.
+        (folder / "launcher").mkdir(exist_ok=True)
+        relay = folder / "launcher/mpirun"
+        relay.write_text(f'#!/bin/sh\nexec {shlex.quote(str(mpi.launcher))} "$@"\n', errors="surrogateescape")
+        relay.chmod(0o755)
+        path.insert(0, str(relay.parent))
+    return {**env, **_TWO_LOCAL_RANKS, "PATH": ":".join(path), "TMPDIR": str(folder)}

@@ -1,0 +1,160 @@
+"""The Python environment that a recipe is applied to."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from installkit.host.search import Search, is_executable
+from installkit.model.errors import RecipeError, failure, refusal
+from installkit.model.findings import Finding
+from installkit.model.versions import release
+from installkit.process.run import run
+
+_DESCRIBE = Path(__file__).with_name("describe.py")
+_UNFINISHED = "creating-venv"
+
+
+@dataclass(frozen=True)
+class Target:
+    python: Path
+    version: str
+    abi: str
+    prefix: Path
+    scheme: Mapping[str, str]  # where each part of a wheel goes
+    site_dirs: tuple[Path, ...]  # where imports are found, in order
+    headers: Path
+    base_prefix: Path
+    link_command: str = ""
+    externally_managed: bool = False
+    created_from: Path | None = None  # the interpreter that is yet to create this venv
+
+    @property
+    def home(self) -> Path:
+        """installkit's own folder in the target."""
+        return self.prefix / ".installkit"
+
+    @property
+    def scripts(self) -> Path:
+        return Path(self.scheme["scripts"])
+
+    @property
+    def short_version(self) -> str:
+        return self.version.rpartition(".")[0]
+
+    @property
+    def runnable(self) -> Path:
+        return self.created_from or self.python
+
+    @property
+    def writable(self) -> bool:
+        return all(map(can_write, (self.home, Path(self.scheme["purelib"]))))
+
+    def search(self, env: Mapping[str, str]) -> Search:
+        return Search(env, self.prefix, self.site_dirs)
+
+
+def can_write(path: Path) -> bool:
+    """Whether we could write in this folder, making it first if need be."""
+    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def inspect_target(python: str | os.PathLike[str]) -> Target:
+    # A venv's python is a link to its base: following it would lose the venv.
+    path = Path(os.path.abspath(shutil.which(python) or os.path.expanduser(python)))
+    if not is_executable(path):
+        hint = f" For a folder, use --venv {path}." if path.is_dir() else ""
+        raise RecipeError(f"--python: {path} is not an executable file.{hint}")
+    outcome = run([path, _DESCRIBE])
+    _, marker, rest = outcome.output.rpartition("installkit-target:")
+    facts = json.loads(rest.partition("\n")[0]) if outcome.ok and marker else {}
+    if not facts or release(facts["version"]) < (3, 7) or facts["implementation"] != "cpython":
+        summary = f"{path} is not a working CPython 3.7 or newer"
+        remedy = "Name another interpreter with --python."
+        raise refusal(Finding("target-unusable", "error", summary, [] if facts else [outcome.last_line], remedy))
+    paths = facts["paths"]
+    scheme = {name: paths[name] for name in ("purelib", "platlib", "scripts", "data")}
+    scheme["headers"] = os.path.join(paths["data"], "include", "site")
+    site_dirs = dict.fromkeys(map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]]))
+    return Target(
+        Path(facts["python"] or path),
+        facts["version"],
+        facts["abi"],
+        Path(facts["prefix"]),
+        scheme,
+        tuple(site_dirs),
+        Path(paths["include"]),
+        Path(facts["base_prefix"]),
+        facts["link_command"],
+        facts["externally_managed"],
+    )
+
+
+def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> Target:
+    """The venv in this folder or, when there is none yet, the one that `base` would create."""
+    prefix = Path(os.path.abspath(os.path.expanduser(venv)))
+    unfinished = os.path.exists(prefix / ".installkit" / _UNFINISHED)
+    if not unfinished and os.path.lexists(prefix / "bin/python"):
+        return inspect_target(prefix / "bin/python")
+    foreign = os.path.exists(prefix) and (not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"})
+    if foreign and not os.path.exists(prefix / ".installkit" / _UNFINISHED):  # asked again: it may have just begun
+        raise RecipeError(f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder.")
+    parent = inspect_target(base)
+    site = prefix / f"lib/python{parent.short_version}/site-packages"
+    scheme = {
+        "purelib": site,
+        "platlib": site,
+        "scripts": prefix / "bin",
+        "data": prefix,
+        "headers": prefix / "include",
+    }
+    return replace(
+        parent,
+        python=prefix / "bin/python",
+        prefix=prefix,
+        scheme={name: str(path) for name, path in scheme.items()},
+        site_dirs=(site,),
+        externally_managed=False,
+        created_from=parent.python,
+    )
+
+
+def venv_is_ready(target: Target) -> bool:
+    return target.python.exists() and not (target.home / _UNFINISHED).exists()
+
+
+def create_venv(target: Target) -> Target:
+    """Call with the target's lock held."""
+    (target.home / _UNFINISHED).touch()
+    shutil.rmtree(target.prefix / "lib", ignore_errors=True)  # what a killed attempt left of pip
+    command = [str(target.runnable), "-m", "venv", str(target.prefix)]
+    # Debian ships ensurepip apart from Python, and we can do without it.
+    if not run(command, timeout=600).ok and not (outcome := run([*command, "--without-pip"])).ok:
+        raise failure(Finding("target-unusable", "error", f"Could not create {target.prefix}", [outcome.last_line]))
+    (target.home / _UNFINISHED).unlink()
+    return inspect_target(target.python)
+
+
+def objections_to(target: Target, recipe: str) -> list[Finding]:
+    """Why this environment is not ours to change."""
+    way_out = [f"installkit apply {shlex.quote(recipe)} --venv .venv"]
+    remedy = "Name your own environment with --python PATH, or have one made with --venv DIR."
+    if target.externally_managed:
+        summary = f"{target.python} is managed by the operating system"
+        return [Finding("target-externally-managed", "error", summary, (), remedy, way_out)]
+    for marker, tool in (("pipx_metadata.json", "pipx"), ("uv-receipt.toml", "uv tool")):
+        if os.path.exists(target.prefix / marker):
+            summary = f"{target.prefix} is the private environment of a {tool} install"
+            return [Finding("target-tool-environment", "error", summary, (), remedy, way_out)]
+    return []
+
+
+def read_only(target: Target) -> Finding:
+    remedy = "Run as its owner, or use an environment of your own (--venv DIR)."
+    return Finding("target-read-only", "error", f"{target.prefix} needs a change, and is not writable", (), remedy)

@@ -1,0 +1,40 @@
+"""Locks that the kernel releases, so none outlives its holder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from installkit.process.parallel import raise_if_cancelled
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def locked(path: Path, what: str, say: Callable[[str], object]) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        announced = ""
+        while not try_lock(descriptor):
+            holder = os.pread(descriptor, 200, 0).decode(errors="replace").strip()
+            if holder and holder != announced:
+                announced = holder
+                say(f"waiting for {holder}, which is using {what}")
+            raise_if_cancelled()
+            time.sleep(0.05)
+        with contextlib.suppress(OSError):  # a full disk must not keep us from recovering
+            os.pwrite(descriptor, f"installkit process {os.getpid()} on {os.uname().nodename}".encode().ljust(200), 0)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,56 @@
+"""Stored files: JSON with a format version and a checksum, replaced atomically."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from installkit.model import digest
+from installkit.model.errors import refusal
+from installkit.model.findings import Finding
+
+FORMAT = 1
+
+
+def load(path: Path) -> dict[str, Any] | None:
+    """None when the file is missing or damaged."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return None
+    if not isinstance(stored, dict):
+        return None
+    if isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
+        summary = f"{path} has format {stored['format']}, and this installkit reads up to format {FORMAT}"
+        remedy = "A newer installkit wrote it: upgrade this one."
+        raise refusal(Finding("format-too-new", "error", summary, (), remedy))
+    data = stored.get("data")
+    return data if isinstance(data, dict) and stored.get("checksum") == digest.of_data(data) else None
+
+
+def save(path: Path, data: dict[str, Any]) -> None:
+    """A damaged file in the way is kept beside it, as NAME.corrupt."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and load(path) is None:
+        set_aside(path)
+    write_atomically(path, json.dumps({"format": FORMAT, "checksum": digest.of_data(data), "data": data}))
+
+
+def set_aside(path: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.replace(path, path.with_name(path.name + ".corrupt"))
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+"""Which CUDA a driver can run: one of the few things that must be tabulated."""
+
+from __future__ import annotations
+
+from installkit.model.findings import Finding
+from installkit.model.versions import release
+
+# From CUDA 11 on, any driver of a major's series runs every minor. Before, each release needed its own.
+_OLDEST_DRIVER = {"9": "384.81", "10.0": "410.48", "10.1": "418.39", "10.2": "440.33"}
+_OLDEST_DRIVER |= {"11": "450.80.02", "12": "525.60.13", "13": "580"}
+NEWEST_KNOWN_MAJOR = 13
+
+
+def oldest_driver(cuda: str) -> str:
+    major = min(release(cuda)[0], NEWEST_KNOWN_MAJOR)
+    return _OLDEST_DRIVER.get(cuda) or _OLDEST_DRIVER.get(str(major), "0")
+
+
+def driver_runs(driver: str, cuda: str) -> bool:
+    """An unknown driver gets the benefit of the doubt; the proof decides."""
+    return not release(driver) or release(driver) >= release(oldest_driver(cuda))
+
+
+def driver_findings(driver: str, cuda: str) -> list[Finding]:
+    if not driver_runs(driver, cuda):
+        return [
+            Finding(
+                "driver-too-old",
+                "error",
+                f"Driver {driver} cannot run torch's CUDA {cuda}, which needs {oldest_driver(cuda)} or newer",
+                remedy="Use a torch build for an older CUDA (apply to an empty venv, and installkit picks one), "
+                "or ask an administrator for a newer driver.",
+            )
+        ]
+    if driver and release(cuda)[0] > NEWEST_KNOWN_MAJOR:
+        summary = f"CUDA {cuda} is newer than installkit's driver table; the proof will tell if driver {driver} runs it"
+        return [Finding("version-untested", "warning", summary)]
+    return []

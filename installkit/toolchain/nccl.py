@@ -1,0 +1,35 @@
+"""The choice of NCCL."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from installkit.host.nccl import Nccl
+from installkit.model.findings import Finding
+from installkit.model.versions import release, satisfies
+from installkit.toolchain.choice import Choice, Objection, sift
+
+
+def choose_nccl(found: Sequence[Nccl], limits: str, cuda: str) -> Choice[Nccl]:
+    def object_to(nccl: Nccl) -> Objection | None:
+        if not nccl.version or not nccl.library:
+            return Objection("nccl-not-found", f"it has no {'shared libnccl' if nccl.version else 'nccl.h'}")
+        if not satisfies(nccl.version, limits):
+            return Objection("nccl-not-found", f"the recipe needs NCCL {limits}")
+        if nccl.cuda and release(nccl.cuda)[0] != release(cuda)[0]:
+            return Objection("nccl-built-for-other-cuda", f"it is for CUDA {nccl.cuda}, and torch for {cuda}")
+        return None
+
+    return sift(found, object_to)
+
+
+def no_nccl(choice: Choice[Nccl], cuda: str, python: str) -> Finding:
+    return Finding(
+        choice.cause("nccl-built-for-other-cuda", otherwise="nccl-not-found"),
+        "error",
+        f"No usable NCCL for CUDA {cuda}",
+        choice.passed_over or ["neither torch nor the host has nccl.h and libnccl.so.2"],
+        "Install NVIDIA's wheel, or unpack NCCL's .txz archive anywhere and name it with --set nccl_home=DIR.",
+        [f"{shlex.quote(python)} -m pip install nvidia-nccl-cu{release(cuda)[0]}"],
+    )
