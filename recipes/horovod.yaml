@@ -5,20 +5,14 @@ vars:
   gpu_operations: {default: NCCL, choices: [NCCL, MPI], description: The library for collectives on the GPU}
   mpi_operations: {default: all, choices: [all, allreduce], description: "With gpu_operations=MPI, what MPI does on the GPU"}
   nccl_home: {default: auto, description: "NCCL's folder; auto takes torch's own first"}
-  with_mpi: {default: auto, choices: [auto, required, "no"], description: "auto adds MPI beside Gloo when the host has one"}
-  mpi_home: {default: auto, description: The MPI's folder}
 steps:
-  - include: parts/toolchain.yaml
+  - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
 
   - name: nccl
     when: [torch.device == cuda, gpu_operations == NCCL]
     nccl: {version: ">=2", home: "${nccl_home}"}
 
-  - name: mpi
-    mpi:
-      use: ${with_mpi}
-      home: ${mpi_home}
-      cuda_aware_when: [torch.device == cuda, gpu_operations == MPI]
+  - include: parts/mpi.yaml  # beside Gloo, which needs none
 
   - name: horovod
     build:
@@ -30,6 +24,7 @@ steps:
         0.26.1: 0079e4efb4ffe3f042e9e00470fbb457973903e748f75909de71e492d2474e94
         0.25.0: bc9fed57b67c1b55259671d2439cdbc93aa897ea6e5da459e11e7556972b2355
       against: [torch, cuda, nccl, mpi]
+      cuda_aware_mpi_when: [torch.device == cuda, gpu_operations == MPI]
       edits: edits/horovod.yaml
       requires: [packaging]
       tools: {cmake: ">=3.18", ninja: ">=1.10"}

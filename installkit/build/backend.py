@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Sequence
@@ -14,14 +15,7 @@ from installkit.model.findings import Finding
 from installkit.process.run import run
 from installkit.target.interpreter import Target
 
-_CALL_BACKEND = """
-import importlib, sys
-_, output, backend, *paths = sys.argv
-sys.path[:1] = paths
-module, _, attribute = backend.partition(":")
-hooks = importlib.import_module(module)
-(getattr(hooks, attribute) if attribute else hooks).build_wheel(output)
-"""
+_DRIVER = Path(__file__).with_name("driver.py")
 
 
 def make_overlay(target: Target, tool_sites: Sequence[Path], folder: Path) -> Path:
@@ -36,18 +30,13 @@ def make_overlay(target: Target, tool_sites: Sequence[Path], folder: Path) -> Pa
     return overlay / "bin/python"
 
 
-def wheel_command(python: Path, root: Path, output: Path) -> list[str]:
+def wheel_command(python: Path, root: Path, output: Path, *, unity: bool) -> list[str]:
     """Calls the source's PEP 517 backend once; pip would run setup.py, and so import torch, twice."""
     table = re.search(r"(?ms)^\[build-system\]$(.*?)(?=^\[|\Z)", text_of(root / "pyproject.toml"))
     settings = table[1] if table else ""
     backend = re.search(r"""(?m)^build-backend *= *["']([^"']+)""", settings)
     listed = re.search(r"(?m)^backend-path *= *\[([^\]]*)", settings)
     paths = [os.path.join(root, path) for path in re.findall(r"""["']([^"']+)["']""", listed[1] if listed else "")]
-    return [
-        str(python),
-        "-c",
-        _CALL_BACKEND,
-        str(output),
-        backend[1] if backend else "setuptools.build_meta:__legacy__",
-        *paths,
-    ]
+    order = {"output": str(output), "paths": paths, "unity": unity}
+    order["backend"] = backend[1] if backend else "setuptools.build_meta:__legacy__"
+    return [str(python), str(_DRIVER), json.dumps(order)]

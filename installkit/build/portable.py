@@ -60,7 +60,9 @@ class Relinker:
         entries = list(filter(None, linkage.runpath.split(":")))
         runpath = [entry for entry in entries if entry.startswith("$")]
         for needed in linkage.needed:
-            found = first_file([*self._torch_dirs, *map(Path, entries)], needed)
+            found = first_file(
+                [*self._torch_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")], needed
+            )
             folder = found.resolve().parent if found else None
             if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:
                 continue

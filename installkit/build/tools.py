@@ -19,11 +19,11 @@ from installkit.target.places import cache_area, cache_root
 _COMPLETE = "installkit.json"
 
 
-def host_tools(wanted: Mapping[str, str], search: Search) -> tuple[dict[str, Path], list[str]]:
+def host_tools(wanted: Mapping[str, str], search: Search | None) -> tuple[dict[str, Path], list[str]]:
     """The host's programs that will do, and PyPI requirements for the rest."""
     found = {}
     for name, limits in wanted.items():
-        tools = (inspect_tool(path, search) for path in tool_paths(name, search))
+        tools = (inspect_tool(path, search) for path in tool_paths(name, search)) if search else ()
         if tool := next((tool for tool in tools if tool.version and satisfies(tool.version, limits)), None):
             found[name] = tool.path
     return found, [name + _specifier(limits) for name, limits in wanted.items() if name not in found]

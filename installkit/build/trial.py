@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from installkit.build.toolset import Toolset
+from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.first_error import first_error
 from installkit.host.search import first_file
 from installkit.process.log import Log
@@ -38,8 +39,8 @@ int main(int argc, char** argv) {
 
 
 def objection_from(outcome: Outcome, what: str, cause: str) -> Objection:
-    first = first_error(outcome.output.splitlines())
-    return Objection(cause, f"{what} failed: {first[1] if first else outcome.last_line}")
+    root = diagnose_failure(what, outcome, cause)[0]
+    return Objection(root.id, f"{what} failed: {first_error(outcome.output.splitlines()) or outcome.last_line}")
 
 
 class Trial:

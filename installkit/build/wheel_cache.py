@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from installkit.host.search import glob
 from installkit.model import digest
 from installkit.target import storage
 from installkit.target.locks import locked
 from installkit.target.places import cache_area, cache_root
 
 MANIFEST = "wheel.json"
+BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
+_FIELDS = ("sha256", "key", "inputs", "facts", "host_dirs")
 
 
 @dataclass(frozen=True)
@@ -22,29 +25,33 @@ class BuiltWheel:
     path: Path
     sha256: str
     key: Mapping[str, str]
+    inputs: Mapping[str, str]  # the part of the key that an install must match
     facts: Mapping[str, str]  # the toolchain that built it
-    host_dirs: tuple[str, ...] = ()
+    host_dirs: Sequence[str] = ()
 
-    def manifest(self) -> dict[str, object]:
-        fields = {"sha256": self.sha256, "key": self.key, "facts": self.facts, "host_dirs": self.host_dirs}
-        return {"file": self.path.name, **fields}
+    def is_whole(self) -> bool:
+        return self.path.is_file() and digest.of_file(self.path) == self.sha256
 
 
 def entry_name(key: Mapping[str, str]) -> str:
     return f"{key['package']}-{digest.of_data(key)}"
 
 
-def read_entry(folder: Path) -> BuiltWheel | None:
-    """None when the entry is missing or damaged, or needs a host folder that is not here."""
+def read_manifest(folder: Path) -> BuiltWheel | None:
     data = storage.load(folder / MANIFEST)
-    if not data or not (folder / data["file"]).is_file() or digest.of_file(folder / data["file"]) != data["sha256"]:
+    if not data:
         return None
-    wheel = BuiltWheel(folder / data["file"], data["sha256"], data["key"], data["facts"], tuple(data["host_dirs"]))
-    return wheel if all(map(os.path.isdir, wheel.host_dirs)) else None
+    return BuiltWheel(folder / Path(data["file"]).name, *(data[name] for name in _FIELDS))
 
 
 def look_up(key: Mapping[str, str]) -> BuiltWheel | None:
-    return read_entry(cache_root() / "wheels" / entry_name(key))
+    """None when the entry is missing or damaged, or needs a host folder that is not here."""
+    wheel = read_manifest(cache_root() / "wheels" / entry_name(key))
+    return wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
+
+
+def bundled(wheelhouse: Path | None) -> list[BuiltWheel]:
+    return list(filter(None, map(read_manifest, glob(wheelhouse, f"{BUNDLED}/*")))) if wheelhouse else []
 
 
 def holding(key: Mapping[str, str], say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
@@ -55,11 +62,12 @@ def holding(key: Mapping[str, str], say: Callable[[str], object]) -> contextlib.
 def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
     """The manifest is written last, so a kill leaves an entry that is simply not there."""
     folder = (parent or cache_area("wheels")) / entry_name(wheel.key)
-    if folder.exists() and not read_entry(folder):
+    old = read_manifest(folder)
+    if folder.exists() and not (old and old.is_whole()):
         shutil.rmtree(folder.with_name(f"{folder.name}.corrupt"), ignore_errors=True)
         storage.set_aside(folder)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     shutil.copyfile(wheel.path, folder / wheel.path.name)
-    storage.save(folder / MANIFEST, wheel.manifest())
-    return BuiltWheel(folder / wheel.path.name, wheel.sha256, wheel.key, wheel.facts, wheel.host_dirs)
+    storage.save(folder / MANIFEST, {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}})
+    return replace(wheel, path=folder / wheel.path.name)

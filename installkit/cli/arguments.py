@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Callable
 from typing import NoReturn
 
 from installkit.model.about import VERSION
@@ -14,6 +15,11 @@ COMMANDS = {
     "apply": "bring an environment to what a recipe states, and prove it",
     "plan": "say what apply would do and why; change nothing",
     "verify": "run every proof again; install nothing",
+    "explain": "name the root cause in a log",
+    "env": "print the variables that the install needs",
+    "exec": "run a command with those variables",
+    "bundle": "collect the wheelhouse that an offline apply needs",
+    "cache": "list or prune the cache",
     "recipes": "list the shipped recipes and their variables",
     "schema": "print the JSON Schema of a recipe",
 }
@@ -68,6 +74,49 @@ def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> N
     parser.add_argument("--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first")
 
 
+def _matching(pattern: str, example: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f"'{text}' is not like {example}")
+        return text
+
+    return check
+
+
+def _add_bundle(parser: argparse.ArgumentParser) -> None:
+    _add_recipe(parser)
+    parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the wheelhouse to fill")
+    parser.add_argument(
+        "--python-version",
+        metavar="X.Y",
+        type=_matching(r"3\.([7-9]|[1-9][0-9])(\.[0-9]+)?", "3.12"),
+        help="the Python over there (default: the target's)",
+    )
+    parser.add_argument(
+        "--glibc",
+        metavar="2.N",
+        type=_matching(r"2\.[1-9][0-9]", "2.28"),
+        help="the C library over there (default: this host's)",
+    )
+    parser.add_argument(
+        "--skip", metavar="NAME", action="append", default=[], help="a package that is there already, such as torch"
+    )
+    parser.add_argument("--built", action="store_true", help="add built wheels, so that no compiler is needed there")
+
+
+def _add_cache(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=("list", "prune"), default="list")
+    age = parser.add_mutually_exclusive_group()
+    age.add_argument(
+        "--older-than",
+        metavar="DAYS",
+        type=_matching(r"[0-9]+(\.[0-9]+)?", "30"),
+        default="30",
+        help="prune what has not been used for so long (default: 30)",
+    )
+    age.add_argument("--all", action="store_true", help="prune everything")
+
+
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="installkit",
@@ -86,6 +135,18 @@ def parse(argv: list[str]) -> argparse.Namespace:
         commands[name].add_argument("--require-proofs", action="store_true", help="exit 3 if a proof is deferred")
     for name in ("apply", "plan"):
         commands[name].add_argument("--force", action="store_true", help="rebuild, ignoring cached wheels")
+    commands["explain"].add_argument("log", metavar="LOG", nargs="?", default="-", help="default: standard input")
+    _add_bundle(commands["bundle"])
+    _add_cache(commands["cache"])
+    for name in ("env", "exec"):
+        _add_target(commands[name])
+    commands["env"].add_argument(
+        "--format", "--shell", choices=("sh", "fish", "dotenv"), default="sh", help="default: sh"
+    )
+    commands["env"].add_argument(
+        "--deepspeed-env", metavar="FILE", nargs="?", const=".deepspeed_env", help="also keep them in a .deepspeed_env"
+    )
+    commands["exec"].add_argument("argv", metavar="-- CMD", nargs="+", help="the command and its arguments")
     commands["recipes"].add_argument("recipe", metavar="RECIPE", nargs="?", help="describe only this one")
     for command in commands.values():
         _add_output(command)

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from installkit.engine import api
+from installkit.engine.session import Request, existing_target, reporting
 from installkit.model.events import Listener
 from installkit.model.report import Report
+from installkit.model.wording import size
+from installkit.process.become import become
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import shipped_names
+from installkit.target import activation
+from installkit.target.env_files import render, update_deepspeed_env
+from installkit.target.places import cache_root
 
 
 @dataclass
@@ -43,6 +52,54 @@ def verify(args: Namespace, on_event: Listener) -> Answer:
     return Answer(api.verify(args.recipe, require_proofs=args.require_proofs, **_common(args, on_event)))
 
 
+def explain(args: Namespace, on_event: Listener) -> Answer:
+    if args.log == "-" and sys.stdin.isatty():
+        print("Paste the log, then press Ctrl-D.", file=sys.stderr)
+    report = api.explain(sys.stdin.buffer if args.log == "-" else Path(args.log))
+    return Answer(report, "" if report.findings else "This log shows no install fault that installkit knows.")
+
+
+def bundle(args: Namespace, on_event: Listener) -> Answer:
+    from installkit.engine.bundle import Destination, make_bundle
+
+    request = Request(args.recipe, args.python, args.venv, dict(args.set), on_event)
+    output = Path(args.output).absolute()
+    there = Destination(args.python_version, args.glibc, [name for names in args.skip for name in names.split(",")])
+    report = make_bundle(request, output, there, built=args.built, **_sources(args))
+    files = [path for path in output.rglob("*") if path.is_file()]
+    text = f"{output}: {len(files)} files, {size(sum(path.stat().st_size for path in files))}."
+    return Answer(report, text, {"files": sorted(str(path.relative_to(output)) for path in files)})
+
+
+def cache(args: Namespace, _: Listener) -> Answer:
+    from installkit.build import cache_upkeep
+
+    report = Report("cache")
+    with reporting(report):
+        pruning = args.action == "prune"
+        entries = cache_upkeep.prune(0 if args.all else float(args.older_than)) if pruning else cache_upkeep.entries()
+    lines = [f"{entry.kind:10} {size(entry.bytes):>8}  {entry.last_used}  {entry.name}" for entry in entries]
+    lines.append(f"{size(sum(entry.bytes for entry in entries))} {'removed from' if pruning else 'in'} {cache_root()}")
+    return Answer(report, "\n".join(lines), {"path": str(cache_root()), "entries": [vars(entry) for entry in entries]})
+
+
+def env(args: Namespace, _: Listener) -> Answer:
+    report = Report("env")
+    with reporting(report):
+        target = existing_target(args.python, args.venv)
+        variables = activation.run_time_variables(target, os.environ)
+        if args.deepspeed_env:
+            report.changed, report.findings = update_deepspeed_env(Path(args.deepspeed_env), variables)
+    return Answer(report, render(variables, args.format), {"env": variables})
+
+
+def execute(args: Namespace, _: Listener) -> Answer:
+    with reporting(Report("exec")):
+        variables = activation.run_time_variables(existing_target(args.python, args.venv), os.environ)
+    complaint = become(args.argv, {**os.environ, **variables})
+    return Answer(Report("exec", error={"kind": "cannot-run", "message": complaint}))
+
+
 def recipes(args: Namespace, _: Listener) -> Answer:
     lines, listed = [], []
     for recipe in map(api.load_recipe, [args.recipe] if args.recipe else shipped_names()):
@@ -65,5 +122,5 @@ def schema(_: Namespace, __: Listener) -> Answer:
 
 
 HANDLERS: dict[str, Callable[[Namespace, Listener], Answer]] = {
-    handler.__name__: handler for handler in (apply, plan, verify, recipes, schema)
-}
+    handler.__name__: handler for handler in (apply, plan, verify, explain, bundle, cache, env, recipes, schema)
+} | {"exec": execute}

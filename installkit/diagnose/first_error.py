@@ -6,16 +6,25 @@ import re
 from collections.abc import Iterable
 
 _ERROR = re.compile(
-    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error|\w(?:Error|Exception): "
-    r"|undefined (?:reference|symbol)|multiple definition of|cannot find -l|Segmentation fault|Illegal instruction|NCCL WARN"
+    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error|\w(?:Error|Exception): |NCCL WARN"
+    r"|undefined (?:reference|symbol)|multiple definition of|cannot find -l|Segmentation fault|Illegal instruction"
 )
-_CONSEQUENCE = re.compile(r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise ")
+_NOT_THE_CAUSE = re.compile(
+    r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise "
+    r"|not a git repository|cannot find -l(?:aio|cufile|vt|mpe|lmpe)|libcufile\.so"
+)
+# Our build driver prints this when it recovers from a failed attempt.
+_FORGIVEN = "installkit: the errors above are harmless"
 
 
-def first_error(lines: Iterable[str]) -> tuple[int, str] | None:
-    """The line's number and text."""
-    for number, line in enumerate(lines, 1):
-        line = line[:2000]
-        if _ERROR.search(line) and not _CONSEQUENCE.search(line):
-            return number, line.strip()[:400]
-    return None
+def first_error(lines: Iterable[str]) -> str:
+    found, wants_more = "", False
+    for line in lines:
+        line = line[:2000].strip()
+        if line.startswith(_FORGIVEN):
+            found = ""
+        elif wants_more:
+            found, wants_more = f"{found} {line}"[:400], False
+        elif not found and _ERROR.search(line) and not _NOT_THE_CAUSE.search(line):
+            found, wants_more = line[:400], line.startswith("CMake Error") and line.endswith(":")
+    return found

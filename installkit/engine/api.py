@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
+import os
+import re
 from collections.abc import Mapping
+from typing import IO
 
 from installkit.engine.executor import Executor
 from installkit.engine.session import Request, StrPath, reporting, session, wheelhouse_path
+from installkit.model.errors import RecipeError
 from installkit.model.events import Listener
 from installkit.model.report import Report
 from installkit.recipe.loader import load
@@ -17,6 +23,23 @@ def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) ->
     """Read and check a recipe, given by path or by shipped name."""
     with reporting(Report("load")):
         return load(recipe, vars)
+
+
+def explain(log: StrPath | bytes | IO[bytes]) -> Report:
+    """Name the root cause in a log: a path, a binary stream, or the log itself as bytes or as text of several words."""
+    from installkit.diagnose.explain import explain_stream
+
+    report = Report("explain")
+    with reporting(report), contextlib.ExitStack() as stack:
+        if isinstance(log, str) and re.search(r"\s|^$", log) and not os.path.exists(log):
+            log = log.encode(errors="replace")
+        if isinstance(log, (str, os.PathLike)):
+            try:
+                log = stack.enter_context(open(log, "rb"))
+            except OSError as error:
+                raise RecipeError(f"Cannot read {error.filename}: {error.strerror}") from error
+        report.findings = explain_stream(io.BytesIO(log) if isinstance(log, bytes) else log)
+    return report
 
 
 def apply(

@@ -67,17 +67,16 @@ class Executor:
         context.changing = True
         if context.target.created_from:
             self._create_venv()
+        elif any(step.fetches for step in self._steps):
+            context.refresh(ground_moved=True)
         for number, step in enumerate(self._steps):
-            torch = context.torch if step.spec.kind == "torch" else None
             self._take_turn(step, self._converge)
-            if step.spec.kind == "torch" and context.torch != torch:
-                self._assess(
-                    self._steps[number + 1 :]
-                )  # what was checked against a promise is checked against the fact
+            if step.fetches:  # what was checked against a promise is checked against the fact
+                self._assess(self._steps[number + 1 :])
         self._insist_on_proofs()
 
     def _converge(self, step: Step) -> tuple[StepStatus, str]:
-        if step.spec.kind == "run" or step.survey():
+        if step.spec.kind == "run" or with_retries(step, step.survey):
             self._lock()
         if reason := with_retries(step, step.converge):
             self._report.changed = True
@@ -150,6 +149,8 @@ class Executor:
                 self._pending[step] = reason
 
         for step in steps:
+            if context.changing and step.spec.kind == "run":
+                continue  # it is asked at its turn
             attempt(step, partial(survey, step))
             if raised[step] and not isinstance(raised[step][0], PrerequisiteError):
                 break  # the network is down, and every later step would wait for it again

@@ -12,7 +12,7 @@ from typing import Union
 
 from installkit.engine.retry import file_failure
 from installkit.model import secrets
-from installkit.model.errors import InstallkitError, RecipeError
+from installkit.model.errors import InstallkitError, RecipeError, refusal
 from installkit.model.events import Listener
 from installkit.model.findings import Finding, ranked
 from installkit.model.report import Report
@@ -35,6 +35,13 @@ class Request:
 
 def find_target(python: StrPath | None, venv: StrPath | None) -> Target:
     return inspect_venv(venv, python or sys.executable) if venv else inspect_target(python or sys.executable)
+
+
+def existing_target(python: StrPath | None, venv: StrPath | None) -> Target:
+    target = find_target(python, venv)
+    if target.created_from:
+        raise refusal(Finding("not-installed", "error", f"There is no environment at {target.prefix}"))
+    return target
 
 
 def wheelhouse_path(wheelhouse: StrPath | None) -> Path | None:

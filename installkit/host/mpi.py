@@ -14,6 +14,8 @@ from installkit.process.parallel import side_by_side
 from installkit.process.run import run
 
 OFF_PATH = "not on PATH"
+IN_TARGET = "in the target"
+RELAY_MARK = "# Written by installkit: the launcher of the MPI that this environment was built with."
 _LIBRARY_NAMES = {
     "openmpi": ("libmpi.so.40", "libmpi.so.20", "libmpi.so"),
     "mpich": ("libmpi.so.12", "libmpich.so.12", "libmpi.so"),
@@ -99,14 +101,24 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     )
 
 
+def is_relay(path: Path) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) < 8192 and RELAY_MARK in text_of(path)
+
+
+def relay_script(launcher: Path | str) -> str:
+    """A link would not do: launchers go by their own name."""
+    return f'#!/bin/sh\n{RELAY_MARK}\nexec {shlex.quote(str(launcher))} "$@"\n'
+
+
 def launchers_in(folder: Path) -> list[Path]:
     """Debian keeps each MPI under a suffix, and the plain names may point at different ones."""
     plain = [path for name in ("mpirun", "mpiexec") if is_executable(path := folder / name)][:1]
+    plain = [path for path in plain if not is_relay(path)]
     return plain + [path for path in glob(folder, "mpirun.*") if path.suffix in (".openmpi", ".mpich")]
 
 
 def launcher_places(search: Search) -> list[tuple[Path, str]]:
-    folders = [(search.prefix / "bin", "in the target")]
+    folders = [(search.prefix / "bin", IN_TARGET)]
     folders += [(home / "bin", origin) for home, origin in search.named_by("MPI_HOME", "MPI_ROOT", "I_MPI_ROOT")]
     folders += [(folder, "PATH") for folder in search.path_dirs()]
     hidden = search.matching("usr/lib64/*mpi*/bin", "usr/local/*mpi*/bin", "opt/*mpi*/bin", "usr/mpi/gcc/*/bin")

@@ -27,6 +27,7 @@ class StepResult:
     seconds: float = 0.0
     log: str | None = None
     proofs: list[ProofResult] = field(default_factory=list)
+    wheel_key: str | None = None  # hosts with the same key can share one built wheel
 
 
 @dataclass

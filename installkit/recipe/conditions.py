@@ -36,6 +36,6 @@ def parse_condition(text: str) -> Condition | None:
     value = found[4]
     if quoted := re.fullmatch(r"""(["'])((?:(?!\1).)*)\1""", value):
         value = quoted[2]
-    elif re.search(r"\s(?:and|or)\s|&&|\|\||[<>=]", value):
+    elif re.search(r"\s(?:and|or)\s|&&|\|\||[<>]|[=!]=", value):
         return None
     return Condition(found[1] or found[2], found[3], value)

@@ -37,6 +37,7 @@ FACTS = {
     "nccl.home": Role.PLACE,
     "mpi": Role.IDENTITY,
     "mpi.version": Role.TOOL,
+    "mpi.on_loader_path": Role.TOOL,
     "mpi.home": Role.PLACE,
     "mpi.launcher": Role.PLACE,
     "mpi.cxx": Role.PLACE,

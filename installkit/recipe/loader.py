@@ -9,7 +9,7 @@ from typing import Any
 
 from installkit.build.edits import Edit
 from installkit.recipe import grammar, shipped
-from installkit.recipe.conditions import Condition, parse_condition
+from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Fields, Text, read_document
 from installkit.recipe.names import Uses, bind_variables, check_uses
 from installkit.recipe.problems import Problems, Where
@@ -17,7 +17,13 @@ from installkit.recipe.shapes import Reading
 from installkit.recipe.spec import ProofSpec, Recipe, Settings, StepSpec, Variable
 
 MOST_INCLUDE_DEPTH = 16
-_ONLY_FOR = {"env": ("run", "build"), "verify": ("run", "build"), "timeout": ("run", "build"), "with": ("include",)}
+_ONLY_FOR = {
+    "env": ("run", "build"),
+    "verify": ("run", "build"),
+    "timeout": ("run", "build"),
+    "export": ("build",),
+    "with": ("include",),
+}
 
 
 def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | None = None) -> Recipe:
@@ -46,7 +52,7 @@ class _Loader:
         self.steps: list[StepSpec] = []
         self.notices: list[str] = []
         self.whole = True
-        self._reading = Reading(self.problems, self.uses.templates)
+        self._reading = Reading(self.problems, self.uses.templates, self.uses.conditions)
         self._included: set[tuple[str, tuple[Condition, ...]]] = set()
         self._named: dict[str, Where] = {}
 
@@ -92,7 +98,7 @@ class _Loader:
                 self.problems.add(
                     where, f"'{key}' has no meaning beside '{kind}'", f"It goes with: {', '.join(kinds)}."
                 )
-        when = (*outer, *self._conditions(entry))
+        when = (*outer, *entry.get("when", ()))
         if kind == "include":
             self._add_included(entry, chain, when)
             return
@@ -104,11 +110,13 @@ class _Loader:
         self._named.setdefault(name, where)
         proofs = [self._proof(proof) for proof in entry.get("verify", ())]
         edits = self._edits(entry[kind].get("edits", ())) if kind == "build" else []
-        if kind == "mpi" and "cuda_aware_when" in entry[kind]:
-            entry[kind]["cuda_aware_when"] = self._conditions(entry[kind], "cuda_aware_when")
         timeout, retries = entry.get("timeout", ""), entry.get("retries", "")
-        env = self._settings(entry.get("env", {}))
-        self.steps.append(StepSpec(name, kind, entry[kind], where, when, env, timeout, retries, proofs, edits))
+        env, export = (self._settings(entry.get(key, {})) for key in ("env", "export"))
+        for name in (name for block in export for name in block.values if name == "PATH"):
+            self.problems.add(
+                getattr(name, "where", where), "PATH cannot be exported", "Activation and `exec` manage it."
+            )
+        self.steps.append(StepSpec(name, kind, entry[kind], where, when, env, timeout, retries, proofs, edits, export))
 
     def _add_included(self, entry: dict[str, Any], chain: list[str], when: tuple[Condition, ...]) -> None:
         reference, path = entry["include"], self._locate(entry["include"])
@@ -137,27 +145,16 @@ class _Loader:
             )
         return path
 
-    def _conditions(self, entry: Mapping[str, Any], key: str = "when") -> tuple[Condition, ...]:
-        conditions = []
-        for text in entry.get(key, ()):
-            if condition := parse_condition(text):
-                conditions.append(condition)
-                self.uses.conditions.append((condition, text.where))
-            else:
-                advice = "Write NAME, one of == != >= <= > <, and a value. Put each comparison in an entry of its own."
-                self.problems.add(text.where, f"'{text[:80]}' is not a comparison", advice)
-        return tuple(conditions)
-
     def _settings(self, env: Any) -> list[Settings]:
-        blocks = [{"set": env}] if isinstance(env, dict) else env
+        blocks: list[dict[str, Any]] = [{"set": env}] if isinstance(env, dict) else env
         self.uses.settings += [pair for block in blocks for pair in block["set"].items()]
-        return [Settings(block["set"], self._conditions(block)) for block in blocks]
+        return [Settings(block["set"], block.get("when", ()), block.get("warning", "")) for block in blocks]
 
     def _proof(self, entry: dict[str, Any]) -> ProofSpec:
         kind = next(key for key in grammar.PROOFS if key in entry)
         name = str(entry.get("name", kind))
         return ProofSpec(
-            name, kind, entry[kind], self._conditions(entry), entry.get("timeout", ""), entry.get("gpu", "no")
+            name, kind, entry[kind], entry.get("when", ()), entry.get("timeout", ""), entry.get("gpu", "no")
         )
 
     def _edits(self, entries: Any) -> list[tuple[Sequence[Condition], Edit]]:
@@ -167,7 +164,7 @@ class _Loader:
             entries = grammar.EDITS.read(document, "the edits", self._reading) if document is not None else ()
         return [
             (
-                self._conditions(entry),
+                entry.get("when", ()),
                 Edit(*(str(entry[key]) for key in ("file", "old", "new", "reason", "@"))),
             )
             for entry in entries or ()

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from installkit.model.wording import suggestion
+from installkit.recipe.conditions import Condition, parse_condition
 from installkit.recipe.document import Fields, Items, Text, Value
-from installkit.recipe.problems import Problems
+from installkit.recipe.problems import Problems, Where
 from installkit.recipe.template import expand, is_unclosed, references
 
 Schema = dict[str, Any]
@@ -20,6 +21,7 @@ _YES_NO = {"true": "yes", "on": "yes", "yes": "yes", "false": "no", "off": "no",
 class Reading:
     problems: Problems
     templates: list[tuple[Text, Scalar, str]] = field(default_factory=list)  # checked once the variables are known
+    conditions: list[tuple[Condition, Where]] = field(default_factory=list)
 
 
 class Shape(Protocol):
@@ -84,6 +86,21 @@ class Scalar:
         elif self.pattern:
             schema["pattern"] = rf"^(?:{self.pattern})$|\$\{{"
         return {**schema, "description": self.description} if self.description else schema
+
+
+class Comparison:
+    def read(self, value: Value, key: str, reading: Reading) -> Condition | None:
+        text = Scalar(literal=True).read(value, key, reading)
+        condition = parse_condition(text) if text is not None else None
+        if condition:
+            reading.conditions.append((condition, value.where))
+        elif text is not None:
+            advice = "Write NAME, one of == != >= <= > <, and a value. Put each comparison in an entry of its own."
+            reading.problems.add(value.where, f"'{text[:80]}' is not a comparison", advice)
+        return condition
+
+    def schema(self) -> Schema:
+        return {"type": "string", "pattern": "[=!]=|[<>]"}
 
 
 @dataclass(frozen=True)

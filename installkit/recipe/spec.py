@@ -25,6 +25,7 @@ class Settings:
 
     values: Mapping[str, str]
     when: Sequence[Condition] = ()
+    warning: str = ""
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class StepSpec:
     retries: str = ""
     verify: Sequence[ProofSpec] = ()
     edits: Sequence[tuple[Sequence[Condition], Edit]] = ()
+    export: Sequence[Settings] = ()
 
 
 @dataclass(frozen=True)

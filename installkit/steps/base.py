@@ -25,6 +25,10 @@ class Undecided(Exception):
     """The answer depends on something that an earlier step has yet to fetch or install."""
 
 
+class ToFetch(Undecided):
+    """The step's choice is something that it will download once every check has passed."""
+
+
 def settled(method: Callable[[S], T]) -> Callable[[S], T]:
     """Work an answer or a refusal out once, until the context says that the ground has moved."""
 
@@ -49,6 +53,7 @@ def settled(method: Callable[[S], T]) -> Callable[[S], T]:
 class Step:
     default_retries = 3
     writes_target = True
+    fetches = False  # later steps must be checked again after this one
 
     def __init__(self, spec: StepSpec, context: Context) -> None:
         self.spec = spec
@@ -88,9 +93,6 @@ class Step:
 
     def switch(self, key: str, default: str) -> str:
         return yes_or_no(self.option(key, default))
-
-    def option_list(self, key: str) -> list[str]:
-        return [self.context.expand(item) for item in self.spec.options.get(key, ())]
 
     def say(self, message: str) -> None:
         self.context.emit("progress", self.spec.name, message)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from installkit.model.errors import PrerequisiteError, StepError, failure
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.model.errors import PrerequisiteError, StepError, TransientError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.wording import some
 from installkit.steps.base import Step, Undecided, settled
 from installkit.steps.build_identity import Identity, differences
+from installkit.steps.build_limits import incompatibilities
 from installkit.steps.choosing import ChoosingStep
+from installkit.steps.jit_cache import jit_findings
 from installkit.steps.mpi import MpiStep
 from installkit.steps.verify.prover import Prover, raise_failures
+from installkit.target import activation
 from installkit.target.distributions import requirements_in
 from installkit.target.receipts import Receipt
 from installkit.target.transaction import replacing
@@ -26,10 +31,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Drift:
     reason: str
-    needs_wheel: bool = True  # else only packages that it depends on are missing
+    needs_wheel: bool = True  # else the package itself is sound
 
 
 class BuildStep(Step):
+    _prebuilt_failed = False
+
     @settled
     def identity(self) -> Identity:
         return Identity(self.context, self.spec)
@@ -62,6 +69,12 @@ class BuildStep(Step):
             return Drift(some(changes, 3, "; "))
         if missing := self._unmet_dependencies(receipt):
             return Drift(f"it needs {some(missing)}", needs_wheel=False)
+        if changes := differences(receipt.exports, identity.exports(receipt.facts)):
+            return Drift(some(changes, 3, "; "), needs_wheel=False)
+        if stale := activation.stale_files(context.target, context.receipts):
+            return Drift(
+                f"{os.path.relpath(next(iter(stale)), context.target.prefix)} is out of date", needs_wheel=False
+            )
         return None
 
     def _changed_inputs(self, receipt: Receipt) -> list[str]:
@@ -98,7 +111,7 @@ class BuildStep(Step):
         return {name: installed[name][0].version for name in receipt.dependencies if name in installed}
 
     def _unmet_dependencies(self, receipt: Receipt) -> list[str]:
-        requirements = [*receipt.requirements, *self.option_list("dependencies")]
+        requirements = [*receipt.requirements, *self.identity().dependencies()]
         if self._dependency_versions(receipt) == receipt.dependencies and set(requirements) == set(
             receipt.requirements
         ):
@@ -113,53 +126,110 @@ class BuildStep(Step):
 
     def needs_toolchain(self) -> bool:
         try:
-            drift = None if self.unmet_condition() else self.drift()
-            return bool(drift and drift.needs_wheel and self.context.options.command != "verify")
+            drift = None if self.unmet_condition() or self.context.options.command == "verify" else self.drift()
+            return bool(drift and drift.needs_wheel and not self._bundled() and not self._tries_prebuilt())
         except (PrerequisiteError, Undecided):
-            return True
+            return "prebuilt_when" not in self.spec.options
+
+    def _bundled(self) -> BuiltWheel | None:
+        """A wheel that was built for this very install and carried here, so that no toolchain is needed."""
+        wheel = next((wheel for wheel in self.context.bundled if self.identity().suits(wheel)), None)
+        if wheel and not wheel.is_whole():
+            summary = f"{wheel.path} does not have the SHA-256 that its bundle states"
+            raise failure(Finding("checksum-mismatch", "error", summary, (), "Copy the bundle again."))
+        return wheel
+
+    def _tries_prebuilt(self) -> bool:
+        return not self._prebuilt_failed and self.identity().prefers_prebuilt()
 
     def survey(self) -> str | None:
+        self.context.note(*jit_findings(self.context, self.identity().ops(), self.receipt))
         if drift := self.drift():
+            self.result.wheel_key = self.identity().portable_key() if drift.needs_wheel else None
             return drift.reason
         if self.context.options.command == "plan":
             self._prover(self.receipt).foresee()
         return None
 
     def check(self) -> None:
-        if self.needs_toolchain():
-            self.maker().check()
+        findings = incompatibilities(self.context, self.identity())
+        try:
+            if self.needs_toolchain():
+                self.maker().check()
+            elif self.context.options.offline and (drift := self.drift()) and drift.needs_wheel:
+                supply = self.context.supply
+                package, carried = self.identity().package, self._bundled()
+                others = {name: found for name, found in self.context.installed.items() if name != package}
+                wanted, given = (
+                    [self._requirement(), *self.identity().dependencies()],
+                    {package: carried.path} if carried else None,
+                )
+                if missing := supply.shortfall(wanted, others, self.fixed()[1:], given):
+                    raise supply.lacking(missing)
+        except PrerequisiteError as error:
+            findings += error.report.findings
+        if findings:
+            raise refusal(*findings)
+
+    def _requirement(self) -> str:
+        return f"{self.identity().package}=={self.identity().version}"
 
     def describe(self) -> str:
-        return f"{self.identity().package} {self.identity().version}"
+        ops = self.receipt.facts.get("ops") if self.receipt else None
+        return f"{self.identity().package} {self.identity().version}" + (
+            f" with {ops.replace(',', ', ')}" if ops else ""
+        )
 
     def converge(self) -> str | None:
         self.answers.pop("drift", None)  # an earlier step may have installed what was missing
         drift, receipt = self.drift(), self.receipt
         if not drift:
             raise_failures(self._prover(receipt).run(skip_proven=True), StepError)
-            return None
-        if drift.needs_wheel or not receipt:
-            built = self.maker().wheel()
-            self._install(built.path, {**built.facts, "host_dirs": ":".join(built.host_dirs)})
-        else:
+        elif receipt and not drift.needs_wheel:
             self._install(None, receipt.facts)
+        elif self._bundled() or not (self._tries_prebuilt() and self._install_prebuilt()):
+            built = self._bundled() or self.maker().wheel()
+            self._install(built.path, {**built.facts, "host_dirs": ":".join(built.host_dirs)})
         self.answers.pop("drift", None)
-        return drift.reason
+        learnt = (
+            activation.synchronise(self.context.target, self.context.receipts)
+            if self.context.target.writable
+            else False
+        )
+        return drift.reason if drift else "recorded a setting for this host" if learnt else None
 
-    def _install(self, wheel: Path | None, facts: dict[str, str]) -> None:
+    def _install_prebuilt(self) -> bool:
+        """Whether the index's own wheel was installed and passed the proofs."""
+        mpi = self.context.active(MpiStep) if "mpi" in self.identity().against else None
+        try:
+            closure = self.context.supply.gather(self, [self._requirement()], {}, fixed=self.fixed()[1:])
+            self._install(closure.wheels[self.identity().package], mpi.record() if mpi else {})
+        except TransientError:
+            raise
+        except StepError as error:
+            self.announce(f"the prebuilt wheel will not do here, so it is built from source ({error})")
+            self._prebuilt_failed = True
+            self.context.refresh(ground_moved=True)
+            self.maker().check()
+            return False
+        return True
+
+    def _install(self, wheel: Path | None, facts: Mapping[str, str]) -> None:
         from installkit.target.wheels import wheel_metadata
 
         context, identity, old = self.context, self.identity(), self.receipt
         declared = requirements_in(wheel_metadata(wheel)) if wheel else old.requirements if old else []
-        requirements = list(
-            dict.fromkeys([*(line for line in declared if "extra ==" not in line), *self.option_list("dependencies")])
-        )
+        requirements = [
+            *dict.fromkeys([*(line for line in declared if "extra ==" not in line), *identity.dependencies()])
+        ]
         closure = context.supply.gather(self, requirements, context.installed, fixed=self.fixed())
         receipt = Receipt(
             identity.package, identity.version, os.urandom(8).hex(), identity.inputs(), identity.variables()
         )
-        receipt = replace(receipt, facts=dict(facts), requirements=requirements, dependencies=closure.versions)
-        self.say(f"installing {some([*([identity.package] if wheel else []), *closure.wheels], 6)}")
+        receipt.facts, receipt.exports = dict(facts), identity.exports(facts)
+        receipt.requirements, receipt.dependencies = requirements, closure.versions
+        if names := [*([identity.package] if wheel else []), *closure.wheels]:
+            self.say(f"installing {some(names, 6)}")
         try:
             with replacing(
                 context.target, [*closure.wheels.values(), *([wheel] if wheel else [])], [identity.package]
@@ -180,7 +250,14 @@ class BuildStep(Step):
         subject = [receipt.install_id, self._dependency_versions(receipt)] if receipt else None
         mpi = self.context.active(MpiStep) if "mpi" in identity.against else None
         facts = receipt.facts if receipt else {}
-        return Prover(self, identity=identity, subject=subject, facts=facts, mpi=mpi.running() if mpi else None)
+        return Prover(
+            self,
+            identity=identity,
+            subject=subject,
+            facts=facts,
+            env=receipt.exports if receipt else {},
+            mpi=mpi.running() if mpi else None,
+        )
 
     def verify(self) -> None:
         identity, receipt = self.identity(), self.receipt

@@ -8,20 +8,26 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from installkit.build.edits import Edit
+from installkit.build.ops import WantedOps, wanted_ops
 from installkit.build.toolset import Toolset
+from installkit.build.wheel_cache import BuiltWheel
 from installkit.host.elf import read_linkage
 from installkit.model import digest
 from installkit.model.secrets import is_secret_name, redact
+from installkit.model.versions import release
 from installkit.recipe.conditions import Condition
 from installkit.recipe.facts import FACTS, Role
 from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.spec import StepSpec
 from installkit.recipe.template import expand, references
 from installkit.steps.context import Context
+from installkit.steps.mpi import MpiStep
 from installkit.steps.torch import torch_of
 from installkit.target.distributions import canonical
+from installkit.target.places import cache_root
 
 _OPAQUE = {
     "torch build": "torch's libraries changed",
@@ -52,7 +58,6 @@ class Identity:
             self.version = (*present, *recorded, context.expand(spec.options.get("default", "auto")))[0]
         earlier = context.recipe.steps[: context.recipe.steps.index(spec)]
         self.against = set(spec.options.get("against", [step.kind for step in earlier]))
-        self.extra: dict[str, str] = {}  # what a part of the build, such as its ops, adds
 
     def look_up(self, name: str) -> str:
         return self.version if name == "package.version" else self._context.look_up(name)
@@ -62,6 +67,50 @@ class Identity:
 
     def expand(self, text: str) -> str:
         return expand(text, self.look_up)
+
+    def listed(self, entries: Iterable[Any]) -> list[str]:
+        """Of a list whose entries may have conditions, those that apply."""
+        entries = [{"name": entry} if isinstance(entry, str) else entry for entry in entries]
+        return [self.expand(entry["name"]) for entry in entries if self.holds(entry.get("when", ()))]
+
+    def requires(self) -> list[str]:
+        return self.listed(self._spec.options.get("requires", ()))
+
+    def limits(self) -> list[Mapping[str, Any]]:
+        return [limit for limit in self._spec.options.get("compatibility", ()) if self.holds(limit.get("when", ()))]
+
+    def dependencies(self) -> list[str]:
+        limits = [self.expand(limit["needs"]) for limit in self.limits()]
+        return [*self.listed(self._spec.options.get("dependencies", ())), *limits]
+
+    def prefers_prebuilt(self) -> bool:
+        return "prebuilt_when" in self._spec.options and self.holds(self._spec.options["prebuilt_when"])
+
+    def ops(self) -> WantedOps | None:
+        stated = self._spec.options.get("ops")
+        if stated is None:
+            return None
+        receipt = self._context.receipts.get(self.package)
+        return wanted_ops(
+            self.expand(stated.get("names", "auto")),
+            self.listed(stated.get("default", ())),
+            self.listed(stated.get("always", ())),
+            receipt.inputs.get("ops", "") if receipt else "",
+        )
+
+    def exports(self, facts: Mapping[str, str]) -> dict[str, str]:
+        """From the facts that the receipt keeps, so that no toolchain is needed. The cache may be gone any time."""
+
+        def look_up(name: str) -> str:
+            recorded = name not in self._context.recipe.vars and name in facts
+            return facts[name] if recorded else self.look_up(name)
+
+        blocks = [block for block in self._spec.export if all(condition.holds(look_up) for condition in block.when)]
+        values = {str(name): expand(text, look_up) for block in blocks for name, text in block.values.items()}
+        return {name: value for name, value in values.items() if not value.startswith(f"{cache_root()}/")}
+
+    def warnings(self) -> list[str]:
+        return [block.warning for block in self._spec.env if block.warning and self.holds(block.when)]
 
     @property
     def sha256(self) -> str:
@@ -148,28 +197,46 @@ class Identity:
             parts["source"] = self.sha256
         if self.debug:
             parts["debug"] = "yes"
-        return {**parts, **self.extra, **self._shaping([Role.IDENTITY])}
+        if ops := self.ops():
+            parts["ops"] = str(ops)
+        return {**parts, **self._shaping([Role.IDENTITY])}
+
+    def _platform(self) -> dict[str, str]:
+        """What a wheel needs of the host that runs it, beyond its inputs."""
+        context = self._context
+        parts = {"glibc": context.host.system.glibc}
+        if not self.uses_cpu_target():  # then the build may pick its own instructions
+            parts["cpu features"] = digest.of_data(context.host.cpu.features)
+        step = context.active(MpiStep) if "mpi" in self.against else None
+        if step and (mpi := step.running()) and mpi.library:
+            linkage, folder = read_linkage(mpi.library), mpi.library.parent
+            parts["mpi abi"] = f"{mpi.version} {linkage.soname if linkage else ''}"
+            # The one path that shapes a binary: a library outside the loader's folders is found through the RUNPATH.
+            if folder.is_relative_to(context.target.prefix.resolve()):
+                parts["mpi place"] = "target"
+            elif folder not in [path.resolve() for path in context.host.search.library_dirs()]:
+                parts["mpi place"] = str(folder)
+        return parts
+
+    def portable_key(self) -> str:
+        return digest.of_data({**self.inputs(), **self._platform()})
+
+    def suits(self, wheel: BuiltWheel) -> bool:
+        """Whether a wheel that was built elsewhere is the install that is wanted here."""
+        if wheel.inputs != self.inputs() or not all(map(os.path.isdir, wheel.host_dirs)):
+            return False
+        here = self._platform()
+        old_enough = release(wheel.key["glibc"]) <= release(here.pop("glibc"))
+        return old_enough and all(wheel.key.get(name) == value for name, value in here.items())
 
     def cache_key(self, tools: Toolset, source_sha256: str) -> dict[str, str]:
-        context = self._context
-        key = {**self.inputs(), "archive": source_sha256, "glibc": context.host.system.glibc}
+        key = {**self.inputs(), **self._platform(), "archive": source_sha256, "requires": " ".join(self.requires())}
         key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL]))
-        key["requires"] = " ".join(self.expand(text) for text in self._spec.options.get("requires", ()))
-        if not self.uses_cpu_target():  # then the build may pick its own instructions
-            key["cpu features"] = digest.of_data(context.host.cpu.features)
         for name, tool in (("compiler", tools.compiler), ("cuda", tools.toolkit), ("nccl", tools.nccl)):
             if tool:
                 key[name] = tool.version
         if tools.needs_static_libstdcxx():
             key["libstdc++"] = "static"
-        if tools.mpi and tools.mpi.library:
-            linkage, folder = read_linkage(tools.mpi.library), tools.mpi.library.parent
-            key["mpi abi"] = f"{tools.mpi.version} {linkage.soname if linkage else ''}"
-            # The one path that shapes a binary: a library outside the loader's folders is found through the RUNPATH.
-            if folder.is_relative_to(context.target.prefix.resolve()):
-                key["mpi place"] = "target"
-            elif folder not in [path.resolve() for path in context.host.search.library_dirs()]:
-                key["mpi place"] = str(folder)
         return key
 
 

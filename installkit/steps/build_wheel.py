@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +23,7 @@ from installkit.model.findings import Finding
 from installkit.process.run import Outcome
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.steps.base import Undecided
+from installkit.steps.build_ops import OpsSelection
 from installkit.steps.build_workspace import Workspace, tool_requirements
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.cuda import CudaStep
@@ -46,18 +49,46 @@ class WheelMaker:
         self.context = step.context
         self.identity = step.identity()
         self.jobs = step.context.jobs
+        wanted = self.identity.ops()
+        self.ops = OpsSelection(step, wanted) if wanted else None
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        context = self.context
+        planning = context.options.command in ("plan", "doctor")
+        return Workspace(
+            self, context.cleanup.enter_context(places.scratch(context.scratch) if planning else places.big_scratch())
+        )
 
     def check(self) -> None:
         """Every refusal is gathered; the toolchain's own are reported by its steps."""
         self.context.note(*self._ambient_findings())
+        self.context.note(*(Finding("recipe-warning", "warning", text) for text in self.identity.warnings()))
         findings = places.cache_findings() + self._header_findings()
-        for check in (self._check_source, self._check_room):
+        for check in (
+            ()
+            if findings and findings[0].id.startswith("cache-")
+            else (self._check_source, self._check_room, self._check_ops)
+        ):
             try:
                 check()
             except PrerequisiteError as error:
                 findings += error.report.findings
+            except Undecided:
+                continue  # checked again when the earlier steps are done
         if findings:
             raise refusal(*findings)
+
+    def _check_ops(self) -> None:
+        """A plan downloads no source, so it can only check the ops when the source is at hand."""
+        planning = self.context.options.command in ("plan", "doctor")
+        if not self.ops or (planning and not self.offer.is_local):
+            return
+        self.ops.check_names(self.workspace.root)
+        torch = self.toolset.torch
+        lacks_tools = planning and self.workspace.must_fetch_tools()
+        if torch and torch.folder and not lacks_tools and (self.ops.wanted.everything or not self._is_cached()):
+            self.ops.select(self.workspace)
 
     def _ambient_findings(self) -> list[Finding]:
         env, package = self.context.env, self.identity.package
@@ -108,7 +139,7 @@ class WheelMaker:
             self.offer  # noqa: B018 - finding it is the check
             return
         supply = context.supply
-        requirements = self.step.option_list("dependencies")
+        requirements = self.identity.dependencies()
         if not self._is_cached():
             missing += supply.shortfall(tool_requirements(self.step)[1], context.installed)
         try:
@@ -125,11 +156,14 @@ class WheelMaker:
 
     def _is_cached(self) -> bool:
         with contextlib.suppress(PrerequisiteError, Undecided):
-            checksum = self.identity.sha256 or self.offer.sha256 or self.checksum
-            return not self.context.options.force and bool(
-                wheel_cache.look_up(self.identity.cache_key(self.toolset, checksum))
-            )
+            return not self.context.options.force and bool(wheel_cache.look_up(self._key()))
         return False
+
+    def _key(self) -> dict[str, str]:
+        key = self.identity.cache_key(self.toolset, self.identity.sha256 or self.offer.sha256 or self.checksum)
+        if self.ops and self.ops.wanted.everything:  # which ops that means depends on the host
+            key["ops built"] = ",".join(self.ops.select(self.workspace))
+        return key
 
     @cached_property
     def offer(self) -> Offer:
@@ -145,7 +179,7 @@ class WheelMaker:
 
     @cached_property
     def source(self) -> Path:
-        if Path(self.offer.location).is_dir():
+        if Path(self.offer.location).is_dir() or self.context.options.command in ("plan", "doctor"):
             return Path(self.offer.location)
         index = self.context.supply.index
         return fetch_source(self.offer, self.identity.sha256, index, download_progress(self.step, self.offer))
@@ -193,28 +227,31 @@ class WheelMaker:
         return {name: str(value) for name, value in facts.items()}
 
     def wheel(self) -> BuiltWheel:
-        key = self.identity.cache_key(self.toolset, self.identity.sha256 or self.offer.sha256 or self.checksum)
+        key = self._key()
         with wheel_cache.holding(key, self.step.announce):
             cached = None if self.context.options.force else wheel_cache.look_up(key)
-            if cached:
-                self.step.say("using the cached wheel")
-                self.step.log.write(f"using the cached wheel {cached.path}")
-                return BuiltWheel(cached.path, cached.sha256, key, self.facts(), cached.host_dirs)
-            with places.big_scratch() as folder:
-                return wheel_cache.store(self._compile(Workspace(self, folder), key))
+            if not cached:
+                return wheel_cache.store(self._compile(self.workspace, key))
+            os.utime(cached.path.parent)  # pruning goes by last use
+            self.step.say("using the cached wheel")
+            self.step.log.write(f"using the cached wheel {cached.path}")
+            return replace(cached, facts={**cached.facts, **self.facts()})
 
     def _compile(self, workspace: Workspace, key: dict[str, str]) -> BuiltWheel:
         step, context, output = self.step, self.context, workspace.folder / "built"
         # Whatever cannot be fetched should fail now, and not after the compile.
-        requirements = [*declared_requirements(workspace.root), *step.option_list("dependencies")]
+        requirements = [*declared_requirements(workspace.root), *self.identity.dependencies()]
         context.supply.gather(step, requirements, context.installed, fixed=step.fixed())
-        output.mkdir()
+        output.mkdir(exist_ok=True)
+        ops = self.ops.select(workspace) if self.ops else {}
+        env = {**workspace.env(self.jobs), **dict.fromkeys(ops.values(), "1")}
+        facts = {**self.facts(), **({"ops": ",".join(ops)} if ops else {})}
         seconds = context.expand(step.spec.timeout)
         step.say(f"compiling with {self.jobs} job{'s' * (self.jobs > 1)}")
-        command = wheel_command(workspace.python, workspace.root, output)
+        command = wheel_command(workspace.python, workspace.root, output, unity=step.switch("unity", "no") == "yes")
         outcome = step.log.run(
             command,
-            env=workspace.env(self.jobs),
+            env=env,
             cwd=workspace.root,
             timeout=float(seconds) if seconds else None,
             on_output=self._report_progress,
@@ -233,10 +270,12 @@ class WheelMaker:
         relinker = Relinker(context.target, context.host.search, [places.cache_root(), places.temporary_root()])
         portable = workspace.folder / wheel.name
         relinker.rewrite(wheel, portable)
-        return BuiltWheel(portable, digest.of_file(portable), key, self.facts(), tuple(sorted(relinker.host_dirs)))
+        return BuiltWheel(
+            portable, digest.of_file(portable), key, self.identity.inputs(), facts, sorted(relinker.host_dirs)
+        )
 
     def _report_progress(self, text: str) -> None:
-        for done, total in re.findall(r"(?m)^\[([0-9]+)/([0-9]+)\] ", text)[-1:]:
+        for done, total in re.findall(r"(?m)^\[([0-9]+)/([0-9]{2,}|[2-9])\] ", text)[-1:]:
             self.step.say(f"compiling: {done} of {total}")
 
     def _build_failure(self, outcome: Outcome) -> StepError:
@@ -252,7 +291,4 @@ class WheelMaker:
             self.jobs, could_be_fewer = max(1, self.jobs // 2), self.jobs > 1
             return failure(finding, transient=could_be_fewer)
         summary = f"The build of {self.identity.package} " + ("timed out" if outcome.status is None else "failed")
-        with contextlib.ExitStack() as stack:
-            log = self.step.log.path
-            lines = stack.enter_context(log.open(errors="replace")) if log else outcome.output.splitlines()
-            return StepError(summary, diagnose_failure(summary, lines, outcome.last_line))
+        return StepError(summary, diagnose_failure(summary, outcome, log=self.step.log.path))

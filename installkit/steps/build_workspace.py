@@ -15,20 +15,21 @@ from installkit.model import digest
 from installkit.model.errors import failure
 from installkit.model.findings import Finding
 from installkit.model.versions import release
+from installkit.target.dependencies import walk
 
 if TYPE_CHECKING:
     from installkit.steps.build import BuildStep
     from installkit.steps.build_wheel import WheelMaker
 
 
-def tool_requirements(step: BuildStep) -> tuple[dict[str, Path], list[str]]:
+def tool_requirements(step: BuildStep, *, bare_host: bool = False) -> tuple[dict[str, Path], list[str]]:
     """The host's programs that will do, and the Python requirements that cover everything else."""
     context = step.context
     wanted = {str(name): context.expand(limits) for name, limits in step.spec.options.get("tools", {}).items()}
-    found, from_pypi = tools.host_tools(wanted, context.host.search)
+    found, from_pypi = tools.host_tools(wanted, None if bare_host else context.host.search)
     # setuptools builds wheels by itself from 70.1 on, which needs Python 3.8.
     basics = ["setuptools>=70.1"] if release(context.target.version) >= (3, 8) else ["setuptools", "wheel"]
-    requires = step.option_list("requires")
+    requires = step.identity().requires()
     if any(requirement.startswith("setuptools") for requirement in requires):
         basics = []
     return found, [*basics, *requires, *from_pypi]
@@ -48,6 +49,10 @@ class Workspace:
         for edit in edits:
             self._step.log.write(f"edited {edit.file}: {edit.reason}")
         return root
+
+    def must_fetch_tools(self) -> bool:
+        context = self._step.context
+        return bool(walk(tool_requirements(self._step)[1], context.target, context.installed, {}, ()).unmet)
 
     @cached_property
     def _tools(self) -> tuple[dict[str, Path], list[Path]]:

@@ -3,9 +3,16 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from installkit.steps.base import Step
+from installkit.model.errors import refusal
+from installkit.model.findings import Finding
+from installkit.steps.base import Step, ToFetch
+
+if TYPE_CHECKING:
+    from installkit.steps.provisions import Provision
 
 
 class ChoosingStep(Step):
@@ -20,11 +27,38 @@ class ChoosingStep(Step):
         raise NotImplementedError
 
     def check(self) -> None:
-        if self.context.wants_toolchain():
-            self.chosen()
+        self.describe()
 
     def describe(self) -> str:
-        return str(self.chosen()) if self.context.wants_toolchain() else "not needed: nothing to build"
+        if not self.context.wants_toolchain():
+            return "not needed: nothing to build"
+        try:
+            return str(self.chosen())
+        except ToFetch as promise:
+            return str(promise)
+
+    def provided(self, provision: Provision | None, lack: Finding) -> Path:
+        """The cache folder with what the host lacks. Until every check has passed it is only promised."""
+        from installkit.build import tools
+
+        if not provision or self.named_place() or self.switch("provide", "yes") == "no":
+            raise refusal(lack)
+        if folder := tools.provided(provision.name):
+            return folder
+        if obstacle := provision.obstacle():
+            raise refusal(
+                replace(lack, evidence=[*lack.evidence, f"installkit would fetch {provision.title}, but {obstacle}"])
+            )
+        promise = f"will fetch {provision.title} into the cache ({provision.size})"
+        if not self.context.changing:
+            self.fetches = True
+            remedy = "Nothing outside the cache is touched. To refuse instead, use --set provide=no."
+            self.context.note(
+                Finding("toolchain-provided", "info", f"{lack.summary}; {promise}", lack.evidence, remedy)
+            )
+            raise ToFetch(promise)
+        self.say(f"fetching {provision.title} ({provision.size})")
+        return tools.provide(provision.name, provision.fill, self.announce)
 
     def named_place(self) -> Path | None:
         """The path that the recipe or --set gave, which is then the only candidate."""

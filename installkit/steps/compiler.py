@@ -13,7 +13,7 @@ from installkit.steps.base import Undecided, settled
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.cuda import CudaStep
 from installkit.steps.torch import TorchStep, torch_of
-from installkit.toolchain.choice import Objection
+from installkit.toolchain.choice import Choice, Objection
 from installkit.toolchain.compiler import CompilerNeeds, choose_compiler, no_compiler
 from installkit.toolchain.cpu import CpuTarget, choose_cpu_target
 
@@ -59,9 +59,18 @@ class CompilerStep(ChoosingStep):
 
         compilers = [inspect_compiler(named, "cxx", context.host.search)] if named else context.host.compilers
         choice = choose_compiler(compilers, needs).confirmed(try_out)
+        passed_over = choice.passed_over
+        if not choice.best:
+            from installkit.steps.provisions import compiler_provision
+
+            folder = self.provided(compiler_provision(self, needs), no_compiler(choice, needs, context.host.system))
+            fetched = choose_compiler(
+                [inspect_compiler(folder / "bin/g++", "provided", context.host.search)], needs
+            ).confirmed(try_out)
+            choice = Choice(fetched.suitable, [*choice.rejected, *fetched.rejected])
         if not choice.best:
             raise refusal(no_compiler(choice, needs, context.host.system))
-        self.note_choice(choice.best, choice.passed_over)
+        self.note_choice(choice.best, passed_over)
         return choice.best
 
     def fact(self, name: str) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from installkit.build import wheel_cache
 from installkit.build.toolset import ambient_settings, without
+from installkit.build.wheel_cache import BuiltWheel
 from installkit.host.facts import Host
 from installkit.host.resources import find_resources
 from installkit.host.torch import Torch, find_torch
@@ -42,6 +44,8 @@ class Options:
     offline: bool = False
     wheelhouse: Path | None = None
     require_proofs: bool = False
+    glibc: str = ""  # for a bundle: that of the hosts that it is for
+    skip: Sequence[str] = ()  # for a bundle: the packages that those hosts have
 
 
 class Context:
@@ -143,15 +147,22 @@ class Context:
         chosen = {name: text for block in blocks if self.holds(block.when) for name, text in block.values.items()}
         return {str(name): self.expand(text) for name, text in chosen.items()}
 
-    def own_receipts(self) -> list[Receipt]:
-        """Those of the packages that this recipe builds."""
+    @cached_property
+    def bundled(self) -> list[BuiltWheel]:
+        return [] if self.options.force else wheel_cache.bundled(self.options.wheelhouse)
+
+    def precedents(self) -> list[Mapping[str, str]]:
+        """How this recipe's packages were built before, here or else for the wheelhouse: `auto` stays with that."""
         from installkit.steps.build_identity import package_of
 
-        names = [package_of(self, step.spec)[0] for step in self.steps if step.spec.kind == "build"]
-        return [self.receipts[name] for name in names if name in self.receipts]
+        found: list[Mapping[str, str]] = []
+        for name in (package_of(self, step.spec)[0] for step in self.steps if step.spec.kind == "build"):
+            carried = [wheel.facts for wheel in self.bundled if wheel.key["package"] == name]
+            found += [self.receipts[name].facts] if name in self.receipts else carried[:1]
+        return found
 
     def recorded(self, fact: str) -> list[str]:
-        return [receipt.facts[fact] for receipt in self.own_receipts() if fact in receipt.facts]
+        return [facts[fact] for facts in self.precedents() if fact in facts]
 
     def wants_toolchain(self) -> bool:
         """A working install needs no compiler, so a compute node without one still converges."""

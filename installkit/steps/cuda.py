@@ -92,11 +92,19 @@ class CudaStep(ChoosingStep):
 
     @settled
     def chosen(self) -> Toolkit:
-        choice = self.choice()
-        if not choice.best:
-            raise refusal(no_toolkit(choice, self.needs(), self.context.host.system))
-        self.note_choice(choice.best, choice.passed_over)
-        return choice.best
+        choice, needs, host = self.choice(), self.needs(), self.context.host
+        toolkit = choice.best
+        if not toolkit:
+            from installkit.steps.provisions import cuda_provision, toolkit_in
+
+            lack = no_toolkit(choice, needs, host.system)
+            # A fetched toolkit would have dropped that architecture just the same.
+            provision = None if lack.id == "cuda-arch-unsupported" else cuda_provision(self, needs)
+            toolkit = inspect_toolkit(toolkit_in(self.provided(provision, lack)), "provided", host.search)
+            if objection := needs.object_to(toolkit):
+                raise refusal(no_toolkit(Choice([], [(toolkit, objection), *choice.rejected]), needs, host.system))
+        self.note_choice(toolkit, choice.passed_over)
+        return toolkit
 
     def describe(self) -> str:
         return f"{super().describe()}; architectures {', '.join(self.archs())}"

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.build.toolset import Toolset
-from installkit.host.mpi import Mpi, find_mpis, inspect_mpi, launcher_places, launchers_in
+from installkit.host.mpi import IN_TARGET, Mpi, find_mpis, inspect_mpi, launcher_places, launchers_in
 from installkit.model import digest
 from installkit.model.errors import PrerequisiteError, refusal
 from installkit.model.findings import Finding
 from installkit.recipe.problems import Where
 from installkit.recipe.spec import StepSpec
-from installkit.steps.base import Undecided, settled
+from installkit.steps.base import ToFetch, Undecided, settled
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.context import Context
 from installkit.steps.verify.launching import launch_env
+from installkit.target.transaction import replacing
 from installkit.toolchain.choice import Choice, Objection
 from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi
 
@@ -30,16 +32,16 @@ class MpiStep(ChoosingStep):
     place_fact = "mpi.home"
 
     def _needs(self) -> MpiNeeds:
-        conditions = self.spec.options.get("cuda_aware_when")
-        cuda_aware = conditions is not None and self.context.holds(conditions)
+        builds = [step.spec.options for step in self.context.steps if step.spec.kind == "build"]
+        builds = [options for options in builds if "mpi" in options.get("against", ["mpi"])]
+        cuda_aware = any(self.context.holds(o["cuda_aware_mpi_when"]) for o in builds if "cuda_aware_mpi_when" in o)
         required = cuda_aware or self.switch("use", "auto") == "required" or bool(self.named_place())
-        return MpiNeeds(required, cuda_aware=cuda_aware)
+        return MpiNeeds(required, not builds or any("prebuilt_when" not in options for options in builds), cuda_aware)
 
     def _in_use(self) -> Mpi | None:
         """The MPI that the target's packages were built with, while it is still there."""
         home = self.named_place()
-        for receipt in (*self.context.own_receipts(), *self.context.receipts.values()):
-            facts = receipt.facts
+        for facts in (*(receipt.facts for receipt in self.context.receipts.values()), *self.context.precedents()):
             if all(os.path.isfile(facts.get(name, "")) for name in ("mpi.launcher", "mpi.library")):
                 library, aware = Path(facts["mpi.library"]), facts["mpi.cuda_aware"] == "yes"
                 mpi = Mpi(
@@ -63,17 +65,18 @@ class MpiStep(ChoosingStep):
         if in_use := self._in_use():
             return in_use
         options = self.context.options
-        judged = self._offered() in self.context.recorded("mpi.passed_over") and not options.force
-        return None if judged and not self._needs().required else self._pick(self._candidates())
+        passed_over = self.context.recorded("mpi.passed_over")
+        judged = passed_over and not options.force and (self.context.bundled or self._offered() in passed_over)
+        return None if judged and not self._needs().required else self._pick(self._candidates(), self._needs())
 
     @settled
     def chosen(self) -> Mpi | None:
         """The same MPI, inspected and tried for building."""
         running = self.running()
-        if not running or running.origin != "in use":
+        if not running or (running.origin != "in use" and self._needs().headers):
             return running
         inspected = inspect_mpi(running.launcher, "in use", self.context.host.search)
-        return self._pick([inspected], insist=True)
+        return self._pick([inspected], replace(self._needs(), required=True, headers=True))
 
     def _candidates(self) -> list[Mpi]:
         search, home = self.context.host.search, self.named_place()
@@ -82,19 +85,27 @@ class MpiStep(ChoosingStep):
         named = [inspect_mpi(launcher, "mpi_home", search) for launcher in launchers_in(home / "bin")]
         return named or [Mpi(home / "bin/mpirun", "mpi_home", problem="it does not exist")]
 
-    def _pick(self, candidates: list[Mpi], *, insist: bool = False) -> Mpi | None:
-        needs = self._needs()
-        choice: Choice[Mpi] = choose_mpi(candidates, needs).confirmed(self._try_out)
+    def _pick(self, candidates: list[Mpi], needs: MpiNeeds) -> Mpi | None:
+        choice: Choice[Mpi] = choose_mpi(candidates, needs)
+        if needs.headers:
+            choice = choice.confirmed(self._try_out)
         if choice.best:
             self.note_choice(choice.best, choice.passed_over)
-        elif needs.required or insist:
-            raise refusal(no_mpi(choice, needs, self.context.host.system))
+        elif needs.required:
+            lack = no_mpi(choice, needs, self.context.host.system)
+            has_own = any(mpi.origin in ("in use", IN_TARGET) for mpi in candidates)
+            if has_own or needs.cuda_aware or self.named_place() or self._provider() == "no":
+                raise refusal(lack)
+            raise ToFetch(f"no usable MPI here; {self._provider()} comes from PyPI, into the target")
         elif choice.rejected:
             cause = choice.rejected[0][1].cause
             self.context.note(
                 Finding(cause, "warning", "Going on without MPI, as none here is usable", choice.passed_over)
             )
         return choice.best
+
+    def _provider(self) -> str:
+        return self.switch("provide", "no")
 
     def _try_out(self, mpi: Mpi) -> Objection | None:
         from installkit.build.trial import Trial
@@ -118,16 +129,47 @@ class MpiStep(ChoosingStep):
         """What a receipt keeps, so that later applies and other packages stay with this MPI."""
         mpi = self.running()
         if not mpi:
-            return {} if self.switch("use", "auto") == "no" else {"mpi.passed_over": self._offered()}
+            return {"mpi.passed_over": "unasked" if self.switch("use", "auto") == "no" else self._offered()}
         facts = {f"mpi.{name}": str(getattr(mpi, name)) for name in ("version", "home", "launcher", "library")}
+        first = next(iter(self.context.host.search.on_path("mpirun")), None)
+        if mpi.home != self.context.target.prefix and (not first or first.resolve() != mpi.launcher.resolve()):
+            facts["mpi.relay"] = "yes"
         return {**facts, "mpi": mpi.kind, "mpi.cuda_aware": "yes" if mpi.cuda_aware else "no"}
 
-    def survey(self) -> None:
-        self.running()
+    def survey(self) -> str | None:
+        try:
+            self.running()
+        except ToFetch as promise:
+            self.fetches = self.writes_target = True
+            return str(promise)
+        return None
+
+    def check(self) -> None:
+        if not self.survey():
+            if self.context.wants_toolchain():
+                self.chosen()
+        elif self.context.options.offline and (missing := self.context.supply.shortfall([self._provider()], {})):
+            raise self.context.supply.lacking(missing)
+
+    def converge(self) -> str | None:
+        context, reason = self.context, self.survey()
+        if reason:
+            wheels = context.supply.gather(self, [self._provider()], {}).wheels
+            try:
+                with replacing(context.target, list(wheels.values())):
+                    context.refresh(ground_moved=True)
+                    self.running()
+            except BaseException:
+                context.refresh(ground_moved=True)
+                raise
+        return reason
 
     def describe(self) -> str:
-        return str(self.running() or "no MPI")
+        return self.survey() or str(self.running() or "no MPI")
 
     def fact(self, name: str) -> str:
         mpi = self.chosen() if name in ("mpi.cxx", "mpi.cc") else self.running()
+        if name == "mpi.on_loader_path" and mpi and mpi.library:
+            folders = [self.context.target.prefix / "lib", *self.context.host.search.library_dirs()]
+            return "yes" if mpi.library.parent in [folder.resolve() for folder in folders] else "no"
         return str(getattr(mpi, name.partition(".")[2] or "kind", None) or "none")

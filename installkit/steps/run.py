@@ -65,8 +65,7 @@ class RunStep(Step):
         self.context.refresh(ground_moved=True)
         if not outcome.ok:
             summary = f"`{argv[0]}` {outcome.ending}" + (f" after {seconds} s" if outcome.status is None else "")
-            last_line = outcome.last_line if outcome.output.strip() else ""
-            raise TransientError(summary, diagnose_failure(summary, outcome.output.splitlines(), last_line))
+            raise TransientError(summary, diagnose_failure(summary, outcome))
         prover = self._prover()
         raise_failures(prover.run(), TransientError)
         if not prover.proofs:

@@ -28,7 +28,7 @@ class Supply:
         self._context = context
         settings = pip_settings(context.env, context.target.prefix)
         self.index = Index(settings, context.options.wheelhouse, context.options.offline)
-        self.wheels = Wheels(context.target, self.index, settings)
+        self.wheels = Wheels(context.target, self.index, settings, context.options.glibc)
 
     @cached_property
     def downloads(self) -> Path:

@@ -6,7 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from installkit.diagnose.failures import diagnose_failure
-from installkit.host.torch import Torch
+from installkit.host.torch import Torch, expected_torch
 from installkit.model.errors import StepError, refusal
 from installkit.model.findings import Finding
 from installkit.model.versions import satisfies
@@ -16,6 +16,7 @@ from installkit.steps.verify.launching import script
 from installkit.target.transaction import replacing
 from installkit.toolchain.archs import parse_archs
 from installkit.toolchain.driver import driver_findings
+from installkit.toolchain.torch import TorchNeeds, choose_flavour, cuda_of, flavours
 
 if TYPE_CHECKING:
     from installkit.steps.torch_offer import TorchOffer
@@ -81,7 +82,7 @@ class TorchStep(Step):
     @settled
     def offer(self) -> TorchOffer | None:
         version = self._version_to_install()
-        if not version or self.context.options.command == "verify":
+        if not version or self.context.options.command in ("verify", "doctor") or "torch" in self.context.options.skip:
             return None
         from installkit.steps.torch_offer import find_offer
 
@@ -89,6 +90,12 @@ class TorchStep(Step):
 
     def expected(self) -> Torch | None:
         offer = self.offer()
+        stated = self._version_to_install()
+        if not offer and stated and self.context.options.command != "verify":  # no index is asked: the table must do
+            version, _, flavour = stated.partition("+")
+            needs = TorchNeeds(version, self.device() == "cuda", self.context.host.gpus.driver)
+            flavour = flavour or choose_flavour(flavours(version)[1], needs).best or flavours(version)[0]
+            return expected_torch(f"{version}+{flavour}", cuda_of(flavour))
         return offer.torch if offer else self.context.torch
 
     def survey(self) -> str | None:
@@ -99,6 +106,7 @@ class TorchStep(Step):
         self.context.note(*findings)
         if not offer:
             return None
+        self.fetches = True
         return f"torch {installed.version} -> {offer}" if installed else f"not installed; {offer}"
 
     def _findings(self, torch: Torch) -> list[Finding]:
@@ -110,6 +118,10 @@ class TorchStep(Step):
             )
         if self.device() == "cuda":
             findings += self._gpu_findings(torch)
+        elif torch.cuda and self.switch("cuda", "") == "auto":
+            summary = f"There is no GPU here, so this is for the CPU although {torch} has CUDA"
+            remedy = "To build for GPU nodes from here, name their architecture, as in --set cuda_archs=9.0."
+            findings.append(Finding("building-for-cpu", "warning", summary, (), remedy))
         return findings
 
     def _gpu_findings(self, torch: Torch) -> list[Finding]:
@@ -134,11 +146,7 @@ class TorchStep(Step):
         argv = [str(context.target.python), str(script("torch_works")), device]
         outcome = self.log.run(argv, env=context.clean_env, cwd=context.scratch, timeout=600, live=False)
         summary = f"{context.torch} does not work" + (" on this host's GPU" if device == "cuda" else "")
-        return (
-            []
-            if outcome.ok
-            else diagnose_failure(summary, outcome.output.splitlines(), outcome.last_line, "torch-broken")
-        )
+        return [] if outcome.ok else diagnose_failure(summary, outcome, "torch-broken")
 
     def check(self) -> None:
         if offer := self.offer():

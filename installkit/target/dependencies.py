@@ -46,7 +46,7 @@ def applicable(lines: Sequence[str], target: Target, extras: frozenset[str] = fr
     return found
 
 
-def _admits(specifier: SpecifierSet, version: str) -> bool:
+def admits(specifier: SpecifierSet, version: str) -> bool:
     try:
         # A vendor's 2.1.0a0 is that release for our purposes.
         return any(specifier.contains(form, True) for form in (Version(version), Version(version).base_version))
@@ -74,11 +74,11 @@ def walk(
         if name in wheels:
             closure.versions[name], closure.wheels[name] = wheels[name].name.split("-")[1], wheels[name]
             queue += applicable(requirements_in(wheel_metadata(wheels[name])), target, extras)
-        elif name in installed and _admits(limits[name], installed[name][0].version):
+        elif name in installed and admits(limits[name], installed[name][0].version):
             closure.versions[name] = installed[name][0].version
             queue += applicable(installed[name][0].requirements(), target, extras)
     for name, specifier in sorted(limits.items()):
-        if name not in closure.versions or not _admits(specifier, closure.versions[name]):
+        if name not in closure.versions or not admits(specifier, closure.versions[name]):
             closure.unmet.append(Requirement(f"{name}{specifier}"))
     return closure
 

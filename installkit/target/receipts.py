@@ -24,6 +24,7 @@ class Receipt:
     facts: dict[str, str] = field(default_factory=dict)  # the toolchain that built it
     requirements: list[str] = field(default_factory=list)
     dependencies: dict[str, str] = field(default_factory=dict)
+    exports: dict[str, str] = field(default_factory=dict)  # the variables that it needs at run time
     files: dict[str, list[Any]] = field(default_factory=dict)  # path under the prefix: size, mtime, ctime, SHA-256
 
     def save(self, target: Target) -> None:

@@ -44,13 +44,15 @@ def set_aside(path: Path) -> None:
         os.replace(path, path.with_name(path.name + ".corrupt"))
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, *, executable: bool = False) -> None:
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
             stream.write(text)
             stream.flush()
             os.fsync(stream.fileno())
+        if executable or path.exists():
+            partial.chmod(0o755 if executable else path.stat().st_mode)
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)

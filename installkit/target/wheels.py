@@ -33,6 +33,7 @@ from installkit.target.network import network_failure
 from installkit.target.places import cache_area, cache_root
 
 _LARGEST_CACHED = 100_000_000  # pip's own cache holds the rest
+_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 _PIP_SECONDS = 4 * 3600
 _FIND_BUNDLED_PIP = "import ensurepip; print(ensurepip.__path__[0])"
 
@@ -66,16 +67,24 @@ def not_in_wheelhouse(missing: Sequence[str], index: Index) -> Finding:
 
 
 class Wheels:
-    def __init__(self, target: Target, index: Index, settings: Mapping[str, str]) -> None:
+    def __init__(self, target: Target, index: Index, settings: Mapping[str, str], glibc: str = "") -> None:
+        """With `glibc` the wheels are for another host, whose interpreter we cannot run."""
         self.target = target
         self.index = index
         self._settings = settings
+        minors = range(release(glibc)[1], 4, -1) if glibc else ()
+        names = [name for minor in minors for name in (f"manylinux_2_{minor}", _LEGACY_TAGS.get(minor)) if name]
+        self._platforms = [f"{name}_{os.uname().machine}" for name in names]
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
         version = release(self.target.short_version)
         interpreter = "cp{}{}".format(*version)
-        accepted = [*tags.cpython_tags(version, [self.target.abi]), *tags.compatible_tags(version, interpreter)]
+        platforms = self._platforms or None
+        accepted = [
+            *tags.cpython_tags(version, [self.target.abi], platforms),
+            *tags.compatible_tags(version, interpreter, platforms),
+        ]
         return {tag: -number for number, tag in enumerate(accepted)}
 
     @cached_property
@@ -141,8 +150,12 @@ class Wheels:
         if index_url:
             env["PIP_EXTRA_INDEX_URL"] = f"{env.get('PIP_EXTRA_INDEX_URL', '')} {index_url}"
         details = folder / "pip.log"
-        command = [*self.pip(folder), "wheel", "--no-deps", "--prefer-binary", "--no-input", "--retries=1"]
-        command += ["--disable-pip-version-check", "--progress-bar=off", f"--log={details}", f"--wheel-dir={folder}"]
+        verb = ["wheel", "--prefer-binary", f"--wheel-dir={folder}"]
+        if self._platforms:
+            verb = ["download", "--only-binary=:all:", f"--dest={folder}", f"--python-version={self.target.version}"]
+            verb += [f"--abi={self.target.abi}", *(f"--platform={platform}" for platform in self._platforms)]
+        command = [*self.pip(folder), *verb, "--no-deps", "--no-input", "--retries=1", "--disable-pip-version-check"]
+        command += ["--progress-bar=off", f"--log={details}"]
         outcome = log.run([*command, *wanted], env=env, cwd=folder, timeout=_PIP_SECONDS, live=False)
         if not outcome.ok:
             raise pip_failure(outcome.output if outcome.status else "timed out", details, wanted)
@@ -154,7 +167,7 @@ class Wheels:
             return [python, "-m", "pip"]
         bundled = Path(run([python, "-I", "-c", _FIND_BUNDLED_PIP]).last_line, "_bundled")
         for wheel in (*glob(bundled, "pip-*.whl"), *glob(Path("/usr/share/python-wheels"), "pip-*.whl")):
-            if self._runs_here(wheel):
+            if self._platforms or self._runs_here(wheel):
                 return [python, str(wheel / "pip")]
         for source in self.index.sources("pip"):
             for offer in self.index.offers("pip", source):
@@ -197,6 +210,4 @@ def pip_failure(output: str, details: Path, wanted: Sequence[str]) -> Installkit
     if status or (re.search(broken, output) and "subprocess-exited-with-error" not in output):
         return network_failure(", ".join(wanted), output.strip()[-300:], int(status[1] or status[2]) if status else 0)
     first = first_error(output.splitlines())
-    return failure(
-        Finding("step-failed", "error", f"pip could not get {', '.join(wanted)}", [first[1]] if first else [])
-    )
+    return failure(Finding("step-failed", "error", f"pip could not get {', '.join(wanted)}", [first] if first else []))

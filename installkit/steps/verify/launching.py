@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import shlex
 from pathlib import Path
 
 from installkit import proofs
-from installkit.host.mpi import Mpi
+from installkit.host.mpi import Mpi, relay_script
 from installkit.steps.context import Context
 
 # Inside a batch job or under another launcher, these would make our ranks join the caller's.
@@ -40,10 +39,16 @@ def launch_env(context: Context, mpi: Mpi | None, folder: Path) -> dict[str, str
     env = {name: value for name, value in context.clean_env.items() if not _ANOTHER_JOB.match(name)}
     path = [str(context.target.scripts), env.get("PATH", "")]
     if mpi:
-        # horovodrun takes whichever `mpirun` is first on PATH. A link would not do: launchers go by their own name.
+        # horovodrun takes whichever `mpirun` is first on PATH.
         (folder / "launcher").mkdir(exist_ok=True)
         relay = folder / "launcher/mpirun"
-        relay.write_text(f'#!/bin/sh\nexec {shlex.quote(str(mpi.launcher))} "$@"\n', errors="surrogateescape")
+        relay.write_text(relay_script(mpi.launcher), errors="surrogateescape")
         relay.chmod(0o755)
         path.insert(0, str(relay.parent))
-    return {**env, **_TWO_LOCAL_RANKS, "PATH": ":".join(path), "TMPDIR": str(folder)}
+    return {
+        **env,
+        **_TWO_LOCAL_RANKS,
+        "PATH": ":".join(path),
+        "TMPDIR": str(folder),
+        "TRITON_CACHE_DIR": str(folder / "triton"),
+    }

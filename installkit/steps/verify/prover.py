@@ -20,9 +20,10 @@ from installkit.process.run import Outcome
 from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.spec import ProofSpec
 from installkit.steps.base import Step
-from installkit.steps.verify import general, horovod
+from installkit.steps.verify import deepspeed, general, horovod
 from installkit.steps.verify.launching import launch_env
 from installkit.steps.verify.proof import Disproved, Proof, Subject
+from installkit.target import activation
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
 
@@ -34,8 +35,12 @@ KINDS: dict[str, Callable[[ProofSpec, Subject], list[Proof]]] = {
     "import": general.module_loads,
     "check-build": horovod.check_build,
     "allreduce": horovod.allreduce,
+    "ops": deepspeed.ops,
+    "zero": deepspeed.zero,
+    "mpi-sum": general.mpi_sum,
 }
 _SECONDS = "300"
+_NO_P2P = "NCCL_P2P_DISABLE"
 
 
 def raise_failures(findings: Sequence[Finding], kind: type[StepError]) -> None:
@@ -58,6 +63,9 @@ class Prover:
     ) -> None:
         self._step, self._context = step, step.context
         self._env, self._identity, self._install = dict(env or {}), identity, subject
+        if identity:
+            self._env |= activation.learnt(step.context.target).get(os.uname().nodename, {})
+        self._quiet = False
         scope = identity or step.context
         self._subject = Subject(step.context.target, scope.expand, mpi, facts or {})
         self.proofs: list[tuple[Proof, float | None]] = []
@@ -66,11 +74,10 @@ class Prover:
             for proof in KINDS[spec.kind](spec, self._subject):
                 on_gpu = proof.on_gpu or yes_or_no(scope.expand(spec.gpu)) == "yes"
                 self.proofs.append((replace(proof, on_gpu=on_gpu), float(seconds) if seconds else None))
-        self._keys = [digest.of_data([spec.kind, spec.options, spec.name]) for spec in step.spec.verify]
 
     def _key(self, proof: Proof) -> str:
         """Without the paths of installkit's own scripts, which move with it."""
-        return digest.of_data([proof.name, [word for word in proof.argv if isinstance(word, str)], self._keys])
+        return digest.of_data([proof.name, [word for word in proof.argv if isinstance(word, str)]])
 
     def _record(self) -> dict[str, Any]:
         if not self._identity or not self._install:
@@ -102,6 +109,7 @@ class Prover:
 
     def run(self, *, skip_proven: bool = False, quietly: bool = False) -> list[Finding]:
         """Sets the step's proof results, and returns the findings of those that failed."""
+        self._quiet = quietly
         record = self._record()
         known = record["passed"] if skip_proven else {}
         results: dict[int, tuple[ProofResult, list[Finding]]] = {}
@@ -137,6 +145,8 @@ class Prover:
 
     def _prove(self, proof: Proof, seconds: float | None) -> tuple[ProofResult, list[Finding]]:
         outcome, folder = self._launch(proof, seconds)
+        if outcome.status is None and proof.uses_nccl and _NO_P2P not in self._env:
+            outcome, folder = self._without_peer_to_peer(proof, seconds) or (outcome, folder)
         try:
             if outcome.ok:
                 return ProofResult(proof.name, "ok", proof.judge(outcome, folder)), []
@@ -148,10 +158,40 @@ class Prover:
         except Disproved as error:
             reason = str(error)
         summary = f"The proof '{proof.name}' failed: {reason}"
-        last_line = outcome.last_line if outcome.output.strip() and not outcome.ok else ""
-        return ProofResult(proof.name, "failed", reason), diagnose_failure(
-            summary, outcome.output.splitlines(), last_line, "proof-failed"
+        findings = (
+            [Finding("proof-failed", "error", summary)]
+            if self._quiet
+            else diagnose_failure(summary, outcome, "proof-failed")
         )
+        return ProofResult(proof.name, "failed", reason), findings
+
+    def _without_peer_to_peer(self, proof: Proof, seconds: float | None) -> tuple[Outcome, Path] | None:
+        """ACS or an IOMMU makes GPU-to-GPU copies hang without a word."""
+        context = self._context
+        self._step.announce(f"{proof.name} hung; trying again with {_NO_P2P}=1")
+        outcome, folder = self._launch(replace(proof, env={**(proof.env or {}), _NO_P2P: "1"}), seconds)
+        if not outcome.ok:
+            return None
+        recorded = context.options.command == "apply" and context.target.writable
+        if recorded:
+            activation.learn(context.target, {_NO_P2P: "1"})
+        how = (
+            "It is recorded for this host: `installkit env`, `exec` and conda activation set it."
+            if recorded
+            else "Set it for your jobs."
+        )
+        context.note(
+            Finding(
+                "nccl-p2p-hang",
+                "warning",
+                f"NCCL hangs on this host unless {_NO_P2P}=1",
+                (),
+                f"{how} Traffic between GPUs then goes through host memory, which is much slower. "
+                "The cure is for an administrator to turn off PCIe ACS or the IOMMU.",
+                ["sudo lspci -vvv | grep ACSCtl"],
+            )
+        )
+        return outcome, folder
 
     def _launch(self, proof: Proof, seconds: float | None) -> tuple[Outcome, Path]:
         context = self._context

@@ -1,0 +1,124 @@
+"""A log as people paste or save it, read in blocks of whole lines so that memory stays flat."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import html
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from typing import IO
+
+BLOCK = 1 << 15
+_COLOUR = re.compile(r"(?:\x1b|\ufffd|␛|\^\[|\\x1b|\\033|\\u001b|#033)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m")
+# gcc, ld and the shell in Chinese, where the English keeps the order of the words.
+_CHINESE = {
+    "没有那个文件或目录": "No such file or directory",
+    "沒有此一檔案或目錄": "No such file or directory",
+    "设备上没有空间": "No space left on device",
+    "无法打开共享对象文件": "cannot open shared object file",
+    "未定义的符号": "undefined symbol",
+    "无法识别的命令行选项": "unrecognized command line option",
+    "编译器内部错误": "internal compiler error",
+    "非法指令": "Illegal instruction",
+    "核心已转储": "core dumped",
+    "未找到命令": "command not found",
+    "权限不够": "Permission denied",
+    "无法执行": "cannot execute",
+    "致命错误": "fatal error",
+    "严重错误": "fatal error",
+    "嚴重錯誤": "fatal error",
+    "找不到": "cannot find",
+    "已杀死": "Killed",
+    "错误": "error",
+    "錯誤": "error",
+    "：": ":",
+    "（": "(",
+    "）": ")",
+    "，": ",",
+}
+_CHINESE_WORDS = re.compile("|".join(_CHINESE))
+_PREFIX = re.compile(
+    r"""(?:[ \t>│╰─×|+]+
+    | \[(?:rank|default)?[0-9]{1,6}(?:,[0-9]{1,6})?\](?:<std(?:out|err)>)?:?   # torchrun, mpirun, horovodrun
+    | \[?[0-9]{4}-[0-9-]{5}[T ][0-9:]{8}(?:[.,][0-9]{1,9})?(?:Z|[+-][0-9:]{4,5})?\]?:?
+    | \[?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?\]?
+    | \#[0-9]{1,4}[ ][0-9]{1,6}\.[0-9]{1,3}[ ]                                  # docker build
+    | (?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9]{1,5}|(?:node|worker|gpu|host)[-_]?[0-9]{1,5}):[ ]  # pdsh, srun
+    | \([\w. ]{0,40}pid=[0-9]{1,9}[^)]{0,40}\) | E[ ]{3}
+    ){0,8}""",
+    re.VERBOSE,
+)
+
+
+def _raw_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    first = stream.read(BLOCK)
+    blocks = chain([first], iter(lambda: stream.read(BLOCK), b""))
+    if first[:2] != b"\x1f\x8b":
+        yield from blocks
+        return
+    inflater = zlib.decompressobj(31)
+    with contextlib.suppress(zlib.error):  # what precedes the damage is still worth reading
+        for block in blocks:
+            while block:
+                yield inflater.decompress(block, BLOCK)
+                block = inflater.unconsumed_tail
+                if inflater.eof:
+                    block, inflater = inflater.unused_data, zlib.decompressobj(31)
+        yield inflater.flush()
+
+
+def _as_bytes_of_ascii(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """UTF-16 is recoded; the other encodings agree with ASCII about newlines, and are settled line by line."""
+    first = next(blocks, b"")
+    odd, even = first[1:400:2].count(0), first[0:400:2].count(0)
+    marked = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not marked and abs(odd - even) * 4 <= len(first[:400]):
+        yield from chain([first], blocks)
+        return
+    encoding = "utf-16" if marked else "utf-16-le" if odd > even else "utf-16-be"
+    for text in codecs.iterdecode(chain([first], blocks), encoding, "replace"):
+        yield text.encode(errors="replace")
+
+
+def _decode(raw: bytes) -> str:
+    with contextlib.suppress(UnicodeDecodeError):
+        return raw.decode()
+    lines = raw.split(b"\n")
+    if len(lines) > 1:
+        return "\n".join(map(_decode, lines))
+    chinese = raw.decode("gb18030", "replace")
+    is_chinese = b"\xa1\xae" in raw or _CHINESE_WORDS.search(chinese)  # the first is GBK's opening quote
+    return chinese if is_chinese else raw.decode(errors="replace")
+
+
+def _tidy(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", " " if "\n" in text else "\n")
+    if "\x1b" in text or "[0m" in text:
+        text = _COLOUR.sub("", text)
+    if "&#" in text or "&quot;" in text or "&lt;" in text:
+        text = html.unescape(text)
+    if "\\n" in text:
+        text = text.replace("\\n", " ")  # a log inside a JSON string
+    return text if text.isascii() else _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
+
+
+def text_blocks(stream: IO[bytes]) -> Iterator[str]:
+    """Each ends in a newline, unless it is the last or a piece of a very long line."""
+    pending = b""
+    for block in _as_bytes_of_ascii(_raw_blocks(stream)):
+        pending += block
+        if cut := pending.rfind(b"\n") + 1 or (len(pending) if len(pending) > BLOCK else 0):
+            yield _tidy(_decode(pending[:cut]))
+            pending = pending[cut:]
+    if pending:
+        yield _tidy(_decode(pending))
+
+
+def without_prefix(line: str) -> str:
+    """Drop what launchers, pip and CI put before a line: ranks, hosts, times and frames."""
+    found = _PREFIX.match(line)
+    return line[found.end() :] if found else line

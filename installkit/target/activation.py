@@ -1,0 +1,108 @@
+"""Settings that outlive the command: run-time variables, conda's hooks, and the MPI launcher's relay."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from installkit.host.mpi import is_relay, relay_script
+from installkit.host.search import glob
+from installkit.model import digest
+from installkit.target import storage
+from installkit.target.env_files import fish_quote, read_exactly, with_block
+from installkit.target.interpreter import Target
+from installkit.target.receipts import Receipt, load_receipts
+
+Receipts = Mapping[str, Receipt]
+_EVERY_HOST = ""
+
+
+def learn(target: Target, variables: Mapping[str, str]) -> None:
+    """Keep what a proof found that this machine needs; others that share the target may not."""
+    host = os.uname().nodename
+    data = {"host": host, "variables": {**learnt(target).get(host, {}), **variables}}
+    storage.save(target.home / "hosts" / f"{host}.json", data)
+
+
+def learnt(target: Target) -> dict[str, dict[str, str]]:
+    return {
+        data["host"]: data["variables"] for data in filter(None, map(storage.load, glob(target.home, "hosts/*.json")))
+    }
+
+
+def _by_host(target: Target, receipts: Receipts) -> dict[str, dict[str, str]]:
+    exports = {name: value for receipt in receipts.values() for name, value in receipt.exports.items()}
+    return {host: variables for host, variables in {_EVERY_HOST: exports, **learnt(target)}.items() if variables}
+
+
+def run_time_variables(target: Target, env: Mapping[str, str]) -> dict[str, str]:
+    settings = _by_host(target, load_receipts(target))
+    others = [entry for entry in env.get("PATH", os.defpath).split(":") if entry != str(target.scripts)]
+    path = ":".join([str(target.scripts), *others])
+    return {"PATH": path, **settings.get(_EVERY_HOST, {}), **settings.get(os.uname().nodename, {})}
+
+
+def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
+    """The old value is saved once, as `=VALUE` or `unset`, so activating twice loses nothing."""
+    hooks = dict.fromkeys(
+        (
+            "activate.d/installkit.sh",
+            "deactivate.d/installkit.sh",
+            "activate.d/installkit.fish",
+            "deactivate.d/installkit.fish",
+        ),
+        "",
+    )
+    for host, variables in _by_host(target, receipts).items():
+        sh_here = f'[ "$(uname -n)" = {shlex.quote(host)} ] && ' if host else ""
+        fish_here = f"test (uname -n) = {fish_quote(host)}; and " if host else ""
+        for name, value in variables.items():
+            was = f"_INSTALLKIT_{digest.of_data(target.prefix.name)[:6]}_{name}"
+            hooks["activate.d/installkit.sh"] += (
+                f'if {sh_here}[ -z "${{{was}+x}}" ]; then\n'
+                f'  if [ -n "${{{name}+x}}" ]; then export {was}="=${name}"; else export {was}=unset; fi\n'
+                f"  export {name}={shlex.quote(value)}\nfi\n"
+            )
+            hooks["deactivate.d/installkit.sh"] += (
+                f'case "${{{was}-}}" in unset) unset {name} ;; "="*) export {name}="${{{was}#=}}" ;; esac\n'
+                f"unset {was}\n"
+            )
+            hooks["activate.d/installkit.fish"] += (
+                f"if {fish_here}not set -q {was}\n"
+                f'  if set -q {name}; set -gx {was} "=${name}"; else; set -gx {was} unset; end\n'
+                f"  set -gx {name} {fish_quote(value)}\nend\n"
+            )
+            hooks["deactivate.d/installkit.fish"] += (
+                f'if test "${was}" = unset; set -e {name}\n'
+                f'else if set -q {was}; set -gx {name} (string sub -s 2 -- "${was}" | string collect -a); end\n'
+                f"set -e {was}\n"
+            )
+    return hooks
+
+
+def stale_files(target: Target, receipts: Receipts) -> dict[Path, str]:
+    """The files that are not as they should be, each with its right text; empty text means no file."""
+    wanted = {}
+    if (target.prefix / "conda-meta").is_dir():
+        for name, block in _hooks(target, receipts).items():
+            path = target.prefix / "etc/conda" / name
+            wanted[path] = with_block(read_exactly(path), block)
+    # horovodrun takes the first `mpirun` on PATH, so an MPI that is not first gets a relay in the target's bin.
+    launcher = next((r.facts["mpi.launcher"] for r in receipts.values() if "mpi.relay" in r.facts), None)
+    for path in (target.scripts / "mpirun", target.scripts / "mpiexec"):
+        if is_relay(path) or not os.path.lexists(path):
+            wanted[path] = relay_script(launcher) if launcher else ""
+    return {path: text for path, text in wanted.items() if read_exactly(path) != text}
+
+
+def synchronise(target: Target, receipts: Receipts) -> bool:
+    stale = stale_files(target, receipts)
+    for path, text in stale.items():
+        if not text:
+            path.unlink()
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        storage.write_atomically(path, text, executable=path.parent == target.scripts)
+    return bool(stale)

@@ -1,0 +1,30 @@
+# KIT_CPU_FLAGS is only set during our build, so a later JIT build behaves as upstream's does.
+
+- reason: The CPU optimizers are built with -march=native, and then die of an illegal instruction on an older node.
+  when: [cpu.flags != -march=native]
+  file: op_builder/builder.py
+  old: "    def cpu_arch(self):\n"
+  new: |2
+        def cpu_arch(self):
+            if 'KIT_CPU_FLAGS' in os.environ:
+                return os.environ['KIT_CPU_FLAGS'].split()[0]
+
+- reason: Their SIMD width is likewise taken from the machine that builds.
+  when: [cpu.flags != -march=native, cpu.level > 0]
+  file: op_builder/builder.py
+  old: "    def simd_width(self):\n"
+  new: |2
+        def simd_width(self):
+            kit_flags = os.environ.get('KIT_CPU_FLAGS')
+            if kit_flags:
+                return '-D__AVX512__' if 'avx512' in kit_flags else '-D__AVX256__' if 'avx2' in kit_flags else '-D__SCALAR__'
+
+- reason: On a GPU host with no toolkit, asking whether an unused op could be built makes the import itself fail.
+  when: [package.version >= 0.14.1, package.version < 0.19.5]
+  file: deepspeed/git_version_info.py
+  old: "    op_compatible = builder.is_compatible()\n"
+  new: |2
+        try:
+            op_compatible = installed_ops.get(op_name) or builder.is_compatible()
+        except Exception:
+            op_compatible = False
