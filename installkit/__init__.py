@@ -1,6 +1,6 @@
 """Install Horovod, DeepSpeed and mpi4py against your PyTorch, and prove that they work."""
 
-from installkit.engine.api import apply, explain, load_recipe, plan, verify
+from installkit.engine.api import apply, doctor, explain, load_recipe, plan, verify
 from installkit.model.about import VERSION as __version__
 from installkit.model.errors import InstallkitError, PrerequisiteError, RecipeError, StepError
 from installkit.model.events import Event
@@ -17,6 +17,7 @@ __all__ = [
     "StepError",
     "__version__",
     "apply",
+    "doctor",
     "explain",
     "load_recipe",
     "plan",

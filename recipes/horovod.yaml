@@ -1,11 +1,14 @@
 name: horovod
-description: Horovod for PyTorch, with NCCL when there is a GPU.
+description: Horovod for the installed frameworks or else PyTorch, with NCCL when there is a GPU.
 vars:
   horovod: {default: 0.28.1, description: Horovod's version}
+  frameworks: {default: auto, description: "Of pytorch, tensorflow and mxnet; auto is those installed, or else pytorch"}
   gpu_operations: {default: NCCL, choices: [NCCL, MPI], description: The library for collectives on the GPU}
   mpi_operations: {default: all, choices: [all, allreduce], description: "With gpu_operations=MPI, what MPI does on the GPU"}
   nccl_home: {default: auto, description: "NCCL's folder; auto takes torch's own first"}
 steps:
+  - name: frameworks
+    frameworks: {names: "${frameworks}", tensorflow: ">=1.15", mxnet: ">=1.4.1"}
   - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
 
   - name: nccl
@@ -23,26 +26,37 @@ steps:
         0.27.0: 8a76a98266579de46a1b1cde53d5ec115fc163ffdaa65a8f771aee936e804b33
         0.26.1: 0079e4efb4ffe3f042e9e00470fbb457973903e748f75909de71e492d2474e94
         0.25.0: bc9fed57b67c1b55259671d2439cdbc93aa897ea6e5da459e11e7556972b2355
-      against: [torch, cuda, nccl, mpi]
+      against: [frameworks, torch, cuda, nccl, mpi]
       cuda_aware_mpi_when: [torch.device == cuda, gpu_operations == MPI]
       edits: edits/horovod.yaml
       requires: [packaging]
       tools: {cmake: ">=3.18", ninja: ">=1.10"}
       dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
       debug: ${debug}
+      compatibility:
+        - when: [mxnet.version < 2]
+          needs: numpy<1.24
+          id: framework-unsupported
+          reason: MXNet 1 uses numpy.bool, which numpy 1.24 removed.
+          remedy: Use numpy 1.23.5, on Python 3.11 or older, or leave MXNet out with --set frameworks=pytorch.
     env:
       - set:
-          HOROVOD_WITH_PYTORCH: 1
-          HOROVOD_WITHOUT_TENSORFLOW: 1
-          HOROVOD_WITHOUT_MXNET: 1
           CMAKE_GENERATOR: Ninja
           CMAKE_POLICY_VERSION_MINIMUM: 3.5  # CMake 4 refuses the bundled Gloo without it
-          # The edits read these.
+          KIT_JOBS: ${jobs}  # the edits read the KIT_ variables
+      - when: [frameworks.pytorch == yes]
+        set:
+          HOROVOD_WITH_PYTORCH: 1
           KIT_TORCH_DIR: ${torch.dir}
           KIT_TORCH_VERSION: ${torch.version}
           KIT_TORCH_CXX_STANDARD: ${torch.cxx_standard}
           KIT_TORCH_CXX11_ABI: ${torch.cxx11_abi}
-          KIT_JOBS: ${jobs}
+      # Unless it is told, the build tries each framework, and says nothing when one fails.
+      - {when: [frameworks.pytorch == no], set: {HOROVOD_WITHOUT_PYTORCH: 1}}
+      - {when: [tensorflow.version != none], set: {HOROVOD_WITH_TENSORFLOW: 1}}
+      - {when: [tensorflow.version == none], set: {HOROVOD_WITHOUT_TENSORFLOW: 1}}
+      - {when: [mxnet.version != none], set: {HOROVOD_WITH_MXNET: 1}}
+      - {when: [mxnet.version == none], set: {HOROVOD_WITHOUT_MXNET: 1}}
       - when: [cpu.level >= 3]
         set: {HOROVOD_BUILD_ARCH_FLAGS: -mf16c -mavx -mfma}
       - when: [cpu.level < 3]
@@ -67,8 +81,15 @@ steps:
       - when: [torch.device == cuda, gpu_operations == MPI, mpi_operations == allreduce]
         set: {HOROVOD_GPU_ALLREDUCE: MPI}
     verify:
-      - check-build: [pytorch, gloo]  # and MPI and NCCL, when it is built against them
-      - allreduce: {device: cpu}
+      - check-build: [gloo]  # and each framework, MPI and NCCL that it is built against
+      - when: [frameworks.pytorch == yes]
+        allreduce: {device: cpu}
+      - name: tensorflow-allreduce
+        when: [tensorflow.version != none]
+        allreduce: {framework: tensorflow}
+      - name: mxnet-allreduce
+        when: [mxnet.version != none]
+        allreduce: {framework: mxnet}
       - name: nccl-allreduce
         when: [torch.device == cuda, gpu_operations == NCCL]
         allreduce: {device: cuda}

@@ -13,13 +13,14 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from installkit.host.elf import Linkage, read_linkage
-from installkit.host.search import Search, first_file, glob
+from installkit.host.search import Search, first_file
 from installkit.model import digest
 from installkit.model.errors import failure
 from installkit.model.findings import Finding
 from installkit.process.run import run
 from installkit.target.interpreter import Target
 
+_FRAMEWORK_FOLDERS = ("torch/lib", "tensorflow", "tensorflow/python", "mxnet")
 _FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
@@ -30,8 +31,8 @@ class Relinker:
         self._target = target
         self._search = search
         self._fleeting = [folder.resolve() for folder in fleeting]
-        self._torch_dirs = [path for site in target.site_dirs for path in glob(site, "torch/lib")]
-        self._torch_dirs += search.nvidia_wheel_dirs("lib")
+        self._package_dirs = [site / folder for site in target.site_dirs for folder in _FRAMEWORK_FOLDERS]
+        self._package_dirs += search.nvidia_wheel_dirs("lib")
         self._system_dirs = {folder.resolve() for folder in search.library_dirs()}
         self.host_dirs: set[str] = set()  # outside the target, such as a cluster's MPI
 
@@ -61,7 +62,7 @@ class Relinker:
         runpath = [entry for entry in entries if entry.startswith("$")]
         for needed in linkage.needed:
             found = first_file(
-                [*self._torch_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")], needed
+                [*self._package_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")], needed
             )
             folder = found.resolve().parent if found else None
             if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:

@@ -15,6 +15,7 @@ COMMANDS = {
     "apply": "bring an environment to what a recipe states, and prove it",
     "plan": "say what apply would do and why; change nothing",
     "verify": "run every proof again; install nothing",
+    "doctor": "inspect the host and the target, and predict failures",
     "explain": "name the root cause in a log",
     "env": "print the variables that the install needs",
     "exec": "run a command with those variables",
@@ -132,9 +133,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     }
     for name in ("apply", "plan", "verify"):
         _add_recipe(commands[name])
+    for name in ("apply", "verify"):
         commands[name].add_argument("--require-proofs", action="store_true", help="exit 3 if a proof is deferred")
     for name in ("apply", "plan"):
         commands[name].add_argument("--force", action="store_true", help="rebuild, ignoring cached wheels")
+    _add_recipe(commands["doctor"], optional=True)
+    commands["doctor"].add_argument("--markdown", action="store_true", help="for a bug report, with names removed")
     commands["explain"].add_argument("log", metavar="LOG", nargs="?", default="-", help="default: standard input")
     _add_bundle(commands["bundle"])
     _add_cache(commands["cache"])

@@ -29,6 +29,7 @@ class Answer:
     report: Report
     text: str | None = None  # for a person, in place of the report's closing line
     data: dict[str, Any] = field(default_factory=dict)  # further keys of the JSON object
+    complete: bool = False  # the text holds the findings too
 
 
 def _common(args: Namespace, on_event: Listener) -> dict[str, Any]:
@@ -50,6 +51,15 @@ def plan(args: Namespace, on_event: Listener) -> Answer:
 
 def verify(args: Namespace, on_event: Listener) -> Answer:
     return Answer(api.verify(args.recipe, require_proofs=args.require_proofs, **_common(args, on_event)))
+
+
+def doctor(args: Namespace, _: Listener) -> Answer:
+    from installkit.cli.doctor_views import markdown, screen
+
+    report = api.doctor(args.recipe, **_sources(args), **_common(args, lambda _: None))
+    if args.markdown:
+        return Answer(report, markdown(report), {"markdown": markdown(report)}, complete=True)
+    return Answer(report, screen(report))
 
 
 def explain(args: Namespace, on_event: Listener) -> Answer:
@@ -122,5 +132,5 @@ def schema(_: Namespace, __: Listener) -> Answer:
 
 
 HANDLERS: dict[str, Callable[[Namespace, Listener], Answer]] = {
-    handler.__name__: handler for handler in (apply, plan, verify, explain, bundle, cache, env, recipes, schema)
+    handler.__name__: handler for handler in (apply, plan, verify, doctor, explain, bundle, cache, env, recipes, schema)
 } | {"exec": execute}

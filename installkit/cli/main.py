@@ -59,6 +59,8 @@ def main(argv: list[str] | None = None) -> int:
     with contextlib.suppress(BrokenPipeError):
         if terminal.as_json:
             print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)
+        elif answer.complete:
+            print(answer.text, flush=True)
         else:
             terminal.conclude(answer.report, answer.text)
         return status or exit_code(answer.report)

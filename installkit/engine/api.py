@@ -7,6 +7,7 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import IO
 
 from installkit.engine.executor import Executor
@@ -92,4 +93,27 @@ def verify(
     report, options = Report("verify"), Options("verify", offline=True, require_proofs=require_proofs)
     with session(Request(recipe, python, venv, vars, on_event), options, report) as context:
         Executor(context, report).verify()
+    return report
+
+
+def doctor(
+    recipe: StrPath | Recipe | None = None,
+    *,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    vars: Mapping[str, object] | None = None,
+    offline: bool = False,
+    wheelhouse: StrPath | None = None,
+    on_event: Listener | None = None,
+) -> Report:
+    """Inspect the host and the target. A fault is the answer and not a failure, so it only makes `ok` false."""
+    from installkit.engine.doctor.examination import examine
+
+    report, options = Report("doctor"), Options("doctor", False, offline, wheelhouse_path(wheelhouse))
+    with reporting(report):
+        if vars and not recipe:
+            raise RecipeError("Variables belong to a recipe: name one")
+    request = Request(recipe or Recipe("doctor", "", Path(), {}, ()), python, venv, vars, on_event)
+    with session(request, options, report) as context:
+        examine(context, report)
     return report

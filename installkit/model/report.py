@@ -37,6 +37,7 @@ class Report:
     error: dict[str, str] | None = None
     steps: list[StepResult] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    facts: dict[str, list[str]] = field(default_factory=dict)  # a doctor's overview of the stack
 
     @property
     def ok(self) -> bool:
@@ -60,4 +61,5 @@ class Report:
                 for step in self.steps
             ],
             "findings": [finding.to_dict() for finding in self.findings],
+            **({"facts": self.facts} if self.facts else {}),
         }

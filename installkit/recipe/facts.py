@@ -24,6 +24,9 @@ FACTS = {
     "torch.cxx_standard": Role.IDENTITY,
     "torch.cxx11_abi": Role.IDENTITY,
     "torch.dir": Role.PLACE,
+    "frameworks.pytorch": Role.IDENTITY,
+    "tensorflow.version": Role.IDENTITY,
+    "mxnet.version": Role.IDENTITY,
     "compiler.version": Role.TOOL,
     "compiler.cxx": Role.PLACE,
     "compiler.cc": Role.PLACE,
@@ -46,6 +49,7 @@ FACTS = {
 }
 # These have no value unless the recipe has a step that chooses them.
 NEEDS_STEP = {"compiler": "compiler", "cpu": "compiler", "cuda": "cuda", "nccl": "nccl"}
+NEEDS_STEP |= dict.fromkeys(("frameworks", "tensorflow", "mxnet"), "frameworks")
 
 
 def family(fact: str) -> str:

@@ -11,6 +11,7 @@ from installkit.toolchain.archs import ARCHS_PATTERN
 from installkit.toolchain.cpu import LEVELS
 
 _VERSION = r"[0-9][\w.+!]*"
+_FRAMEWORK = r"(auto|pytorch|torch|tensorflow|mxnet)"
 _PACKAGE = r"[A-Za-z0-9][\w.-]*"
 
 
@@ -93,7 +94,11 @@ PROOFS: dict[str, Shape] = {
         "What `horovodrun --check-build` must tick",
     ),
     "allreduce": Record(
-        {"device": _DEVICE, "controller": Scalar("By default, each one that was built", choices=("gloo", "mpi"))},
+        {
+            "device": _DEVICE,
+            "controller": Scalar("By default, each one that was built", choices=("gloo", "mpi")),
+            "framework": Scalar("By default, pytorch", choices=("pytorch", "tensorflow", "mxnet")),
+        },
         description="Two Horovod ranks reduce tensors and train",
     ),
     "ops": Record({"device": _DEVICE}, description="DeepSpeed's prebuilt ops load and compute, with JIT blocked"),
@@ -104,6 +109,17 @@ PROOFS: dict[str, Shape] = {
 
 STEPS: dict[str, Shape] = {
     "run": _COMMAND,
+    "frameworks": Record(
+        {
+            "names": Scalar(
+                "Comma-separated; auto is those that are installed",
+                pattern=rf" *{_FRAMEWORK}( *[, ] *{_FRAMEWORK})*[, ]*",
+                example="auto, or pytorch,tensorflow,mxnet",
+            ),
+            "tensorflow": _limits("The versions that will do"),
+            "mxnet": _limits("The versions that will do"),
+        }
+    ),
     "torch": Record(
         {
             "version": Scalar("auto keeps the installed torch", pattern=rf"auto|{_VERSION}", example="2.13.0"),
@@ -149,7 +165,7 @@ STEPS: dict[str, Shape] = {
             "source": Scalar("A local archive or folder, in place of the index", pattern=".+", example="src/"),
             "edits": Either({Text: Scalar("A file of edits", literal=True), Items: EDITS}),
             "against": ListOf(
-                Scalar(choices=("torch", "cuda", "nccl", "mpi"), literal=True),
+                Scalar(choices=("frameworks", "torch", "cuda", "nccl", "mpi"), literal=True),
                 "By default, every such step before this",
             ),
             "requires": _conditional(_REQUIREMENT, "Python packages for the build alone"),

@@ -112,9 +112,9 @@ class _Loader:
         edits = self._edits(entry[kind].get("edits", ())) if kind == "build" else []
         timeout, retries = entry.get("timeout", ""), entry.get("retries", "")
         env, export = (self._settings(entry.get(key, {})) for key in ("env", "export"))
-        for name in (name for block in export for name in block.values if name == "PATH"):
+        for path in (variable for block in export for variable in block.values if variable == "PATH"):
             self.problems.add(
-                getattr(name, "where", where), "PATH cannot be exported", "Activation and `exec` manage it."
+                getattr(path, "where", where), "PATH cannot be exported", "Activation and `exec` manage it."
             )
         self.steps.append(StepSpec(name, kind, entry[kind], where, when, env, timeout, retries, proofs, edits, export))
 

@@ -24,6 +24,7 @@ from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.spec import StepSpec
 from installkit.recipe.template import expand, references
 from installkit.steps.context import Context
+from installkit.steps.frameworks import FrameworksStep
 from installkit.steps.mpi import MpiStep
 from installkit.steps.torch import torch_of
 from installkit.target.distributions import canonical
@@ -58,6 +59,9 @@ class Identity:
             self.version = (*present, *recorded, context.expand(spec.options.get("default", "auto")))[0]
         earlier = context.recipe.steps[: context.recipe.steps.index(spec)]
         self.against = set(spec.options.get("against", [step.kind for step in earlier]))
+        self.frameworks = context.active(FrameworksStep) if "frameworks" in self.against else None
+        if self.frameworks and not self.frameworks.has_pytorch():
+            self.against.discard("torch")
 
     def look_up(self, name: str) -> str:
         return self.version if name == "package.version" else self._context.look_up(name)
@@ -184,6 +188,7 @@ class Identity:
         parts["machine"] = os.uname().machine
         if "torch" in self.against and (torch := torch_of(context)):
             parts |= {"torch": torch.version, "torch build": torch.signature}
+        parts |= self.frameworks.others() if self.frameworks else {}
         for kind, label, fact in (("cuda", "cuda_archs", "cuda.archs"), ("mpi", "mpi", "mpi")):
             if kind in self.against and (value := context.look_up(fact)) != "none":
                 parts[label] = value
@@ -243,7 +248,7 @@ class Identity:
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     changed = [name for name in {**new, **old} if old.get(name) != new.get(name)]
     # A new torch or version brings other changes with it, which would only bury the cause.
-    changed = [name for name in changed if name in ("version", "torch", "python")] or changed
+    changed = [name for name in changed if name in ("version", "torch", "tensorflow", "mxnet", "python")] or changed
     return [
         _OPAQUE.get(name) or f"{name.lstrip('$')} {old.get(name, 'none')} -> {new.get(name, 'none')}"
         for name in changed

@@ -65,11 +65,12 @@ class WheelMaker:
         self.context.note(*self._ambient_findings())
         self.context.note(*(Finding("recipe-warning", "warning", text) for text in self.identity.warnings()))
         findings = places.cache_findings() + self._header_findings()
-        for check in (
-            ()
-            if findings and findings[0].id.startswith("cache-")
-            else (self._check_source, self._check_room, self._check_ops)
-        ):
+        checks = [self._check_source, self._check_room, self._check_ops]
+        if findings and findings[0].id.startswith("cache-"):
+            checks = []
+        elif self.context.options.command == "doctor" and not self.context.options.offline:
+            checks = [self._check_room]  # a doctor does not wait for the network
+        for check in checks:
             try:
                 check()
             except PrerequisiteError as error:
@@ -156,10 +157,10 @@ class WheelMaker:
 
     def _is_cached(self) -> bool:
         with contextlib.suppress(PrerequisiteError, Undecided):
-            return not self.context.options.force and bool(wheel_cache.look_up(self._key()))
+            return not self.context.options.force and bool(wheel_cache.look_up(self.key()))
         return False
 
-    def _key(self) -> dict[str, str]:
+    def key(self) -> dict[str, str]:
         key = self.identity.cache_key(self.toolset, self.identity.sha256 or self.offer.sha256 or self.checksum)
         if self.ops and self.ops.wanted.everything:  # which ops that means depends on the host
             key["ops built"] = ",".join(self.ops.select(self.workspace))
@@ -214,6 +215,8 @@ class WheelMaker:
             facts |= {"compiler.cxx": tools.compiler.cxx, "compiler.version": tools.compiler.version}
         if self.identity.uses_cpu_target():
             facts["cpu.level"] = context.look_up("cpu.level")
+        if self.identity.frameworks:
+            facts["frameworks"] = ",".join(self.identity.frameworks.names())
         if tools.toolkit:
             facts |= {
                 "cuda.home": tools.toolkit.home,
@@ -227,7 +230,7 @@ class WheelMaker:
         return {name: str(value) for name, value in facts.items()}
 
     def wheel(self) -> BuiltWheel:
-        key = self._key()
+        key = self.key()
         with wheel_cache.holding(key, self.step.announce):
             cached = None if self.context.options.force else wheel_cache.look_up(key)
             if not cached:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from installkit.recipe.facts import family
+from installkit.recipe.facts import NEEDS_STEP, family
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.context import Context
 from installkit.steps.cuda import CudaStep
+from installkit.steps.frameworks import FrameworksStep
 from installkit.steps.mpi import MpiStep, implied_mpi_step
 from installkit.steps.nccl import NcclStep
 from installkit.steps.torch import device_of, torch_of
@@ -24,6 +25,9 @@ def fact(context: Context, name: str) -> str:
     if kind := _CHOSEN_BY.get(family(name)):
         step = implied_mpi_step(context) if kind is MpiStep and not context.all_of(MpiStep) else context.active(kind)
         return step.fact(name) if step else "none"
+    if NEEDS_STEP.get(family(name)) == "frameworks":
+        frameworks = context.active(FrameworksStep)
+        return frameworks.fact(name) if frameworks else "none"
     if name == "torch.device":
         return device_of(context)
     if family(name) == "torch":

@@ -6,6 +6,7 @@ from installkit.steps.base import Step
 from installkit.steps.build import BuildStep
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.cuda import CudaStep
+from installkit.steps.frameworks import FrameworksStep
 from installkit.steps.mpi import MpiStep
 from installkit.steps.nccl import NcclStep
 from installkit.steps.run import RunStep
@@ -13,6 +14,7 @@ from installkit.steps.torch import TorchStep
 
 KINDS: dict[str, type[Step]] = {
     "run": RunStep,
+    "frameworks": FrameworksStep,
     "torch": TorchStep,
     "compiler": CompilerStep,
     "cuda": CudaStep,

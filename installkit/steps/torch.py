@@ -12,10 +12,11 @@ from installkit.model.findings import Finding
 from installkit.model.versions import satisfies
 from installkit.steps.base import Step, settled
 from installkit.steps.context import Context
+from installkit.steps.frameworks import FrameworksStep
 from installkit.steps.verify.launching import script
 from installkit.target.transaction import replacing
 from installkit.toolchain.archs import parse_archs
-from installkit.toolchain.driver import driver_findings
+from installkit.toolchain.driver import driver_findings, unusable_gpu
 from installkit.toolchain.torch import TorchNeeds, choose_flavour, cuda_of, flavours
 
 if TYPE_CHECKING:
@@ -24,16 +25,25 @@ if TYPE_CHECKING:
 DEFAULT_VERSION = "2.13.0"
 
 
+def _is_passed_over(context: Context) -> bool:
+    """Whether all that would be built against torch is built for other frameworks alone."""
+    frameworks = context.active(FrameworksStep)
+    if not frameworks or frameworks.has_pytorch():
+        return False
+    builds = [step.spec.options for step in context.steps if step.spec.kind == "build"]
+    return all("frameworks" in build["against"] for build in builds if "torch" in build.get("against", ()))
+
+
 def torch_of(context: Context) -> Torch | None:
     """The torch that builds will meet: the installed one, or the one that is about to be."""
     step = context.active(TorchStep)
-    return step.expected() if step else context.torch
+    return step.expected() if step else None if _is_passed_over(context) else context.torch
 
 
 def device_of(context: Context) -> str:
     if step := context.active(TorchStep):
         return step.device()
-    return "cuda" if context.torch and context.torch.cuda and context.host.gpus.devices else "cpu"
+    return "cuda" if (torch := torch_of(context)) and torch.cuda and context.host.gpus.devices else "cpu"
 
 
 def _is_version(installed: str, asked: str) -> bool:
@@ -48,6 +58,8 @@ class TorchStep(Step):
         """Its own conditions see the torch that is there now."""
         if getattr(self, "_deciding", False):
             return "undecided"
+        if _is_passed_over(self.context):
+            return "among the frameworks"
         self._deciding = bool(self.spec.when)
         try:
             return super().unmet_condition()
@@ -66,6 +78,8 @@ class TorchStep(Step):
         mode = self.switch("cuda", "required" if any(not step.spec.when for step in cuda_steps) else "auto")
         if mode != "auto":
             return "cuda" if mode == "required" else "cpu"
+        if _is_passed_over(context):
+            return "cuda" if self.asked_archs() else "cpu"
         kept = None if self._version_to_install() else context.torch
         if kept and not kept.cuda and not cuda_steps and "cuda" not in self.spec.options:
             return "cpu"
@@ -127,9 +141,7 @@ class TorchStep(Step):
     def _gpu_findings(self, torch: Torch) -> list[Finding]:
         gpus, findings = self.context.host.gpus, []
         if gpus.problem:
-            cause = "driver-library-mismatch" if "mismatch" in gpus.problem else "gpu-unusable"
-            remedy = "An administrator must repair the driver; after an upgrade, a reboot does it."
-            findings.append(Finding(cause, "error", "This host has a GPU that cannot be used", [gpus.problem], remedy))
+            findings.append(unusable_gpu(gpus.problem))
         if torch.cuda:
             return findings + (driver_findings(gpus.driver, torch.cuda) if gpus.devices else [])
         remedy = (
@@ -151,6 +163,8 @@ class TorchStep(Step):
     def check(self) -> None:
         if offer := self.offer():
             offer.check(self)
+        elif self.context.options.command == "doctor":
+            return  # it imports torch itself
         elif self.context.torch and self.context.wants_toolchain() and (findings := self._import_findings()):
             raise refusal(*findings)
 

@@ -36,3 +36,14 @@ def driver_findings(driver: str, cuda: str) -> list[Finding]:
         summary = f"CUDA {cuda} is newer than installkit's driver table; the proof will tell if driver {driver} runs it"
         return [Finding("version-untested", "warning", summary)]
     return []
+
+
+def unusable_gpu(problem: str) -> Finding:
+    cause = "driver-library-mismatch" if "mismatch" in problem else "gpu-unusable"
+    remedy = "An administrator must repair the driver; after an upgrade, a reboot does it."
+    if "CUDA error 802" in problem:
+        cause, remedy = (
+            "fabric-manager-down",
+            "An administrator must start nvidia-fabricmanager, at the driver's version.",
+        )
+    return Finding(cause, "error", "This host has a GPU that cannot be used", [problem], remedy)

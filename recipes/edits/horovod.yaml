@@ -14,6 +14,12 @@
   old: "#define HOROVOD_GROUP_TABLE_H\n"
   new: "#define HOROVOD_GROUP_TABLE_H\n#include <cstdint>\n#include <string>\n"
 
+- reason: Newer kernel headers end this struct in a flexible array, which no member may follow.
+  when: [package.version < 0.28.1]
+  file: third_party/gloo/gloo/common/linux.cc
+  old: "  struct {\n    struct ethtool_link_settings req;\n    __u32 link_mode_data[link_mode_data_nwords];"
+  new: "  union {\n    char room[sizeof(ethtool_link_settings) + 4 * link_mode_data_nwords];\n    ethtool_link_settings req;"
+
 - reason: The extension is pinned to C++14, and torch's headers demand a newer standard.
   when: [torch.cxx_standard > 14]
   file: horovod/torch/CMakeLists.txt
@@ -73,6 +79,13 @@
   file: setup.py
   old: make_args.append('VERBOSE=1')
   new: pass
+
+# --- TensorFlow ---
+- reason: The XLA ops are for GPUs alone, and include headers that TensorFlow has moved.
+  when: [tensorflow.version >= 2.6]
+  file: horovod/tensorflow/CMakeLists.txt
+  old: list(APPEND TF_SOURCES "${PROJECT_SOURCE_DIR}/horovod/tensorflow/xla_mpi_ops.cc")
+  new: ""
 
 # --- One MPI ---
 

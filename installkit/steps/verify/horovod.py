@@ -13,12 +13,19 @@ from installkit.steps.verify.proof import Disproved, Proof, Subject, ranks_repor
 _SECTIONS = {"gloo": "controllers", "mpi": "controllers", "nccl": "tensor operations"}
 
 
+def _frameworks(subject: Subject) -> list[str]:
+    return list(filter(None, subject.facts.get("frameworks", "").split(",")))
+
+
 def _horovodrun(subject: Subject, *arguments: str | Path) -> list[str | Path]:
-    return [subject.target.python, script("launch"), "torch", subject.target.scripts / "horovodrun", *arguments]
+    preload = "torch" if _frameworks(subject) in ([], ["pytorch"]) else ""  # the others start threads, so cannot fork
+    return [subject.target.python, script("launch"), preload, subject.target.scripts / "horovodrun", *arguments]
 
 
 def check_build(spec: ProofSpec, subject: Subject) -> list[Proof]:
-    wanted = dict.fromkeys([*map(subject.expand, spec.options), *(["mpi"] if subject.mpi else [])])
+    wanted = dict.fromkeys(
+        [*_frameworks(subject), *map(subject.expand, spec.options), *(["mpi"] if subject.mpi else [])]
+    )
     wanted.update({"nccl": None} if "nccl.version" in subject.facts else {})
 
     def judge(outcome: Outcome, _: Path) -> str:
@@ -37,7 +44,9 @@ def allreduce(spec: ProofSpec, subject: Subject) -> list[Proof]:
     device, only = subject.expand(spec.options.get("device", "cpu")), subject.expand(spec.options.get("controller", ""))
     controllers = [only] if only else ["gloo", "mpi"] if subject.mpi else ["gloo"]
     launch = ("-np", "2", "-H", "localhost:2", "--disable-cache", "--start-timeout", "300")
-    ranks = (subject.target.python, script("horovod_ranks"), device)
+    framework = subject.expand(spec.options.get("framework", "pytorch"))
+    program = (script("horovod_ranks"), device) if framework == "pytorch" else (script("horovod_others"), framework)
+    ranks = (subject.target.python, *program)
     return [
         Proof(
             spec.name if only else f"{spec.name}-{controller}",

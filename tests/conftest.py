@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.index import LoopbackIndex
+from tests.support.toy import Toy
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world(tmp_path):
+    """A venv, a home, a cache and a folder of packages, all of the test's own."""
+    return World(tmp_path)
+
+
+@pytest.fixture
+def toy(world):
+    return Toy(world)
+
+
+@pytest.fixture
+def inside(world, monkeypatch):
+    """The same world, for the library."""
+    for name in set(os.environ) - set(world.env):
+        monkeypatch.delenv(name)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(world.folder)
+    return world
+
+
+@pytest.fixture
+def index(world):
+    with LoopbackIndex(world.packages) as server:
+        world.env.pop("PIP_NO_INDEX")
+        world.env.pop("PIP_FIND_LINKS")
+        world.env |= {"PIP_INDEX_URL": server.url, "PIP_DEFAULT_TIMEOUT": "1", "PIP_NO_CACHE_DIR": "1"}
+        yield server

@@ -1,0 +1,99 @@
+"""Apply each row of rows.yaml for real, and write the table in docs/compatibility.md from what happened.
+
+A finished row is kept in the work folder, so a stopped run resumes. Name rows by number to run them again.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGE = ROOT / "docs/compatibility.md"
+FRAMEWORKS = ("torch", "tensorflow", "tensorflow_cpu", "mxnet")
+
+
+def interpreter(version):
+    managed = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
+    return str(managed[-1]) if managed else shutil.which(f"python{version}")
+
+
+def versions(venv, *names):
+    found = [path.name.removesuffix(".dist-info").split("-") for path in venv.glob("lib/*/site-packages/*.dist-info")]
+    return [f"{name} {version}" for name, version in sorted(found) if name in names]
+
+
+def attempt(row, venv):
+    if not venv.exists():
+        subprocess.run([interpreter(row["python"]), "-m", "venv", venv], check=True)
+    if "has" in row:
+        subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", *row["has"]], check=True)
+    settings = [f"--set={name}={value}" for name, value in row.get("set", {}).items()]
+    command = [sys.executable, "-m", "installkit", "apply", row["recipe"], "--venv", venv, "--json", *settings]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
+    package = report["steps"][-1]["name"]
+    receipt = venv / f".installkit/packages/{package}.json"
+    installed = json.loads(receipt.read_text())["data"] if report["ok"] else {"facts": {}}
+    return {
+        "report": report,
+        "package": f"{package} {installed.get('version') or row.get('set', {}).get(package, '')}",
+        "frameworks": versions(venv, *FRAMEWORKS),
+        "facts": installed["facts"],
+    }
+
+
+def verdict(row, report):
+    """What the table says, and whether the row went as it should."""
+    cause = next((finding["id"] for finding in report["findings"] if finding["severity"] == "error"), None)
+    if report["ok"]:
+        return "proven" if report["proven"] else "built", "refused" not in row
+    refused = report["error"]["kind"] == "prerequisite"
+    return f"{'refused' if refused else 'failed'}: `{cause}`", refused and cause == row.get("refused")
+
+
+def table_line(row, result):
+    report, facts = result["report"], result["facts"]
+    tools = [
+        f"{label} {facts[fact]}"
+        for label, fact in (("gcc", "compiler.version"), ("CUDA", "cuda.version"))
+        if fact in facts
+    ]
+    deferred = [proof["name"] for step in report["steps"] for proof in step["proofs"] if proof["status"] == "deferred"]
+    cells = [row["recipe"], result["package"], row["python"], ", ".join(result["frameworks"]), ", ".join(tools)]
+    return f"| {' | '.join(cell or '-' for cell in [*cells, verdict(row, report)[0], ', '.join(deferred)])} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("again", nargs="*", type=int, help="the only rows to run, counted from 1")
+    parser.add_argument("--work", type=Path, default=ROOT / "build/matrix")
+    args = parser.parse_args()
+    args.work.mkdir(parents=True, exist_ok=True)
+    lines = ["| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |", "|---" * 7 + "|"]
+    wrong = 0
+    for number, row in enumerate(yaml.safe_load(Path(__file__).with_name("rows.yaml").read_text()), 1):
+        kept = args.work / (re.sub(r"[^\w.]+", "-", json.dumps(row)).strip("-") + ".json")
+        done = kept.exists() and verdict(row, json.loads(kept.read_text())["report"])[1]
+        if number in args.again or not (args.again or done):
+            if not interpreter(row["python"]):
+                print(f"row {number}: there is no Python {row['python']} here", flush=True)
+                continue
+            print(f"row {number}: {row}", flush=True)
+            kept.write_text(json.dumps(attempt(row, args.work / row["env"])))
+        if kept.exists():
+            result = json.loads(kept.read_text())
+            lines.append(table_line(row, result))
+            wrong += not verdict(row, result["report"])[1]
+    table = "\n".join(lines) + "\n"
+    print(table)
+    PAGE.write_text(re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1))
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+import shutil
+import signal
+
+import pytest
+
+from tests.support.world import finish, processes_marked, snapshot, wait_until
+
+# Ninja puts its command in a process group, and the command starts a session that ignores SIGTERM.
+NINJA = """
+    rule hang
+      command = setsid sh -c 'trap "" TERM; touch {0}/started; sleep 600' & sleep 600
+    build all: hang
+"""
+
+
+@pytest.fixture
+def hanging(world):
+    world.env["TEST_MARK"] = str(world.folder)
+    return f"{shutil.which('ninja')} -f {world.write('build.ninja', NINJA.format(world.folder))}"
+
+
+def survivors(world):
+    return processes_marked(f"TEST_MARK={world.folder}\0")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_leaves_no_orphan(world, toy, hanging, number):
+    process = toy.start(hook=hanging)
+    wait_until((world.folder / "started").exists)
+    assert any("ninja" in command for command in survivors(world).values())
+    process.send_signal(number)
+    result = finish(process)
+    wait_until(lambda: not survivors(world), 10 if number == signal.SIGKILL else 0)
+    if number != signal.SIGKILL:
+        assert (result.code, result.report["error"]["kind"], len(toy.builds)) == (128 + number, "interrupted", 1)
+    toy.apply()
+    assert not list((world.cache / "work").iterdir())
+
+
+def test_a_timeout_leaves_no_orphan(world, toy, hanging):
+    assert "timed out" in toy.apply(hook=hanging, seconds=3, code=1).report["error"]["message"]
+    assert (world.folder / "started").exists()
+    assert not survivors(world)
+
+
+def test_ctrl_c_is_never_retried(world):
+    recipe = world.write("r.yaml", 'steps: [{name: s, run: [sh, -c, "echo >> tries; sleep 5"], retries: 2}]')
+    process = world.start("apply", recipe)
+    wait_until(lambda: (world.folder / "tries").exists() and (world.folder / "tries").read_text())
+    process.send_signal(signal.SIGINT)
+    assert (finish(process).code, (world.folder / "tries").read_text()) == (130, "\n")
+
+
+def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
+    toy.apply()
+    before, process = snapshot(world.prefix), toy.start(version="2.0", proof="touch started; sleep 600")
+    wait_until((world.folder / "started").exists)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == 130
+    assert snapshot(world.prefix) == before
+
+
+def test_memory_stays_flat_however_long_the_log(world, toy):
+    noise = "yes 'warning: some long line of a compiler' | head -c 100000000; head -c 30000000 /dev/zero | tr '\\0' x"
+    measure = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))"
+    world.write("measure/sitecustomize.py", f"import sys\nif 'installkit' in sys.orig_argv: {measure}")
+    toy.apply(hook=f"{noise}; false", code=1, env={"PYTHONPATH": world.folder / "measure"})
+    assert int((world.folder / "peak").read_text().partition("VmHWM:")[2].split()[0]) < 60_000
+    shutil.rmtree(world.home)

@@ -1,0 +1,26 @@
+"""Write a real wheel. The toy package's build backend uses this file too."""
+
+import base64
+import hashlib
+import os
+import zipfile
+
+
+def write_wheel(folder, name, version, files=None, requires=(), tag="py3-none-any"):
+    info = f"{name}-{version}.dist-info"
+    needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
+    contents = {
+        **({f"{name}.py": f"VERSION = {version!r}\n"} if files is None else files),
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    path, record = os.path.join(folder, f"{name}-{version}-{tag}.whl"), ""
+    os.makedirs(folder, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as wheel:
+        for member, content in contents.items():
+            data = content if isinstance(content, bytes) else content.encode()
+            wheel.writestr(member, data)
+            checksum = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+            record += f"{member},sha256={checksum},{len(data)}\n"
+        wheel.writestr(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
+    return path

@@ -1,0 +1,172 @@
+"""Run the real command against a real venv, away from the user's own files and settings."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+import venv
+from pathlib import Path
+
+from tests.support.wheels import write_wheel
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = [sys.executable, "-m", "installkit"]
+# Root is not stopped by a file's mode unless it gives these up.
+BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+
+
+class Result:
+    def __init__(self, process):
+        self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
+        assert "Traceback" not in self.err, self.err
+
+    def __repr__(self):
+        return f"exit {self.code}\n{self.out}\n{self.err}"
+
+    @property
+    def report(self):
+        return json.loads(self.out)
+
+    @property
+    def changed(self):
+        return self.report["changed"]
+
+    def ids(self, *severities):
+        return [f["id"] for f in self.report["findings"] if f["severity"] in (severities or ["error"])]
+
+    def finding(self, name):
+        found = [finding for finding in self.report["findings"] if finding["id"] == name]
+        assert found, self
+        return found[0]
+
+    def step(self, name):
+        return next(step for step in self.report["steps"] if step["name"] == name)
+
+    def proofs(self, name):
+        return {proof["name"]: proof["status"] for proof in self.step(name)["proofs"]}
+
+
+class World:
+    def __init__(self, folder, prefix=None):
+        self.folder = folder
+        self.cache, self.home, self.packages = folder / "cache", folder / "home", folder / "packages"
+        self.home.mkdir(parents=True)
+        self.prefix = prefix or self.new_venv("env")
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "CUDA_VISIBLE_DEVICES": "",
+            "INSTALLKIT_CACHE": str(self.cache),
+            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", ""),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_NO_INDEX": "1",
+            "PIP_FIND_LINKS": self.packages.as_uri(),
+        }
+        # Every build is given setuptools. The toy has a backend of its own, so an empty one will do.
+        write_wheel(self.packages, "setuptools", "80.0", {"no_setuptools.py": ""})
+
+    def use_registries(self):
+        """For real packages: pip as the user has it."""
+        self.env = {**os.environ, "INSTALLKIT_CACHE": str(self.cache), "XDG_STATE_HOME": str(self.home / "state")}
+        return self
+
+    def new_venv(self, name):
+        venv.create(self.folder / name, symlinks=True)
+        return self.folder / name
+
+    @property
+    def python(self):
+        return self.prefix / "bin/python"
+
+    @property
+    def site(self):
+        return next(self.prefix.glob("lib/python3*/site-packages"))
+
+    def write(self, name, text, executable=False):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        path.chmod(0o755 if executable else 0o644)
+        return path
+
+    def call(self, *argv, env=None, **options):
+        variables = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
+        options = {"capture_output": True, "text": True, "timeout": 1200, "cwd": self.folder, **options}
+        return subprocess.run(list(map(str, argv)), env=variables, **options)
+
+    def cli(self, *arguments, under=(), **options):
+        return Result(self.call(*under, *COMMAND, *arguments, **options))
+
+    def arguments(self, command, *arguments):
+        target = [] if {"--python", "--venv"} & set(arguments) else ["--python", self.python]
+        return [command, *map(str, [*arguments, *target]), "--json"]
+
+    def run(self, command, *arguments, code=0, **options):
+        result = self.cli(*self.arguments(command, *arguments), **options)
+        assert code is None or result.code == code, result
+        return result
+
+    def start(self, command, *arguments):
+        argv, pipe = [*COMMAND, *self.arguments(command, *arguments)], subprocess.PIPE
+        return subprocess.Popen(argv, env=self.env, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
+
+    def evaluate(self, code):
+        process = self.call(self.python, "-B", "-c", code)
+        assert process.returncode == 0, process.stderr
+        return process.stdout.strip()
+
+    def pip(self, *arguments, env=None):
+        process = self.call(sys.executable, "-m", "pip", "--python", self.python, *arguments, env=env)
+        assert process.returncode == 0, process.stdout + process.stderr
+
+    def path_without(self, *hidden):
+        """A PATH with every program but those whose names hold one of these words."""
+        folder = self.folder / f"path-without-{'-'.join(hidden)}"
+        folder.mkdir()
+        for program in (path for entry in ("/usr/bin", "/bin") for path in Path(entry).iterdir()):
+            if not any(word in program.name for word in hidden) and not os.path.lexists(folder / program.name):
+                (folder / program.name).symlink_to(program)
+        return str(folder)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=300)
+    return Result(subprocess.CompletedProcess(process.args, process.returncode, out, err))
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.002)
+    return result
+
+
+def processes_marked(mark):
+    """The processes that inherited this text in their environment."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if mark.encode() in (entry / "environ").read_bytes():
+                found[int(entry.name)] = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode()
+        except OSError:
+            continue
+    return found
+
+
+def linked_copy(prefix, destination):
+    """Another venv with the same packages, in a second and in no space."""
+    venv.create(destination, symlinks=True)
+    site = next(prefix.glob("lib/python3*/site-packages"))
+    shutil.copytree(site, destination / site.relative_to(prefix), copy_function=os.link, dirs_exist_ok=True)
+    return destination

@@ -1,0 +1,3 @@
+name: example
+steps:
+  - {name: once, run: ["true"]}
