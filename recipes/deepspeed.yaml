@@ -50,6 +50,11 @@ steps:
           id: numpy2-old-deepspeed
           reason: It imports numpy.BUFSIZE, which numpy 2 removed.
           remedy: Use --set deepspeed=0.14.4 or newer with this numpy, or numpy 1.26.4 with this DeepSpeed.
+        - when: [torch.version < 2.3]
+          needs: numpy<2
+          id: numpy2-old-torch
+          reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
+          remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
         - when: [package.version < 0.11]
           needs: pydantic<2
           id: pydantic2-old-deepspeed
@@ -75,6 +80,8 @@ steps:
         set: {CUDA_HOME: "${cuda.home}"}  # for ds_report, and for ops that were left to JIT
       - when: [with_cuda == no]
         set: {DS_ACCELERATOR: cpu}  # on a GPU host it would disregard the prebuilt ops
+      - when: [torch.device == cpu, package.version < 0.14.1]
+        set: {DS_ACCELERATOR: cpu}  # it would take CUDA even with no GPU
     verify:
       - ops: {device: cpu}
       - name: gpu-ops

@@ -34,6 +34,11 @@ steps:
       dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
       debug: ${debug}
       compatibility:
+        - when: [torch.version < 2.3]
+          needs: numpy<2
+          id: numpy2-old-torch
+          reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
+          remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
         - when: [mxnet.version < 2]
           needs: numpy<1.24
           id: framework-unsupported

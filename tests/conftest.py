@@ -41,4 +41,5 @@ def index(world):
         world.env.pop("PIP_NO_INDEX")
         world.env.pop("PIP_FIND_LINKS")
         world.env |= {"PIP_INDEX_URL": server.url, "PIP_DEFAULT_TIMEOUT": "1", "PIP_NO_CACHE_DIR": "1"}
+        world.lend_pip()
         yield server

@@ -122,6 +122,7 @@ class Toolset:
             # Searched after the build's own -I and -isystem, so that the toolkit's headers win over the wheels'.
             extend("CPLUS_INCLUDE_PATH", [entry for entry in self.cuda_includes() if entry != Path("/usr/include")])
             extend("LIBRARY_PATH", [*self.toolkit.library_dirs, links])
+            extend("CMAKE_INCLUDE_PATH", self.toolkit.include_dirs)  # conda keeps them under targets/
             extend("CMAKE_LIBRARY_PATH", [*self.toolkit.library_dirs, links])
             link_flags.append(f"-Wl,-rpath,{links}")
         if self.mpi and self.mpi.library:

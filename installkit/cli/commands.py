@@ -18,7 +18,7 @@ from installkit.model.report import Report
 from installkit.model.wording import size
 from installkit.process.become import become
 from installkit.recipe.grammar import json_schema
-from installkit.recipe.shipped import shipped_names
+from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
 from installkit.target.env_files import render, update_deepspeed_env
 from installkit.target.places import cache_root
@@ -121,9 +121,8 @@ def recipes(args: Namespace, _: Listener) -> Answer:
         variables = {
             name: {**vars(variable), "choices": list(variable.choices)} for name, variable in recipe.declared.items()
         }
-        listed.append(
-            {"name": recipe.name, "description": recipe.description, "path": str(recipe.path), "vars": variables}
-        )
+        about = {"name": recipe.name, "description": recipe.description, "path": str(recipe.path)}
+        listed.append({**about, "vars": variables, "files": list(map(str, own_files(recipe)))})
     return Answer(Report("recipes"), "\n".join(lines).rstrip(), {"recipes": listed})
 
 

@@ -152,6 +152,7 @@ class Executor:
             if context.changing and step.spec.kind == "run":
                 continue  # it is asked at its turn
             attempt(step, partial(survey, step))
+            context.doomed |= bool(raised[step]) and context.options.command != "doctor"
             if raised[step] and not isinstance(raised[step][0], PrerequisiteError):
                 break  # the network is down, and every later step would wait for it again
         else:

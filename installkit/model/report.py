@@ -28,6 +28,7 @@ class StepResult:
     log: str | None = None
     proofs: list[ProofResult] = field(default_factory=list)
     wheel_key: str | None = None  # hosts with the same key can share one built wheel
+    wheel: str | None = None  # the built wheel that this run installed
 
 
 @dataclass

@@ -44,7 +44,7 @@ class _Refused(Exception):
     """A limit was passed; reading on would only take time."""
 
 
-def read_document(path: Path, problems: Problems) -> Value | None:
+def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> Value | None:
     """None, with a problem added, when nothing can be made of the file."""
     try:
         if not path.is_file():
@@ -54,7 +54,7 @@ def read_document(path: Path, problems: Problems) -> Value | None:
         if len(raw) > MOST_BYTES:
             raise _Refused(0, "is larger than the limit of 1 MB", "Split it, and use `include`.")
         source = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
-        node = _compose(source.split("\n"), str(path), problems)
+        node = (trusted and _compose_fast(source)) or _compose(source.split("\n"), str(path), problems)
         if node is None:
             raise _Refused(1, "is empty", "")
         return _Converter(str(path), problems).convert(node, 0)
@@ -109,6 +109,15 @@ _SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
 )
 
 
+def _compose_fast(source: str) -> yaml.Node | None:
+    """libyaml is ten times as fast, but words its errors otherwise and crashes on deep nesting."""
+    try:
+        node: yaml.Node | None = yaml.compose(source, Loader=yaml.CBaseLoader)
+    except (AttributeError, yaml.YAMLError):
+        return None
+    return node
+
+
 def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | None:
     for _ in range(_MOST_REPAIRS):
         source = "\n".join(lines)
@@ -155,7 +164,7 @@ class _Converter:
             )
         if self._count > MOST_VALUES:
             raise _Refused(where.line, f"expands to more than the limit of {MOST_VALUES} values", "Use fewer aliases.")
-        if not node.tag.endswith((":str", ":seq", ":map")):
+        if node.tag and not node.tag.endswith((":str", ":seq", ":map")):
             self._problems.add(where, f"YAML reads {node.tag} as a tag", "Put the value in quotes.")
         if isinstance(node, yaml.ScalarNode):
             return self._text(node, where)

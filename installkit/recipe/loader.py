@@ -10,7 +10,7 @@ from typing import Any
 from installkit.build.edits import Edit
 from installkit.recipe import grammar, shipped
 from installkit.recipe.conditions import Condition
-from installkit.recipe.document import Fields, Text, read_document
+from installkit.recipe.document import Fields, Text, Value, read_document
 from installkit.recipe.names import Uses, bind_variables, check_uses
 from installkit.recipe.problems import Problems, Where
 from installkit.recipe.shapes import Reading
@@ -40,7 +40,7 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
     loader.problems.raise_any()
     notices = [*filter(None, [notice]), *loader.notices]
     name, description = str(top.get("name", path.stem)), str(top.get("description", ""))
-    return Recipe(name, description, path.absolute(), values, loader.steps, declared, notices)
+    return Recipe(name, description, path.absolute(), values, loader.steps, declared, notices, loader.files)
 
 
 class _Loader:
@@ -51,6 +51,7 @@ class _Loader:
         self.fixed: dict[str, str] = {}
         self.steps: list[StepSpec] = []
         self.notices: list[str] = []
+        self.files: list[Path] = []
         self.whole = True
         self._reading = Reading(self.problems, self.uses.templates, self.uses.conditions)
         self._included: set[tuple[str, tuple[Condition, ...]]] = set()
@@ -61,7 +62,7 @@ class _Loader:
         if (os.path.realpath(path), when) in self._included:
             return {}
         self._included.add((os.path.realpath(path), when))
-        document = read_document(path, self.problems)
+        document = self._read(path)
         stated = document.get(Text("format")) if isinstance(document, Fields) else None
         if isinstance(stated, Text) and stated.isdecimal() and stated.lstrip("0") not in ("", "1"):
             self.problems.add(stated.where, f"has format {stated}, and this installkit reads format 1", "Upgrade it.")
@@ -77,6 +78,10 @@ class _Loader:
         for entry in top["steps"]:
             self._add(entry, [*chain, os.path.realpath(path)], when)
         return top
+
+    def _read(self, path: Path) -> Value | None:
+        self.files.append(Path(os.path.abspath(path)))
+        return read_document(path, self.problems, trusted=self.files[-1].is_relative_to(shipped.FOLDER))
 
     def _declare(self, name: Text, entry: Any) -> None:
         """The including recipe's default wins; what it leaves unsaid comes from the included one."""
@@ -160,7 +165,7 @@ class _Loader:
     def _edits(self, entries: Any) -> list[tuple[Sequence[Condition], Edit]]:
         if isinstance(entries, Text):
             path = self._locate(entries)
-            document = read_document(path, self.problems) if path else None
+            document = self._read(path) if path else None
             entries = grammar.EDITS.read(document, "the edits", self._reading) if document is not None else ()
         return [
             (

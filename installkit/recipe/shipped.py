@@ -7,6 +7,8 @@ from pathlib import Path
 
 from installkit.model.errors import RecipeError
 from installkit.model.wording import suggestion
+from installkit.recipe.spec import Recipe
+from installkit.recipe.template import references
 
 _PACKAGE = Path(__file__).absolute().parent.parent
 # A wheel carries them inside the package; a checkout has them beside it.
@@ -33,3 +35,14 @@ def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
 def not_found(reference: str) -> RecipeError:
     what = "is a folder, not a recipe" if os.path.isdir(reference) else "is neither a file nor a shipped recipe"
     return RecipeError(f"'{reference}' {what}. {suggestion(Path(reference).stem, shipped_names())}")
+
+
+def own_files(recipe: Recipe) -> list[Path]:
+    """What must travel with a recipe to another host: all that it reads that is not shipped."""
+    files = [path for path in recipe.files if not path.is_relative_to(FOLDER)]
+    for step in recipe.steps:
+        stated = step.options.get("source", "") if step.kind == "build" else ""
+        if stated and not references(stated) and not stated.startswith(("/", "~")):
+            source = Path(os.path.abspath(Path(step.where.file).parent / stated))
+            files += [path for path in (source, *source.rglob("*")) if path.is_file() and ".git" not in path.parts]
+    return files

@@ -62,3 +62,4 @@ class Recipe:
     steps: Sequence[StepSpec]
     declared: Mapping[str, Variable] = field(default_factory=dict)  # those that the user may set
     notices: Sequence[str] = ()
+    files: Sequence[Path] = ()  # that it was read from

@@ -190,6 +190,7 @@ class BuildStep(Step):
         elif self._bundled() or not (self._tries_prebuilt() and self._install_prebuilt()):
             built = self._bundled() or self.maker().wheel()
             self._install(built.path, {**built.facts, "host_dirs": ":".join(built.host_dirs)})
+            self.result.wheel = str(built.path)
         self.answers.pop("drift", None)
         learnt = (
             activation.synchronise(self.context.target, self.context.receipts)

@@ -55,7 +55,7 @@ class CompilerStep(ChoosingStep):
 
         def try_out(compiler: Compiler) -> Objection | None:
             toolset = Toolset(context.target, context.host.search, compiler, torch, toolkit, archs)
-            return Trial(toolset, context.clean_env, context.scratch, self.log).compiler()
+            return None if context.doomed else Trial(toolset, context.clean_env, context.scratch, self.log).compiler()
 
         compilers = [inspect_compiler(named, "cxx", context.host.search)] if named else context.host.compilers
         choice = choose_compiler(compilers, needs).confirmed(try_out)

@@ -62,6 +62,7 @@ class Context:
         self.steps: list[Step] = []
         self.findings: list[Finding] = []
         self.changing = False  # every check has passed
+        self.doomed = False  # the run will be refused, so trial builds would only delay the news
         self.epoch = 0
         self._listener = listener
         self._emitting = threading.RLock()

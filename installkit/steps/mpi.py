@@ -115,7 +115,7 @@ class MpiStep(ChoosingStep):
             compiler = step.chosen() if step and context.options.command != "verify" else None
         except (PrerequisiteError, Undecided):
             compiler = None
-        if not compiler:
+        if not compiler or context.doomed:
             return None
         trial = Trial(
             Toolset(context.target, context.host.search, compiler, mpi=mpi),

@@ -53,9 +53,10 @@ class TorchOffer:
                 partial = path.with_suffix(".partial")
                 supply.index.download(self.wheel, partial, self.wheel.sha256, download_progress(step, self.wheel))
                 partial.replace(path)
-        closure = supply.gather(
-            step, ["torch"], step.context.installed, given={"torch": path}, index_url=self.index_url
-        )
+        installed, wanted = step.context.installed, ["torch"]
+        if release(self.torch.version) < (2, 3) and "numpy" not in installed:
+            wanted.append("numpy<2")  # it names no limit, and cannot use numpy 2
+        closure = supply.gather(step, wanted, installed, given={"torch": path}, index_url=self.index_url)
         return list(closure.wheels.values())
 
 

@@ -76,7 +76,7 @@ def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
             )
             hooks["deactivate.d/installkit.fish"] += (
                 f'if test "${was}" = unset; set -e {name}\n'
-                f'else if set -q {was}; set -gx {name} (string sub -s 2 -- "${was}" | string collect -a); end\n'
+                f'else if set -q {was}; set -gx {name} (string sub -s 2 -- "${was}" | string collect); end\n'
                 f"set -e {was}\n"
             )
     return hooks

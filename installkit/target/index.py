@@ -44,7 +44,9 @@ class Offer:
 
 
 def _as_path(location: str) -> str:
-    return urllib.parse.unquote(urllib.parse.urlsplit(location).path) if location.startswith("file:") else location
+    if not location.startswith("file:"):
+        return location
+    return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(urllib.parse.urlsplit(location).path)))
 
 
 def parse_page(page: str, url: str) -> list[Offer]:

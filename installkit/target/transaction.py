@@ -51,6 +51,9 @@ def _swap(target: Target, wheels: Sequence[Path], receipted: Sequence[str]) -> d
     new = [Path("/", path.relative_to(stage)) for path in stage.rglob("*") if not path.is_dir()]
     packages = [canonical(wheel.name.partition("-")[0]) for wheel in wheels]
     receipts = [receipt_path(target, package) for package in {*packages, *receipted}]
+    for receipt in receipts:
+        if storage.load(receipt) is None:
+            storage.set_aside(receipt)
     replaced = sorted(filter(_is_file, _with_bytecode({*_files_of(target, packages), *new, *receipts})))
 
     backup = _folder(target) / "old"

@@ -158,7 +158,25 @@ class Wheels:
         command += ["--progress-bar=off", f"--log={details}"]
         outcome = log.run([*command, *wanted], env=env, cwd=folder, timeout=_PIP_SECONDS, live=False)
         if not outcome.ok:
-            raise pip_failure(outcome.output if outcome.status else "timed out", details, wanted)
+            error = pip_failure(outcome.output if outcome.status else "timed out", details, wanted)
+            unfound = re.search(r"No matching distribution found for (\S+)", outcome.output)
+            saw_nothing = "(from versions: none)" in outcome.output and "Requires-Python" not in outcome.output
+            if (
+                unfound
+                and saw_nothing
+                and error.report.findings[0].id == "version-not-found"
+                and self._is_on_offer(unfound[1])
+            ):
+                raise network_failure(unfound[1], "pip was given only a part of the index's page")
+            raise error
+
+    def _is_on_offer(self, wanted: str) -> bool:
+        """Older pips take a page that was cut short for the whole, and report that there is no such release."""
+        requirement = Requirement(wanted)
+        name = canonical(requirement.name)
+        specifier = requirement.specifier & self._constraints.get(name, SpecifierSet())
+        offers = [offer for source in self.index.sources(name) for offer in self.index.offers(name, source)]
+        return any((fit := self.fit(offer.filename)) and specifier.contains(fit[0]) for offer in offers)
 
     def pip(self, folder: Path) -> list[str]:
         """The target's own pip. A venv made by uv has none, but a pip wheel runs as it is."""

@@ -44,7 +44,6 @@ def test_an_edit_cannot_reach_outside_the_source(tmp_path, toy):
 
 
 def test_a_cache_that_others_can_write_needs_the_users_word(world, toy):
-    world.cache.mkdir()
     world.cache.chmod(0o777)
     assert toy.apply(code=3).ids() == ["cache-not-trusted"]
     toy.apply(env={"INSTALLKIT_TRUST_CACHE": 1})

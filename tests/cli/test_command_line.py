@@ -19,7 +19,7 @@ from tests.support.world import COMMAND
         (["apply", "horovod", "--set", "cuda_archs=hopper"], "Write it like 9.0"),
         (["apply", "horovod", "--set", "frameworks=jax"], "pytorch,tensorflow,mxnet"),
         (["apply", "horovod", "--set", "torch"], "is not NAME=VALUE"),
-        (["apply", "horovod", "--python", "env"], "use --venv"),
+        (["apply", "horovod", "--python", "packages"], "use --venv"),
         (["apply", "horovod", "--venv", "packages"], "is not a virtual environment"),
         (["apply", "horovod", "--wheelhouse", "absent"], "is not a folder"),
         (["doctor", "--set", "torch=2.1"], "name one"),

@@ -47,6 +47,7 @@ def test_a_bundle_for_another_python(world, toy):
 
 
 def test_all_that_a_wheelhouse_lacks_is_named_before_the_build(world, toy, index):
+    shutil.rmtree(world.cache)
     world.write("house/nothing", "")
     shutil.copy(world.packages / "toy-1.0.tar.gz", world.folder / "house")
     summary = toy.apply("--offline", "--wheelhouse", "house", code=3).finding("wheelhouse-incomplete")["summary"]

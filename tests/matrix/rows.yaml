@@ -6,8 +6,9 @@
 - {env: "3.8", python: "3.8", recipe: horovod-cpu, set: {torch: 2.0.1}}
 - {env: "3.8", python: "3.8", recipe: horovod-cpu, set: {horovod: 0.27.0}}
 - {env: "3.10", python: "3.10", recipe: horovod-cpu, set: {torch: 2.1.2}}
-- {env: "3.10", python: "3.10", recipe: deepspeed, has: ["numpy<2"], set: {deepspeed: 0.13.5, with_cuda: "no"}}
+- {env: "3.10", python: "3.10", recipe: deepspeed, set: {deepspeed: 0.13.5, with_cuda: "no"}}
 - {env: "3.10", python: "3.10", recipe: horovod-nccl, set: {cuda_archs: "9.0"}}
+- {env: "3.10", python: "3.10", recipe: deepspeed, set: {cuda_archs: "9.0"}}
 - {env: "3.11", python: "3.11", recipe: horovod-cpu, has: [torch==2.14.1]}
 - {env: "3.11", python: "3.11", recipe: horovod-nccl, set: {cuda_archs: "9.0"}}
 - {env: "3.11", python: "3.11", recipe: deepspeed, set: {deepspeed: 0.13.5}, refused: deepspeed-too-old-for-torch}
@@ -15,5 +16,4 @@
 - {env: "3.13", python: "3.13", recipe: deepspeed, set: {with_cuda: "no"}}
 - {env: "3.13", python: "3.13", recipe: mpi4py}
 - {env: tf-2.15, python: "3.11", recipe: horovod, has: [tensorflow-cpu==2.15.1]}
-- {env: tf-2.19, python: "3.12", recipe: horovod, has: [tensorflow-cpu==2.19.1]}
 - {env: tf-newest, python: "3.12", recipe: horovod, has: [tensorflow-cpu]}

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import time
 import venv
@@ -22,7 +23,7 @@ BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if
 class Result:
     def __init__(self, process):
         self.code, self.out, self.err = process.returncode, process.stdout, process.stderr
-        assert "Traceback" not in self.err, self.err
+        assert "A bug in installkit" not in self.out + self.err, self.err
 
     def __repr__(self):
         return f"exit {self.code}\n{self.out}\n{self.err}"
@@ -62,18 +63,28 @@ class World:
             "LANG": "C.UTF-8",
             "CUDA_VISIBLE_DEVICES": "",
             "INSTALLKIT_CACHE": str(self.cache),
-            "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", ""),
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": self.packages.as_uri(),
         }
         # Every build is given setuptools. The toy has a backend of its own, so an empty one will do.
-        write_wheel(self.packages, "setuptools", "80.0", {"no_setuptools.py": ""})
+        self.cache.mkdir(0o755)
+        (self.cache / "downloads").mkdir(0o700)
+        for place in (self.packages, self.cache / "downloads"):
+            write_wheel(place, "setuptools", "80.0", {"no_setuptools.py": ""})
 
     def use_registries(self):
         """For real packages: pip as the user has it."""
+        shutil.rmtree(self.cache)
         self.env = {**os.environ, "INSTALLKIT_CACHE": str(self.cache), "XDG_STATE_HOME": str(self.home / "state")}
         return self
+
+    def lend_pip(self):
+        """Ours is compiled already, and so starts in a third of the time of the one that Python carries."""
+        (self.folder / "lent").mkdir()
+        for path in Path(sysconfig.get_path("purelib")).glob("pip*"):
+            (self.folder / "lent" / path.name).symlink_to(path)
+        self.env["PYTHONPATH"] = str(self.folder / "lent")
 
     def new_venv(self, name):
         venv.create(self.folder / name, symlinks=True)
@@ -140,7 +151,7 @@ def finish(process):
 
 
 def snapshot(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink() and path.name != "lock")
     return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 

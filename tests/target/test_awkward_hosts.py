@@ -57,6 +57,7 @@ def test_a_venv_made_by_uv(world, toy):
     uv = Path(sys.executable).with_name("uv")
     assert world.call(uv, "venv", "--offline", "--python", sys.executable, "by-uv").returncode == 0
     world.prefix = world.folder / "by-uv"
+    shutil.rmtree(world.cache)  # so that pip, which this venv lacks, has something to fetch
     toy.apply()
     assert toy.installed == "1.0"
 

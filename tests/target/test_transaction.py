@@ -17,7 +17,7 @@ def assert_whole(world, toy, version):
     assert toy.installed == version
     assert sorted(path.name for path in world.site.iterdir()) == ["toy", f"toy-{version}.dist-info"]
     assert {path.name[:2] for path in (world.site / "toy").glob("v*")} == {f"v{version[0]}"}
-    assert sorted(snapshot(world.prefix / ".installkit")) == ["lock", "packages/toy.json"]
+    assert sorted(snapshot(world.prefix / ".installkit")) == ["packages/toy.json"]
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def compiler(patient: Patient) -> Iterator[Finding]:
     if objection and objection.cause != "gcc-unsuitable":
         yield patient.finding(
             objection.cause,
-            "warning",
+            patient.toolchain_severity,
             [f"{default}: {objection.reason}"],
             needed_version=patient.torch and patient.torch.oldest_gcc,
             newest_version=toolkit and toolkit.newest_gcc,
@@ -37,7 +37,9 @@ def compiler(patient: Patient) -> Iterator[Finding]:
     elif not objection and Toolset(patient.target, patient.search, default).needs_static_libstdcxx():
         yield patient.finding("glibcxx-too-old", patient.build_severity, [f"{default} has a newer libstdc++"])
     if not (patient.target.headers / "Python.h").is_file():
-        yield patient.finding("python-headers-missing", "warning", [f"no Python.h in {patient.target.headers}"])
+        yield patient.finding(
+            "python-headers-missing", patient.toolchain_severity, [f"no Python.h in {patient.target.headers}"]
+        )
 
 
 def toolkit(patient: Patient) -> Iterator[Finding]:
@@ -53,7 +55,7 @@ def toolkit(patient: Patient) -> Iterator[Finding]:
     elif objection := ToolkitNeeds(torch, patient.host.gpus.archs).object_to(default):
         cause = objection.cause.replace("cuda-arch-unsupported", "nvcc-too-old-for-gpu")
         values = {"nvcc_version": default.version, "torch_cuda": torch.cuda, "cuda_home": default.home}
-        yield patient.finding(cause, "warning", [f"{default}: {objection.reason}"], **values)
+        yield patient.finding(cause, patient.toolchain_severity, [f"{default}: {objection.reason}"], **values)
     else:
         yield from _gaps(patient, default)
 

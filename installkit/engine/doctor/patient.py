@@ -74,6 +74,11 @@ class Patient:
         return "warning" if builds_at_run_time else "info"
 
     @cached_property
+    def toolchain_severity(self) -> Severity:
+        """What has been applied needs no toolchain, so a compute node without one is healthy."""
+        return self.build_severity if self.context.receipts else "warning"
+
+    @cached_property
     def compiler(self) -> Compiler:
         """The one that torch's builder would run."""
         named = self.env.get("CXX", "").strip()

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-long lint guards bench matrix docs zipapp collection
+
+demo:  ## a venv with installkit, and Horovod proven in it
+	test -e .demo/bin/installkit || { $(PYTHON) -m venv .demo && .demo/bin/python -m pip install -q -e .; }
+	.demo/bin/python -m installkit apply recipes/horovod.yaml
+
+$(BIN)/pytest: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@
+
+test: $(BIN)/pytest  ## the suite; the real builds come last, one at a time
+	$(BIN)/pytest -q -n 2 --ignore tests/e2e
+	$(BIN)/pytest -q --durations 5 tests/e2e
+
+test-long: $(BIN)/pytest  ## the real builds that are too large for CI
+	$(BIN)/pytest -q --durations 0 -m long
+
+lint: $(BIN)/pytest
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+guards: $(BIN)/pytest  ## remove each safeguard in turn, and see its test fail
+	$(BIN)/python -m tests.guards.run
+
+bench: $(BIN)/pytest
+	$(BIN)/python -m tests.bench.run $(ARGS)
+
+matrix: $(BIN)/pytest
+	$(BIN)/python tests/matrix/run.py $(ARGS)
+
+docs: $(BIN)/pytest  ## write docs/troubleshooting.md from the catalogue
+	$(BIN)/python -m tests.diagnose.troubleshooting_page
+
+zipapp collection: $(BIN)/pytest
+	$(BIN)/python tools/distribute.py $@

@@ -1,0 +1,58 @@
+"""Turn a module's options into one run of the zipapp."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import sys
+from typing import Any
+
+from ansible_collections.installkit.stack.plugins.module_utils.archive import BASE64
+
+SHARED_OPTIONS: dict[str, dict[str, Any]] = {
+    "python": {"type": "path"},
+    "venv": {"type": "path"},
+    "vars": {"type": "dict", "default": {}},
+    "offline": {"type": "bool", "default": False},
+    "wheelhouse": {"type": "path"},
+    "recipe_files": {"type": "dict"},
+}
+
+
+def write_file(path: str, encoded: str) -> str:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as stream:
+        stream.write(base64.b64decode(encoded))
+    return path
+
+
+def zipapp_command(folder: str) -> list[str]:
+    return [sys.executable, "-I", write_file(os.path.join(folder, "installkit.pyz"), BASE64)]
+
+
+def _setting(module: Any, name: str, value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(_setting(module, name, item) for item in value)
+    if not isinstance(value, (str, int)):
+        module.fail_json(msg=f"vars: {name} must be text, not {value!r}. Put it in quotes: as a number, 3.10 is 3.1.")
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any]:
+    """The report. `flags` names the boolean options that this command takes."""
+    params, folder = module.params, os.path.join(module.tmpdir, "recipe")
+    files, params["recipe_files"] = params["recipe_files"] or {}, None  # or the result would echo them
+    for name, encoded in files.items():
+        write_file(os.path.join(folder, name), encoded)
+    argv = [*zipapp_command(module.tmpdir), command, "--json", "--quiet"]
+    argv += [f"--{name}={params[name]}" for name in ("python", "venv", "wheelhouse") if params[name]]
+    argv += [f"--{name.replace('_', '-')}" for name in ("offline", *flags) if params[name]]
+    argv += [f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()]
+    argv += [os.path.join(folder, params["recipe"]) if files else params["recipe"]] if params["recipe"] else []
+    params["vars"] = sorted(params["vars"])  # a value may be a secret, and the result echoes the options
+    status, output, complaint = module.run_command(argv, expand_user_and_vars=False)
+    try:
+        return dict(json.loads(output))
+    except ValueError:
+        return dict(module.fail_json(msg=f"installkit exited with status {status}: {complaint.strip()[-2000:]}"))

@@ -1,0 +1,176 @@
+import json
+import os
+import re
+import shutil
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+import yaml
+
+from installkit import __version__
+from tests.support.ansible import install_collection, play, run_tool
+from tests.support.world import ROOT, processes_marked, snapshot, wait_until
+
+
+@pytest.fixture(scope="module")
+def collection(tmp_path_factory):
+    return install_collection(tmp_path_factory.mktemp("collection"))
+
+
+@pytest.fixture(scope="module")
+def bare_python(tmp_path_factory):
+    """The oldest Python that installkit runs on, where there is one, and no package at all."""
+    oldest = sorted(Path.home().glob(".pyenv/versions/3.9.*/bin/python"))
+    if oldest:
+        return oldest[-1]
+    folder = tmp_path_factory.mktemp("bare")
+    venv.create(folder)
+    return folder / "bin/python"
+
+
+@pytest.fixture
+def tasks(world, toy, collection, bare_python):
+    """Runs tasks on this host, and gives what each registered."""
+    world.write("site/top.yaml", "name: top\nsteps: [{include: ../toy.yaml}]\n")
+
+    def run(*steps, flags=()):
+        listed = [{**step, "register": f"r{number}", "ignore_errors": True} for number, step in enumerate(steps)]
+        results = "{{ [" + ", ".join(task["register"] for task in listed) + "] | to_json }}"
+        listed.append({"copy": {"content": results, "dest": "results.json"}, "check_mode": False, "diff": False})
+        world.write("play.yml", yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": listed}]))
+        host = {"ansible_connection": "local", "ansible_python_interpreter": bare_python}
+        process, _ = play(world, collection, "play.yml", {"here": host}, *flags)
+        assert process.returncode == 0, process.stdout + process.stderr
+        return json.loads((world.folder / "results.json").read_text()), process.stdout
+
+    return run
+
+
+def apply(world, keywords=(), **options):
+    return {
+        "installkit.stack.apply": {"recipe": "site/top.yaml", "python": str(world.python), **options},
+        **dict(keywords),
+    }
+
+
+def test_check_mode_changed_unchanged_drift_and_failure(world, toy, tasks):
+    before = snapshot(world.prefix)
+    (checked,), shown = tasks(apply(world), flags=["--check", "--diff"])
+    assert (checked["changed"], "toy: not installed" in shown, snapshot(world.prefix)) == (True, True, before)
+    damage = {"file": {"path": str(world.site / "toy/v1_0.py"), "state": "absent"}}
+    check, broken = (
+        apply(world, {"check_mode": True}),
+        apply(world, vars={"hook": "echo 'Python.h: No such file or directory'; false"}),
+    )
+    results, _ = tasks(apply(world), apply(world), check, damage, check, apply(world), broken)
+    assert [result["changed"] for result in results] == [True, False, False, True, True, True, False]
+    assert results[5]["diff"]["prepared"] == "toy: toy/v1_0.py is missing\n"
+    assert (results[6]["failed"], results[6]["cause"]["id"]) == (True, "python-headers-missing")
+    assert "Python.h" in Path(results[6]["log"]).read_text()
+    assert toy.installed == "1.0"
+
+
+def test_variables_stay_text_and_a_float_is_refused(world, tasks):
+    doctor = {"installkit.stack.doctor_info": {"python": str(world.python), "recipe": "horovod-nccl"}}
+    (refused, _, examined), _ = tasks(
+        apply(world, vars={"version": 3.10}), apply(world, vars={"flavour": "$HOME ~ a"}), doctor
+    )
+    assert "3.10 is 3.1" in refused["msg"]
+    assert (world.site / "toy/flavour.txt").read_text() == "$HOME ~ a"
+    assert (examined["healthy"], examined["changed"], examined["facts"]["gpus"]) == (False, False, [])
+    assert examined["findings"][0]["id"] == "no-gpu-visible-at-build"
+
+
+def test_async_and_its_timeout(world, toy, tasks):
+    hanging = apply(
+        world, {"async": 5, "poll": 1}, vars={"hook": f"TEST_MARK={world.folder} setsid sleep 600", "version": "2.0"}
+    )
+    (done, overdue), _ = tasks(apply(world, {"async": 120, "poll": 1}), hanging)
+    assert (done["changed"], overdue["failed"], len(toy.builds)) == (True, True, 2)
+    wait_until(lambda: not processes_marked(f"TEST_MARK={world.folder}\0"), 20)
+    assert toy.installed == "1.0"
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not Path("/usr/bin/python3").exists(), reason="needs root and a system Python")
+def test_become_another_user(world, tasks):
+    home = Path(run_tool("mktemp", "-d", "-p", "/tmp").stdout.strip())
+    shutil.chown(home, "nobody")
+    world.write("site/top.yaml", f"steps: [{{name: mark, run: [touch, {home}/mark]}}]\n")
+    become = {"become": True, "become_user": "nobody", "become_method": "su", "become_flags": "-s /bin/sh"}
+    become |= {"environment": {"HOME": str(home), "INSTALLKIT_CACHE": f"{home}/cache"}}
+    become |= {"vars": {"ansible_python_interpreter": "/usr/bin/python3", "ansible_remote_tmp": f"{home}/tmp"}}
+    try:
+        (result,), _ = tasks(apply(world, become, python="/usr/bin/python3", venv=f"{home}/env"))
+        assert result["changed"], result
+        assert ((home / "mark").owner(), (home / "env").owner()) == ("nobody", "nobody")
+    finally:
+        shutil.rmtree(home)
+
+
+def test_the_example_playbook_builds_once_and_a_failed_host_harms_no_other(world, toy, collection):
+    hosts = {
+        name: {
+            "ansible_connection": "local",
+            "venv": world.new_venv(name),
+            "recipe": toy.recipe,
+            "installkit_allreduce": False,
+        }
+        for name in "abc"
+    }
+    for name, host in hosts.items():
+        script = f'#!/bin/sh\nINSTALLKIT_CACHE={world.folder}/cache-{name} exec {sys.executable} "$@"\n'
+        host["ansible_python_interpreter"] = world.write(f"python-{name}", script, executable=True)
+    hosts["c"]["installkit_vars"] = {"proof": "false"}
+    _, recap = play(world, collection, ROOT / "examples/fleet.yml", hosts)
+    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {"a": (1, 0), "b": (1, 0), "c": (0, 1)}
+    assert len(toy.builds) == 1
+    del hosts["c"]["installkit_vars"]
+    _, recap = play(world, collection, ROOT / "examples/fleet.yml", hosts)
+    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {"a": (0, 0), "b": (0, 0), "c": (1, 0)}
+
+
+def test_the_example_script(world, toy):
+    process = world.call(sys.executable, ROOT / "examples/provision.py", toy.recipe, "packages", "env", "env")
+    assert process.returncode == 1
+    assert process.stdout.splitlines()[1:] == ["env: changed, proven", "env: unchanged, proven"]
+
+
+def test_the_zipapp_runs_on_a_bare_python(world, toy, collection, bare_python):
+    app = [bare_python, "-I", "-S", collection / "installkit.pyz"]
+    assert world.call(*app, "apply", toy.recipe, "--python", world.python).returncode == 0
+    assert "horovod-nccl" in world.call(*app, "recipes").stdout
+    assert (
+        "nccl-not-found" in world.call(*app, "explain", input="fatal error: nccl.h: No such file or directory").stdout
+    )
+    imports = "import sys; sys.path.insert(0, sys.argv[1]); import rich.status, rich.console, tenacity"
+    assert world.call(bare_python, "-I", "-S", "-c", imports, app[-1]).stderr == ""
+
+
+@pytest.mark.parametrize(
+    "name", [["installkit.stack.apply"], ["installkit.stack.doctor_info"], ["-t", "role", "installkit.stack.fleet"]]
+)
+def test_ansible_doc_renders(collection, name):
+    process = run_tool("ansible-doc", *name, env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(collection)})
+    assert (process.returncode, process.stderr, "wheelhouse" in process.stdout) == (0, "", True)
+
+
+def test_the_collection_has_installkits_version():
+    assert yaml.safe_load((ROOT / "ansible/galaxy.yml").read_text())["version"] == __version__
+
+
+def test_ansible_test_sanity(collection, tmp_path):
+    """The licence is the owner's to choose, so the header that Ansible asks for is the one complaint allowed."""
+    folder = (
+        shutil.copytree(collection / "ansible_collections/installkit", tmp_path / "ansible_collections/installkit")
+        / "stack"
+    )
+    ignored = [
+        f"plugins/modules/{name}.py validate-modules:missing-gplv3-license\n" for name in ("apply", "doctor_info")
+    ]
+    release = re.search(r"core (\d+\.\d+)", run_tool("ansible", "--version").stdout)[1]
+    (folder / "tests/sanity").mkdir(parents=True)
+    (folder / f"tests/sanity/ignore-{release}.txt").write_text("".join(ignored))
+    process = run_tool("ansible-test", "sanity", "--python", "{}.{}".format(*sys.version_info), cwd=folder)
+    assert process.returncode == 0, process.stdout[-4000:] + process.stderr[-4000:]
