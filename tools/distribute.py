@@ -39,7 +39,8 @@ def build_collection(output: Path, work: Path, archive: Path) -> None:
     """The zipapp travels inside the modules, so it needs no transfer of its own under async, become or pipelining."""
     shutil.copytree(ROOT / "ansible", work, ignore=shutil.ignore_patterns("__pycache__"))
     encoded = base64.encodebytes(archive.read_bytes()).decode().strip()
-    text = f'"""installkit.pyz, written by `make collection`."""\n\nfrom __future__ import annotations\n\nBASE64 = """\n{encoded}\n"""\n'
+    heading = '"""installkit.pyz, written by `make collection`."""'
+    text = f'{heading}\n\nfrom __future__ import annotations\n\nBASE64 = """\n{encoded}\n"""\n'
     (work / "plugins/module_utils/archive.py").write_text(text)
     galaxy = Path(sys.executable).with_name("ansible-galaxy")
     command = [str(galaxy), "collection", "build", "--force", f"--output-path={output}", str(work)]

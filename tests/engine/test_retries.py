@@ -34,6 +34,7 @@ def test_a_drip_counts_as_a_stall(toy, index):
     assert toy.apply().step("toy")["attempts"] == 2
 
 
+@pytest.mark.provokes("network-timeout")
 def test_an_outage_that_lasts_is_named(toy, index):
     toy.write_recipe(step="retries: 1")
     index.faults["simple/needed"] = [503] * 99
@@ -62,6 +63,7 @@ def test_a_compile_error_is_shown_and_not_retried(toy):
     assert len(toy.builds) == 1
 
 
+@pytest.mark.provokes("compiler-oom-killed")
 def test_a_compiler_killed_for_memory_gets_fewer_jobs(toy):
     killed = """g++ -wrapper sh,-c,'kill -9 $$' -x c++ -c /dev/null"""
     toy.apply(hook=f"test $MAX_JOBS -le 2 || {killed}", env={"MAX_JOBS": 8})

@@ -76,7 +76,12 @@ class World:
     def use_registries(self):
         """For real packages: pip as the user has it."""
         shutil.rmtree(self.cache)
-        self.env = {**os.environ, "INSTALLKIT_CACHE": str(self.cache), "XDG_STATE_HOME": str(self.home / "state")}
+        self.env = {
+            **os.environ,
+            "INSTALLKIT_CACHE": str(self.cache),
+            "XDG_STATE_HOME": str(self.home / "state"),
+            "CUDA_VISIBLE_DEVICES": "",
+        }
         return self
 
     def lend_pip(self):
@@ -175,9 +180,15 @@ def processes_marked(mark):
     return found
 
 
-def linked_copy(prefix, destination):
+def linked_copy(prefix, destination, without=()):
     """Another venv with the same packages, in a second and in no space."""
     venv.create(destination, symlinks=True)
     site = next(prefix.glob("lib/python3*/site-packages"))
-    shutil.copytree(site, destination / site.relative_to(prefix), copy_function=os.link, dirs_exist_ok=True)
+    shutil.copytree(
+        site,
+        destination / site.relative_to(prefix),
+        ignore=shutil.ignore_patterns(*without),
+        copy_function=os.link,
+        dirs_exist_ok=True,
+    )
     return destination

@@ -70,7 +70,7 @@ def main() -> None:
             module.warn(f"{finding['summary']}. {finding['remedy']}".strip())
     if report["ok"]:
         module.exit_json(**result)
-    cause = next((finding for finding in report["findings"] if finding["severity"] == "error"), {})
+    cause: dict[str, str] = next((finding for finding in report["findings"] if finding["severity"] == "error"), {})
     log = next((step["log"] for step in report["steps"] if step["status"] == "failed"), None)
     message = f"{cause['summary']}. {cause['remedy']}".strip() if cause else report["error"]["message"]
     module.fail_json(msg=message, cause=cause, log=log, **result)

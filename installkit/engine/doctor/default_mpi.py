@@ -18,6 +18,10 @@ def _users(patient: Patient) -> dict[str, str]:
     return {package: kind for package in ("mpi4py", "horovod") if (kind := patient.reported(package, "mpi"))}
 
 
+def _is_root() -> bool:
+    return os.geteuid() == 0
+
+
 def one_mpi(patient: Patient) -> Iterator[Finding]:
     launcher = patient.launcher
     for package, kind in _users(patient).items():
@@ -56,7 +60,7 @@ def open_mpi_limits(patient: Patient) -> Iterator[Finding]:
     launcher, env = patient.launcher, patient.env
     if not launcher or launcher.kind != "openmpi" or not _users(patient):
         return
-    if os.geteuid() == 0 and not (env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")):
+    if _is_root() and not (env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")):
         yield patient.finding("mpi-run-as-root", "info", ["you are root: this stops mpirun, though not horovodrun"])
     has_agent = patient.on_path("ssh") or patient.on_path("rsh") or "OMPI_MCA_plm_rsh_agent" in env
     if not has_agent and launcher.version[0] < "5" and "SLURM_JOB_ID" not in env:
