@@ -30,7 +30,7 @@ def _is_interactive(stream: TextIO) -> bool:
 
 def _paint(word: str, stream: TextIO, width: int = 0) -> str:
     coloured = _is_interactive(stream) and not os.environ.get("NO_COLOR")
-    return f"\x1b[{_COLOURS.get(word, 2)}m{word:{width}}\x1b[0m" if coloured else f"{word:{width}}"
+    return f"\x1b[{_COLOURS.get(word, 2)}m{word.ljust(width)}\x1b[0m" if coloured else word.ljust(width)
 
 
 def finding_lines(finding: Finding, stream: TextIO) -> list[str]:

@@ -20,6 +20,12 @@
   old: "  struct {\n    struct ethtool_link_settings req;\n    __u32 link_mode_data[link_mode_data_nwords];"
   new: "  union {\n    char room[sizeof(ethtool_link_settings) + 4 * link_mode_data_nwords];\n    ethtool_link_settings req;"
 
+- reason: gcc 12 no longer includes <array> by way of other headers.
+  when: [package.version < 0.28.1, compiler.version >= 12]
+  file: third_party/gloo/gloo/transport/tcp/device.cc
+  old: "#include <ifaddrs.h>\n"
+  new: "#include <array>\n#include <ifaddrs.h>\n"
+
 - reason: The extension is pinned to C++14, and torch's headers demand a newer standard.
   when: [torch.cxx_standard > 14]
   file: horovod/torch/CMakeLists.txt

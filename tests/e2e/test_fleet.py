@@ -67,7 +67,7 @@ def start_sshd(world, space, number, cleanup):
     return {
         "ansible_host": f"192.0.2.{10 + number}",
         "ansible_ssh_private_key_file": world.folder / "user_key",
-        "ansible_ssh_common_args": f"-o StrictHostKeyChecking=no -o UserKnownHostsFile={home}/known -o ControlPersist=5s",
+        "ansible_ssh_common_args": f"-o StrictHostKeyChecking=no -o UserKnownHostsFile={home}/known",
         "ansible_python_interpreter": Path(sys.executable).resolve(),
         "venv": home / "env",
         "installkit_offline": True,

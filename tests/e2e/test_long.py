@@ -91,7 +91,8 @@ def test_conda_activation_leaves_the_shell_as_it_was(conda, before):
     conda.run("apply", "r.yaml")
     script = f"""
         eval "$(micromamba shell hook -s bash)"
-        micromamba activate {conda.prefix}; micromamba deactivate; env | sort > settled; {f"export NCCL_DEBUG={before}" if before else ""}
+        micromamba activate {conda.prefix}; micromamba deactivate; env | sort > settled
+        {f"export NCCL_DEBUG={before}" if before else ""}
         env | sort > before
         micromamba activate {conda.prefix}; micromamba activate {conda.prefix}
         python -c 'import os; from mpi4py import MPI; print(os.environ["NCCL_DEBUG"], MPI.COMM_WORLD.size)'

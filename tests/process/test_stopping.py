@@ -63,7 +63,7 @@ def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
 def test_memory_stays_flat_however_long_the_log(world, toy):
     noise = "yes 'warning: some long line of a compiler' | head -c 70000000; head -c 10000000 /dev/zero | tr '\\0' x"
     measure = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))"
-    world.write("measure/sitecustomize.py", f"import sys\nif 'installkit' in sys.orig_argv: {measure}")
+    world.write("measure/sitecustomize.py", f"import sys\nif 'runpy' in str(sys.orig_argv): {measure}")
     toy.apply(hook=f"{noise}; false", code=1, env={"PYTHONPATH": world.folder / "measure"})
     assert int((world.folder / "peak").read_text().partition("VmHWM:")[2].split()[0]) < 60_000
     shutil.rmtree(world.home)

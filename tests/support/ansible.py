@@ -34,6 +34,9 @@ def play(world, collection, playbook, hosts, *flags, under=()):
         "inventory.yml", yaml.safe_dump({"training": {"hosts": json.loads(json.dumps(hosts, default=str))}})
     )
     env = {**world.env, "ANSIBLE_COLLECTIONS_PATH": str(collection), "ANSIBLE_PIPELINING": "1"}
+    env["ANSIBLE_SSH_ARGS"] = "-o ControlMaster=auto -o ControlPersist=5s"
+    env["ANSIBLE_SSH_CONTROL_PATH_DIR"] = "/tmp"  # a socket's path must be short
+    env |= {"ANSIBLE_ASYNC_DIR": f"{world.home}/async", "ANSIBLE_REMOTE_TMP": f"{world.home}/tmp"}
     process = run_tool(*under, "ansible-playbook", "-i", inventory, playbook, *flags, env=env, cwd=world.folder)
     recap = [line.split() for line in process.stdout.partition("PLAY RECAP")[2].splitlines()[1:] if line.strip()]
     assert recap, process.stdout + process.stderr

@@ -15,7 +15,9 @@ from pathlib import Path
 from tests.support.wheels import write_wheel
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND = [sys.executable, "-m", "installkit"]
+# This checkout's installkit, whichever one is installed, and with no PYTHONPATH for the target to inherit.
+_MAIN = f"import runpy, sys; sys.path[0] = {str(ROOT)!r}; runpy.run_module('installkit', run_name='__main__')"
+COMMAND = [sys.executable, "-c", _MAIN]
 # Root is not stopped by a file's mode unless it gives these up.
 BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
 

@@ -1,0 +1,41 @@
+# A safeguard, the edit that takes it away, and the test that must then fail.
+- {file: target/transaction.py, old: "    finally:\n        recover(target)", new: "    finally:\n        pass", test: "byte_for_byte and fault1"}
+- {file: engine/executor.py, old: "if transaction.recover(context.target):", new: "if False:", test: "sigkill_at and 0"}
+- {file: target/transaction.py, old: "int(sum(map(unpacked_size, wheels)) * 1.1)", new: "0", test: too_small_is_foreseen}
+- {file: engine/retry.py, old: "(errno.ENOSPC, errno.EDQUOT, errno.EFBIG)", new: "()", test: disk_that_fills}
+- {file: process/guard.py, old: "ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)", new: "pass", test: "timeout_leaves_no_orphan"}
+- {file: process/guard.py, old: "ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)", new: "pass", test: "signal_leaves_no_orphan and 9"}
+- {file: engine/retry.py, old: "    except TransientError as error:", new: "    except KeyboardInterrupt:\n        return action()\n    except TransientError as error:", test: never_retried}
+- {file: steps/run.py, old: 'storage.save(self._record(), {"definition": self._definition()})', new: pass, test: not_done_again}
+- {file: process/run.py, old: "output[-KEPT_CHARACTERS:] + text", new: "output + text if len(output) < 5e7 else text", test: memory_stays_flat}
+- {file: target/locks.py, old: "while not try_lock(descriptor):", new: "while False:", test: eight_applies_on_one}
+- {file: target/locks.py, old: "while not try_lock(descriptor):", new: "while False:", test: eight_targets}
+- {file: target/locks.py, old: "if holder and holder != announced:", new: "if False:", test: eight_applies_on_one}
+- {file: target/network.py, old: "transient=status in (0, 408, 429) or status >= 500", new: transient=False, test: "fault_is_retried and source and 503"}
+- {file: target/network.py, old: "if response.length:", new: "if False:", test: "fault_is_retried and source and truncate"}
+- {file: target/network.py, old: "_SLOWEST_BYTES_PER_SECOND = 1000", new: "_SLOWEST_BYTES_PER_SECOND = 0", test: drip_counts}
+- {file: target/network.py, old: "if status in (401, 403):", new: "if False:", test: "401_is_not"}
+- {file: steps/build_wheel.py, old: "return StepError(summary, diagnose", new: "return __import__('installkit').model.errors.TransientError(summary, diagnose", test: compile_error}
+- {file: steps/build_wheel.py, old: "max(1, self.jobs // 2)", new: self.jobs, test: killed_for_memory}
+- {file: host/resources.py, old: "for group in _groups(root):", new: "for group in ():", test: cgroup_limits}
+- {file: target/storage.py, old: ' and stored.get("checksum") == digest.of_data(data)', new: "", test: edited_is_not_believed}
+- {file: build/wheel_cache.py, old: "if wheel and wheel.is_whole() and", new: "if wheel and", test: "damaged_entry and cut and wheel"}
+- {file: target/storage.py, old: 'stored["format"] > FORMAT', new: "False", test: newer_format_is_refused_and}
+- {file: model/digest.py, old: "hexdigest()[:20]", new: "hexdigest()[:24]", test: a_released}
+- {file: engine/executor.py, old: "self._holding_lock or not context.target.writable", new: self._holding_lock, test: read_only_target}
+- {file: target/unpack.py, old: 'if not script.startswith(line) or', new: "if True or", test: "spaces_and_chinese and locale0"}
+- {file: target/places.py, old: "folder.is_absolute() and can_write(folder)", new: "True", test: unwritable_home}
+- {file: target/wheels.py, old: 'if "pip" in installed_in(self.target.site_dirs):', new: "if True:", test: made_by_uv}
+- {file: target/index.py, old: "if sha256 and (actual", new: "if False and (actual", test: checksum_mismatch_stops}
+- {file: build/sources.py, old: 'if os.path.isabs(name) or ".." in Path(name).parts:', new: "if False:", test: archive_cannot_write}
+- {file: build/edits.py, old: "if not path.is_relative_to(root.resolve()):", new: "if False:", test: edit_cannot_reach}
+- {file: target/places.py, old: 'os.environ.get(TRUST) == "1" or not root.exists()', new: "True", test: others_can_write}
+- {file: process/log.py, old: "text = redact(text if", new: "text = str(text if", test: credentials_reach}
+- {file: target/activation.py, old: "{name}={shlex.quote(value)}", new: '{name}=\"{value}\"', test: "conda_hooks and bash and None"}
+- {file: proofs/launch.py, old: "    keep_listeners_on_loopback()\n", new: "", test: stay_on_loopback}
+- {file: recipe/document.py, old: 'encoding = "utf-16"', new: 'encoding = "utf-8"', test: however_it_was_saved}
+- {file: recipe/document.py, old: "elif key in own:", new: "elif False:", test: a_slip_gets}
+- {file: recipe/document.py, old: 'node.style == ">" and not text.strip()', new: "False", test: a_slip_gets}
+- {file: recipe/document.py, old: "if len(raw) > MOST_BYTES:", new: "if False:", test: "quick_refusal and size"}
+- {file: recipe/document.py, old: "    except RecursionError:", new: "    except ZeroDivisionError:", test: "quick_refusal and nesting"}
+- {file: recipe/loader.py, old: "if path and os.path.realpath(path) in chain:", new: "if False:", test: a_slip_gets}
