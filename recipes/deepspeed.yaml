@@ -24,6 +24,8 @@ steps:
       tools: {ninja: ">=1.10"}
       requires:
         - numpy
+        - psutil
+        - py-cpuinfo
         - {name: "setuptools<70", when: [torch.version < 2.2]}  # its extension builder imports pkg_resources.packaging
         - {name: wheel, when: [torch.version < 2.2]}
       dependencies:

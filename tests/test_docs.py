@@ -1,0 +1,31 @@
+import re
+
+import pytest
+
+from installkit.cli.arguments import COMMANDS
+from installkit.recipe import grammar
+from tests.support.world import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / path if path else page
+        headings = [re.sub(r"\W+", "-", title.lower()) for title in re.findall(r"(?m)^#+ (.*)", linked.read_text())]
+        assert not anchor or anchor in headings
+
+
+def test_the_worked_example_is_the_file_that_is_tested():
+    assert (ROOT / "examples/torch-scatter.yaml").read_text() in (ROOT / "docs/recipes.md").read_text()
+
+
+def test_every_command_and_recipe_key_is_in_the_manual():
+    keys = [
+        *grammar.STEPS,
+        *grammar.PROOFS,
+        *(key for step in grammar.STEPS.values() for key in getattr(step, "fields", ())),
+    ]
+    assert [key for key in keys if f"`{key}" not in (ROOT / "docs/recipes.md").read_text()] == []
+    assert [name for name in COMMANDS if f"`{name}" not in (ROOT / "docs/command-line.md").read_text()] == []
