@@ -104,6 +104,8 @@ _SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
         "inside [ ] or { }, a ${...} needs quotes",
         "Write it as {}.",
     ),
+    (r"(?<=[:-])[\u00a0\u3000]", lambda found: " ", "this is a no-break or full-width space", "Use a plain one."),
+    (r"^```.*", lambda found: "", "this is a Markdown fence", "Remove the line."),
     (r"：\s?", lambda found: ": ", "this colon is a full-width one", "Use a plain `: `."),
     (r"\t", lambda found: " ", "YAML does not take a tab here", "Use a space."),
 )

@@ -88,6 +88,8 @@ class Workspace:
         (self.folder / "tmp").mkdir(exist_ok=True)
         env |= {"TMPDIR": str(self.folder / "tmp"), "GIT_CEILING_DIRECTORIES": str(self.folder)}
         env |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs), "MAKEFLAGS": f"-j{jobs}"}
+        # CMake and torch use ccache when it is there; without these, each build's new folder would make it miss.
+        env |= {"CCACHE_BASEDIR": str(self.folder), "CCACHE_NOHASHDIR": "1"}
         # CPPFLAGS, because newer setuptools lets CFLAGS replace Python's optimisation flags.
         env["CPPFLAGS"] = "-g" if maker.identity.debug else "-g0"
         stated = maker.identity.env(jobs)

@@ -29,20 +29,28 @@
         except Exception:
             op_compatible = False
 
-- reason: Its CPU accelerator insists on Intel's torch extension, which the optimizers and ZeRO do not use.
+- &without-ipex
+  reason: Its CPU accelerator insists on Intel's torch extension, which the optimizers and ZeRO do not use.
   when: [torch.device == cpu, package.version < 0.14.1]
   file: accelerator/real_accelerator.py
   old: "== \"cpu\":\n            try:\n                import intel_extension_for_pytorch "
   new: "== \"cpu\":\n            try:\n                pass "
 
-- reason: It also insists on oneCCL.
+- &without-oneccl
+  reason: It also insists on oneCCL.
   when: [torch.device == cpu, package.version < 0.14.1]
   file: accelerator/cpu_accelerator.py
   old: "import oneccl_bindings_for_pytorch "
   new: ""
 
-- reason: torch's own Gloo takes oneCCL's place.
+- &with-gloo
+  reason: torch's own Gloo takes oneCCL's place.
   when: [torch.device == cpu, package.version < 0.14.1]
   file: accelerator/cpu_accelerator.py
   old: _backend_name = 'ccl'
   new: _backend_name = 'gloo'
+
+# The archive holds each of these files twice: one copy builds, and the other is installed.
+- {<<: *without-ipex, file: deepspeed/accelerator/real_accelerator.py}
+- {<<: *without-oneccl, file: deepspeed/accelerator/cpu_accelerator.py}
+- {<<: *with-gloo, file: deepspeed/accelerator/cpu_accelerator.py}

@@ -141,3 +141,15 @@
         math(EXPR kit_number "(${kit_number} + 1) % (($ENV{KIT_JOBS} + 1) / 2)")
         set_source_files_properties(${kit_source} PROPERTIES UNITY_GROUP common${kit_number})
     endforeach()
+
+- reason: It parses torch's whole C++ front end, and uses only tensors and their Python binding.
+  when: [torch.version >= 2.3]
+  file: horovod/torch/adapter_v2.h
+  old: "#include <torch/extension.h>\n#include <torch/torch.h>"
+  new: "#include <torch/csrc/utils/pybind.h>\n#include <torch/types.h>"
+
+- reason: It parses torch's whole C++ front end, and uses only tensors and their Python binding.
+  when: [torch.version >= 2.3]
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "#include <torch/extension.h>\n#include <torch/torch.h>"
+  new: "#include <torch/csrc/utils/pybind.h>\n#include <torch/types.h>"

@@ -44,7 +44,7 @@ class Bench:
             (world.site / "host.pth").write_text("\n".join(path for path in sys.path if "-packages" in path))
         else:
             world = World(self.folder / name, linked_copy(self.base.prefix, self.folder / name / "env"))
-        world.use_registries().env |= {"CCACHE_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": ""}
+        world.use_registries().env |= {"PYTHONDONTWRITEBYTECODE": ""}
         if self._house:
             del world.env["CUDA_VISIBLE_DEVICES"]
         return world

@@ -135,3 +135,10 @@ def test_the_cache_is_listed_and_pruned(world, toy):
     assert kinds() == ["downloads", "sources", "tools", "wheels"]
     assert (kinds("prune"), len(kinds("prune", "--all")), kinds()) == ([], 4, [])
     assert not toy.apply().changed
+
+
+@pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
+def test_ccache_hits_from_one_builds_folder_to_the_next(world, toy):
+    for _ in range(2):
+        toy.apply("--force", hook="echo 'const char* f = __FILE__;' > a.c; ccache gcc -g -c $PWD/a.c")
+    assert "direct_cache_hit\t1" in world.call("ccache", "--print-stats").stdout

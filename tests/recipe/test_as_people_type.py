@@ -65,6 +65,8 @@ def test_anchors_and_merge_keys(load):
         ("  - name: a\n    run: [a]\n    env: {HOROVOD_GPU_OPERATIONS: Nccl}", 4, ["Did you mean 'NCCL'"]),
         ("  - name: a\n    run: [a]\n    env: {HOROVOD_Nccl_HOME: /x}", 4, ["Write HOROVOD_NCCL_HOME"]),
         ("  - name: a\n    build: {package: a==1}\n    export: {PATH: /x}", 4, ["PATH cannot be exported"]),
+        ("  - name: a\n    run:\u00a0[a]\n    retries: 1", 3, ["no-break"]),
+        ("  - {name: a, run: [a]}\n```", 3, ["Markdown fence"]),
         ("  - include: r.yaml", 2, ["cycle"]),
         ("  - include: absent.yaml", 2, ["there is no file"]),
     ],

@@ -84,6 +84,7 @@ class World:
             "XDG_STATE_HOME": str(self.home / "state"),
             "CUDA_VISIBLE_DEVICES": "",
         }
+        self.env["CCACHE_DISABLE"] = "1"  # a real build, whatever was built before
         return self
 
     def lend_pip(self):
