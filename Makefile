@@ -12,9 +12,8 @@ $(BIN)/pytest: setup.cfg
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	touch $@
 
-test: $(BIN)/pytest  ## the suite; the real builds come last, one at a time
-	$(BIN)/pytest -q -n 2 --ignore tests/e2e
-	$(BIN)/pytest -q --durations 5 tests/e2e
+test: $(BIN)/pytest  ## the suite, on two workers; one of them does the real builds
+	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10
 
 test-long: $(BIN)/pytest  ## the real builds that are too large for CI
 	$(BIN)/pytest -q --durations 0 -m long

@@ -43,3 +43,11 @@ def index(world):
         world.env |= {"PIP_INDEX_URL": server.url, "PIP_DEFAULT_TIMEOUT": "1", "PIP_NO_CACHE_DIR": "1"}
         world.lend_pip()
         yield server
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture stay on one worker."""
+    for item in items:
+        if item.path.parent.name in ("e2e", "ansible"):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))

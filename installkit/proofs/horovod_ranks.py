@@ -6,9 +6,11 @@ Usage: horovod_ranks.py cpu|cuda gloo|mpi
 from __future__ import annotations
 
 import copy
+import importlib
 import json
 import os
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,23 @@ STEPS = 5
 def require(holds: object, complaint: str) -> None:
     if not holds:
         raise RuntimeError(complaint)
+
+
+def do_without_the_compiler() -> None:
+    """torch's optimizers import its compiler only to opt out of it, which takes as long as importing torch."""
+    if "torch._dynamo" in sys.modules:
+        return
+
+    def from_the_real_one(name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        del sys.modules["torch._dynamo"], torch._dynamo
+        return getattr(importlib.import_module("torch._dynamo"), name)
+
+    stand_in: Any = types.ModuleType("torch._dynamo")
+    stand_in.disable, stand_in.graph_break = lambda function, *_, **__: function, lambda: None
+    stand_in.__getattr__ = from_the_real_one
+    sys.modules["torch._dynamo"] = torch._dynamo = stand_in
 
 
 def choose_device(kind: str) -> Any:
@@ -84,6 +103,7 @@ def main() -> None:
     # Horovod falls back to the CPU without a word; its timeline says which library really did the work.
     library = "NCCL" if kind == "cuda" and hvd.nccl_built() else controller.upper()
     os.environ["HOROVOD_TIMELINE"] = "timeline.json"
+    do_without_the_compiler()
     hvd.init()
     rank = hvd.rank()
     require(hvd.size() == 2, f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match")

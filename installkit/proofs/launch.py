@@ -23,13 +23,20 @@ def keep_listeners_on_loopback() -> None:
     socket.socket.bind = bind_to_loopback  # type: ignore[method-assign, assignment]
 
 
+def take_controllers_on_trust() -> None:
+    """horovodrun would import the framework only to ask whether the controller was built, which the ranks check."""
+    launch: Any = importlib.import_module("horovod.runner.launch")
+    launch.gloo_built = launch.mpi_built = lambda *_, **__: True
+
+
 def main() -> None:
     preload, sys.argv = sys.argv[1], sys.argv[2:]
     keep_listeners_on_loopback()
-    if preload:
-        importlib.import_module(
-            preload
-        )  # horovodrun forks for each question that it asks, and each fork would import it
+    if "-np" in sys.argv:
+        take_controllers_on_trust()
+    elif preload:
+        # --check-build forks for each question that it asks, and each fork would import it.
+        importlib.import_module(preload)
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

@@ -54,3 +54,9 @@
 - {<<: *without-ipex, file: deepspeed/accelerator/real_accelerator.py}
 - {<<: *without-oneccl, file: deepspeed/accelerator/cpu_accelerator.py}
 - {<<: *with-gloo, file: deepspeed/accelerator/cpu_accelerator.py}
+
+- reason: Before torch 2.2, Gloo cannot gather into one tensor; DeepSpeed has another way, which this selects.
+  when: [torch.device == cpu, torch.version < 2.2, package.version >= 0.9.2]
+  file: deepspeed/comm/torch.py
+  old: "    def has_all_gather_into_tensor(self):\n"
+  new: "    def has_all_gather_into_tensor(self):\n        return False\n"
