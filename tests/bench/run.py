@@ -41,7 +41,8 @@ class Bench:
         """A venv with torch: a copy of the base's or, given a wheelhouse, one that sees this interpreter's."""
         if self._house:
             world = World(self.folder / name)
-            (world.site / "host.pth").write_text("\n".join(path for path in sys.path if "-packages" in path))
+            lines = [f"import site; site.addsitedir({path!r})\n" for path in sys.path if path.endswith("-packages")]
+            (world.site / "host.pth").write_text("".join(lines))
         else:
             world = World(self.folder / name, linked_copy(self.base.prefix, self.folder / name / "env"))
         world.use_registries().env |= {"PYTHONDONTWRITEBYTECODE": ""}
