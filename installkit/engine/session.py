@@ -19,6 +19,7 @@ from installkit.model.report import Report
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 from installkit.steps.context import Context, Options
+from installkit.target import remembered
 from installkit.target.interpreter import Target, inspect_target, inspect_venv
 
 StrPath = Union[str, "os.PathLike[str]"]
@@ -33,8 +34,14 @@ class Request:
     on_event: Listener | None = None
 
 
-def find_target(python: StrPath | None, venv: StrPath | None) -> Target:
-    return inspect_venv(venv, python or sys.executable) if venv else inspect_target(python or sys.executable)
+def find_target(python: StrPath | None, venv: StrPath | None, *, remember: bool = False) -> Target:
+    named = Path(venv, "bin/python") if venv else python or sys.executable
+    if os.sep in os.fspath(named) and (known := remembered.recall(Path(os.path.abspath(named)))):
+        return known
+    target = inspect_venv(venv, python or sys.executable) if venv else inspect_target(named)
+    if remember and not target.created_from:
+        remembered.remember(target)
+    return target
 
 
 def existing_target(python: StrPath | None, venv: StrPath | None) -> Target:
@@ -80,7 +87,8 @@ def session(request: Request, options: Options, report: Report) -> Iterator[Cont
         recipe = _recipe_of(request)
         if options.wheelhouse and not options.wheelhouse.is_dir():
             raise RecipeError(f"--wheelhouse: {options.wheelhouse} is not a folder")
-        context = Context(recipe, find_target(request.python, request.venv), options, request.on_event, cleanup)
+        target = find_target(request.python, request.venv, remember=options.command == "apply")
+        context = Context(recipe, target, options, request.on_event, cleanup)
         for notice in recipe.notices:
             context.emit("notice", None, notice)
             context.note(Finding("shipped-recipe-used", "info", notice))

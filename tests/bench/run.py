@@ -86,8 +86,8 @@ class Bench:
         row("A second venv, from the cache", seconds(lambda: self.apply(second, recipe)), "the same", by_pip, 0.1)
         next(second.site.glob("horovod/torch/*.so")).unlink()
         row("A repair, from the cache", seconds(lambda: self.apply(second, recipe)), "the same", by_pip, 0.1)
-        importing = seconds(lambda: ours.call(ours.python, "-c", "import torch"), 7)
-        row("Nothing to do", seconds(lambda: self.apply(ours, recipe), 7), "`import torch`", importing, 0.2)
+        self.nothing_to_do(ours, recipe)
+        importing = seconds(lambda: ours.call(ours.python, "-c", "import torch"), 3)
         doomed = self.world(f"{recipe}-doomed")
         refusing = seconds(lambda: self.apply(doomed, "horovod-nccl", code=3, env={"CUDA_VISIBLE_DEVICES": ""}), 3)
         row("Refusing `horovod-nccl` with no GPU", refusing, "`import torch`", importing, 3)
@@ -95,10 +95,17 @@ class Bench:
         self.compare_speed("An allreduce of 64 MB", ours, theirs, "horovodrun", *launch)
         self.drifting = ours, recipe
 
+    def nothing_to_do(self, world, recipe):
+        """In turn, so that both meet the same machine."""
+        actions = (lambda: self.apply(world, recipe), lambda: world.call(world.python, "-c", "import torch"))
+        ours, importing = map(statistics.median, zip(*([seconds(action) for action in actions] for _ in range(7))))
+        row(f"Nothing to do, `{recipe}`", ours, "`import torch`", importing, 0.2)
+
     def deepspeed(self):
         ours = self.world("deepspeed")
         self.house  # noqa: B018 - collected before any clock starts
         cold = seconds(lambda: self.apply(ours, "deepspeed", "--set=ops=cpu_adam,async_io"))
+        self.nothing_to_do(ours, "deepspeed")
         for with_uv, against, most in ((True, "uv with Ninja", 0.8), (False, "pip with defaults", 0.45)):
             theirs = self.by_hand(f"deepspeed-{with_uv}", ours)
             took = seconds(lambda: by_hand.deepspeed(theirs, self.house, with_uv))  # noqa: B023 - called at once

@@ -1,0 +1,52 @@
+"""A target's description from an earlier apply: asking its interpreter is a third of an apply with nothing to do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from installkit.host.search import glob
+from installkit.model import digest
+from installkit.target import storage
+from installkit.target.interpreter import Target
+from installkit.target.places import state_root
+
+_PATHS = ("python", "prefix", "headers", "base_prefix")
+
+
+def _record(python: Path) -> Path:
+    return state_root() / "interpreters" / f"{digest.of_data([python, os.uname().nodename])}.json"
+
+
+def _stamp(target: Target) -> str:
+    """All that decides what the interpreter is, and where it finds its imports."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith("PYTHON") or name == "HOME"}
+    library = f"lib/python{target.short_version}"
+    user_base = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")
+    watched = [target.python, target.prefix / "pyvenv.cfg", target.base_prefix / library, *target.site_dirs]
+    watched += [
+        Path(user_base, library, "site-packages"),
+        *map(Path, filter(None, variables.get("PYTHONPATH", "").split(":"))),
+    ]
+    watched += [path for site in target.site_dirs for path in glob(site, "*.pth")]
+    found = [(path, (status := path.stat()).st_ino, status.st_ctime_ns) for path in watched if os.path.exists(path)]
+    return digest.of_data([variables, found, "PYTHONPATH" in variables and os.getcwd()])
+
+
+def recall(python: Path) -> Target | None:
+    with contextlib.suppress(OSError, TypeError):  # TypeError: another version's fields
+        if data := storage.load(_record(python)):
+            fields = data["target"]
+            paths = {name: Path(fields[name]) for name in _PATHS}
+            target = Target(**{**fields, **paths, "site_dirs": tuple(map(Path, fields["site_dirs"]))})
+            return target if _stamp(target) == data["stamp"] else None
+    return None
+
+
+def remember(target: Target) -> None:
+    """By the interpreter's own path, so that a shim, which may pick another next time, is never recalled."""
+    paths = {name: str(getattr(target, name)) for name in _PATHS}
+    fields = {**vars(target), **paths, "site_dirs": list(map(str, target.site_dirs))}
+    with contextlib.suppress(OSError):
+        storage.save(_record(target.python), {"target": fields, "stamp": _stamp(target)})

@@ -1,0 +1,23 @@
+import pytest
+
+from installkit.target.interpreter import inspect_target
+from installkit.target.remembered import recall, remember
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda world, _: (world.site / "more.pth").write_text(str(world.packages)),
+        lambda world, _: (world.site / "old.pth").write_text(str(world.packages)),
+        lambda world, _: (world.prefix / "pyvenv.cfg").write_text("include-system-site-packages = true"),
+        lambda world, _: world.python.unlink(),
+        lambda world, monkeypatch: monkeypatch.setenv("PYTHONPATH", str(world.packages)),
+    ],
+)
+def test_a_description_is_recalled_until_what_it_rests_on_changes(inside, monkeypatch, change):
+    (inside.site / "old.pth").touch()
+    target = inspect_target(inside.python)
+    remember(target)
+    assert recall(inside.python) == target
+    change(inside, monkeypatch)
+    assert recall(inside.python) is None
