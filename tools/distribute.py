@@ -15,21 +15,26 @@ import zipapp
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+UNUSED = ("markdown_it", "mdurl", "pygments")  # rich's, for Markdown and syntax colouring
 
 
 def build_zipapp(output: Path, work: Path) -> Path:
     metadata = configparser.ConfigParser()
     metadata.read(ROOT / "setup.cfg")
-    # Without their own dependencies: those are rich's, for Markdown and syntax colouring, which are never used.
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--only-binary=:all:"]
+    # `pip download` holds each release to the stated Python, which `pip install --target` does not.
+    pip = [sys.executable, "-m", "pip", "download", "-q", "--only-binary=:all:", "--python-version=3.9"]
     requirements = metadata["options"]["install_requires"].split()
-    subprocess.run([*pip, "--python-version=3.9", f"--target={work}", *requirements], check=True)
+    subprocess.run([*pip, f"--dest={work}", *requirements], check=True)
+    for wheel in list(work.glob("*.whl")):
+        if not wheel.name.lower().startswith(UNUSED):
+            shutil.unpack_archive(wheel, work, "zip")
+        wheel.unlink()
     shutil.copytree(ROOT / "installkit", work / "installkit")
     shutil.copytree(ROOT / "recipes", work / "installkit/recipes")
     shutil.copy(ROOT / "tools/zipapp_main.py", work / "__main__.py")
 
     def is_portable(path: Path) -> bool:
-        return path.suffix not in (".so", ".exe") and not {"__pycache__", "bin"} & set(path.parts)
+        return path.suffix not in (".so", ".exe") and "__pycache__" not in path.parts
 
     zipapp.create_archive(work, output / "installkit.pyz", "/usr/bin/env python3", filter=is_portable, compressed=True)
     return output / "installkit.pyz"

@@ -8,7 +8,7 @@
 - {env: "3.10", python: "3.10", recipe: horovod-cpu, set: {torch: 2.1.2}}
 - {env: "3.10", python: "3.10", recipe: deepspeed, set: {deepspeed: 0.13.5, with_cuda: "no"}}
 - {env: "3.10", python: "3.10", recipe: horovod-nccl, set: {cuda_archs: "9.0"}}
-- {env: "3.10", python: "3.10", recipe: deepspeed, set: {cuda_archs: "9.0"}}
+- {env: "3.10", python: "3.10", recipe: deepspeed, set: {deepspeed: 0.13.5, cuda_archs: "9.0"}}
 - {env: "3.11", python: "3.11", recipe: horovod-cpu, has: [torch==2.14.1]}
 - {env: "3.11", python: "3.11", recipe: deepspeed, set: {deepspeed: 0.13.5}, refused: deepspeed-too-old-for-torch}
 - {env: "3.13", python: "3.13", recipe: horovod-cpu, has: [torch]}

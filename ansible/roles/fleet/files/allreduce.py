@@ -82,7 +82,7 @@ def with_horovod(mine: Any, rank: int, size: int, address: str, port: int, secon
 
 
 def with_torch(mine: Any, rank: int, size: int, address: str, port: int, seconds: int) -> Any:
-    import torch.distributed as distributed
+    from torch import distributed
 
     os.environ["GLOO_SOCKET_IFNAME"] = interface_towards(address)
     distributed.init_process_group("gloo", f"tcp://{address}:{port}", datetime.timedelta(seconds=seconds), size, rank)
