@@ -1,8 +1,8 @@
 # `has` is installed with pip first, as a user's environment would have it. Rows with one `env` share a venv, in order.
 # `refused` names the finding of a pair that must be turned down before anything is built.
 - {env: "3.7", python: "3.7", recipe: horovod-cpu, set: {torch: 1.7.1}}
-- {env: "3.7", python: "3.7", recipe: horovod-cpu, set: {horovod: 0.26.1}}
 - {env: "3.7", python: "3.7", recipe: horovod-cpu, has: [mxnet==1.9.1]}
+- {env: "3.7", python: "3.7", recipe: horovod-cpu, set: {horovod: 0.26.1}}
 - {env: "3.8", python: "3.8", recipe: horovod-cpu, set: {torch: 2.0.1}}
 - {env: "3.8", python: "3.8", recipe: horovod-cpu, set: {horovod: 0.27.0}}
 - {env: "3.10", python: "3.10", recipe: horovod-cpu, set: {torch: 2.1.2}}
