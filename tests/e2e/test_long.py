@@ -1,6 +1,8 @@
 """Builds for CUDA with no GPU, provided toolchains, and conda. They need about 25 GB, and micromamba."""
 
+import re
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -31,6 +33,19 @@ def test_nccl_is_built_with_no_gpu_and_outlives_the_cache(cuda_world):
     shutil.rmtree(world.cache)
     assert world.run("verify", "horovod-nccl").proofs("horovod")["allreduce-gloo"] == "ok"
     assert not world.run("apply", "horovod-nccl").changed
+
+
+def machine_code_in(library):
+    """The architectures of the ELF entries in its fat binaries."""
+    image, found = library.read_bytes(), set()
+    for magic in re.finditer(rb"\x50\xed\x55\xba\x01\x00\x10\x00", image):
+        at = magic.start() + 16
+        end = at + struct.unpack_from("<Q", image, magic.end())[0]
+        while at < end:
+            kind, header, payload, arch = struct.unpack_from("<H2xIQ12xI", image, at)
+            found.update([arch] if kind == 2 else [])
+            at += header + payload
+    return found
 
 
 def as_an_ordinary_user(world):
@@ -68,7 +83,7 @@ def test_fused_adam_from_a_provided_toolkit(request, tmp_path, torch, origin):
     assert f"will fetch {origin}" in world.run("plan", "deepspeed", FOR_H100, under=under).step("cuda")["reason"]
     world.run("apply", "deepspeed", FOR_H100, under=under)
     (library,) = world.site.glob("deepspeed/ops/adam/fused_adam_op*.so")
-    assert b"-arch sm_90" in library.read_bytes()
+    assert machine_code_in(library) == {90}
     shutil.rmtree(world.cache)
     assert world.run("verify", "deepspeed", under=under).proofs("deepspeed") == {
         "ops": "ok",
