@@ -101,7 +101,12 @@ def main() -> None:
         loaded.append(name)
         place = "cpu" if name.startswith("cpu_") else get_accelerator().device_name()
         if name in OPTIMIZERS and place == device:
-            check_optimizer(name, device)
+            try:
+                check_optimizer(name, device)
+            except RuntimeError as error:
+                if "cublas handle" in str(error) and not torch.cuda.is_available():
+                    continue  # an older CUDA build of a CPU optimizer needs a GPU; a host with one runs this again
+                raise
             computed.append(name)
         elif name == "async_io" and device == "cpu":
             check_round_trip(module)

@@ -102,6 +102,8 @@ def _host_sysroot_flags(search: Search) -> list[str]:
     if not start_file or not (search.root / "usr/include/stdlib.h").exists():
         return []
     flags = ["--sysroot=/", f"-B{start_file.parent}", f"-Wl,-rpath-link,{start_file.parent}"]
+    # That folder is then searched before a library's own RUNPATH, and may hold older copies of what it needs.
+    flags.append("-Wl,--allow-shlib-undefined")
     return flags + [f"-idirafter{folder}" for folder in search.matching(f"usr/include/{os.uname().machine}-linux-gnu")]
 
 
