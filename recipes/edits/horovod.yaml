@@ -86,6 +86,25 @@
   old: make_args.append('VERBOSE=1')
   new: pass
 
+# --- To work across hosts ---
+- reason: >-
+    A process set forgets the chosen interface and listens on the host name's address,
+    which on Debian and Ubuntu is loopback, so Gloo cannot connect two hosts.
+  when: [package.version >= 0.23]
+  file: horovod/common/gloo/gloo_context.cc
+  old: |2-
+      device_attr.iface = gloo_iface_;
+      device_attr.ai_family = AF_UNSPEC;
+      auto dev = CreateDevice(device_attr);
+
+      global_ctx =
+  new: |2-
+      device_attr.iface = gloo_iface_ = global_context.gloo_iface_;
+      device_attr.ai_family = AF_UNSPEC;
+      auto dev = CreateDevice(device_attr);
+
+      global_ctx =
+
 # --- TensorFlow ---
 - reason: The XLA ops are for GPUs alone, and include headers that TensorFlow has moved.
   when: [tensorflow.version >= 2.6]

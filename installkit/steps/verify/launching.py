@@ -16,6 +16,7 @@ _ANOTHER_JOB = re.compile(
 _TWO_LOCAL_RANKS = {
     "NCCL_SOCKET_IFNAME": "lo",
     "GLOO_SOCKET_IFNAME": "lo",
+    "HOROVOD_GLOO_IFACE": "lo",
     "OMP_NUM_THREADS": "1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
