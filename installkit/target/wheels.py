@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -147,6 +148,8 @@ class Wheels:
             f"PIP_{key.upper().replace('-', '_')}": self._settings[key] for key in passed_on if key in self._settings
         }
         env = {**os.environ, **env, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_REQUIRE_HASHES": "0", "TMPDIR": str(folder)}
+        if sys.getfilesystemencoding() == "ascii":
+            env["PYTHONUTF8"] = "1"  # else pip ignores a file: URL that is not ASCII
         if index_url:
             env["PIP_EXTRA_INDEX_URL"] = f"{env.get('PIP_EXTRA_INDEX_URL', '')} {index_url}"
         details = folder / "pip.log"
@@ -175,7 +178,8 @@ class Wheels:
         requirement = Requirement(wanted)
         name = canonical(requirement.name)
         specifier = requirement.specifier & self._constraints.get(name, SpecifierSet())
-        offers = [offer for source in self.index.sources(name) for offer in self.index.offers(name, source)]
+        pages = [source for source in self.index.sources(name) if "://" in source]
+        offers = [offer for page in pages for offer in self.index.offers(name, page)]
         return any((fit := self.fit(offer.filename)) and specifier.contains(fit[0]) for offer in offers)
 
     def pip(self, folder: Path) -> list[str]:
