@@ -17,6 +17,7 @@ from installkit.cli.terminal import Terminal
 from installkit.model.errors import InstallkitError
 from installkit.model.report import Report
 from installkit.model.secrets import redact
+from installkit.process.become import become
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -27,7 +28,16 @@ def _stop(number: int, _: FrameType | None) -> None:
     raise KeyboardInterrupt(number)
 
 
+def _restart_in_utf8(argv: list[str]) -> None:
+    """With PYTHONUTF8=0 in the C locale, Python could not pass on a Chinese path or value."""
+    path = f"import os, sys; sys.path[:] = map(os.fsdecode, {list(map(os.fsencode, sys.path))!r})"
+    start = f"{path}; from installkit.cli.main import main; sys.exit(main())"
+    become([sys.executable, "-X", "utf8", "-c", start, *argv], os.environ)
+
+
 def main(argv: list[str] | None = None) -> int:
+    if argv is None and sys.getfilesystemencoding() == "ascii":
+        _restart_in_utf8(sys.argv[1:])
     argv = sys.argv[1:] if argv is None else argv
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

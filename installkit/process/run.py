@@ -54,6 +54,8 @@ def run(
 
     # The command travels over the pipe: plumbum's own environment is a snapshot that cannot unset a variable.
     variables = {os.fsencode(name): os.fsencode(value) for name, value in (os.environ if env is None else env).items()}
+    if sys.flags.utf8_mode and variables.get(b"PYTHONUTF8") == b"0":
+        variables[b"PYTHONUTF8"] = b"1"  # pip, venv and the target must read paths as we do
     order = marshal.dumps(([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd())))
     guard: Any = local[sys.executable].popen(
         ["-I", "-S", _GUARD], stdin=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/", start_new_session=True

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import shutil
-import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -148,8 +147,6 @@ class Wheels:
             f"PIP_{key.upper().replace('-', '_')}": self._settings[key] for key in passed_on if key in self._settings
         }
         env = {**os.environ, **env, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_REQUIRE_HASHES": "0", "TMPDIR": str(folder)}
-        if sys.getfilesystemencoding() == "ascii":
-            env["PYTHONUTF8"] = "1"  # else pip ignores a file: URL that is not ASCII
         if index_url:
             env["PIP_EXTRA_INDEX_URL"] = f"{env.get('PIP_EXTRA_INDEX_URL', '')} {index_url}"
         details = folder / "pip.log"
