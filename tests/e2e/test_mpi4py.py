@@ -60,10 +60,21 @@ def test_the_wrapper_names_condas_compiler(bare):
     assert_found_and_cured(bare, "mpi-wrapper-compiler-missing", env=env, then="mpicc --version")
 
 
-@needs_open_mpi
-@pytest.mark.provokes("mpi-launcher-mismatch")
-def test_mpichs_library_under_open_mpis_launcher(bare):
+@pytest.fixture
+def mismatched(bare):
     bare.pip("install", "-q", "mpi4py==4.1.2", "mpich")
     for launcher in bare.prefix.glob("bin/mpi[re]*"):
         launcher.unlink()
-    assert bare.run("doctor", code=3).ids() == ["mpi-launcher-mismatch"]
+    return bare
+
+
+@needs_open_mpi
+@pytest.mark.provokes("mpi-launcher-mismatch")
+def test_mpichs_library_under_open_mpis_launcher(mismatched):
+    assert mismatched.run("doctor", code=3).ids() == ["mpi-launcher-mismatch"]
+
+
+@needs_open_mpi
+@pytest.mark.long
+def test_a_build_from_source_cures_that(mismatched):
+    assert_found_and_cured(mismatched, "mpi-launcher-mismatch")
