@@ -16,6 +16,7 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs/compatibility.md"
 FRAMEWORKS = ("torch", "tensorflow", "tensorflow_cpu", "mxnet")
+HEADER = ("| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |", "|---" * 7 + "|")
 
 
 def interpreter(version):
@@ -74,9 +75,10 @@ def main():
     parser.add_argument("--work", type=Path, default=ROOT / "build/matrix")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    lines = ["| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |", "|---" * 7 + "|"]
+    lines = []
     wrong = 0
-    for number, row in enumerate(yaml.safe_load(Path(__file__).with_name("rows.yaml").read_text()), 1):
+    rows = yaml.safe_load(Path(__file__).with_name("rows.yaml").read_text())
+    for number, row in enumerate(rows, 1):
         kept = args.work / (re.sub(r"[^\w.]+", "-", json.dumps(row)).strip("-") + ".json")
         done = kept.exists() and verdict(row, json.loads(kept.read_text())["report"])[1]
         if number in args.again or not (args.again or done):
@@ -89,9 +91,12 @@ def main():
             result = json.loads(kept.read_text())
             lines.append(table_line(row, result))
             wrong += not verdict(row, result["report"])[1]
-    table = "\n".join(lines) + "\n"
+    table = "\n".join([*HEADER, *lines]) + "\n"
     print(table)
-    PAGE.write_text(re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1))
+    if len(lines) == len(rows):
+        PAGE.write_text(re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1))
+    else:
+        print(f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result in {args.work}")
     return 1 if wrong else 0
 
 
