@@ -89,16 +89,16 @@ def test_variables_stay_text_and_a_float_is_refused(world, tasks):
     assert examined["findings"][0]["id"] == "no-gpu-visible-at-build"
 
 
-def test_async_and_its_timeout(world, toy, tasks):
-    hanging = apply(
-        world, {"async": 5, "poll": 1}, vars={"hook": f"TEST_MARK={world.folder} setsid sleep 600", "version": "2.0"}
-    )
+@pytest.mark.parametrize("escape", ["", "setsid -w"], ids=["in-the-killed-group", "outside-the-killed-group"])
+def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
+    """Ansible's wrapper races its child to make the group that it kills, and on a busy host it can lose."""
+    interpreter = world.write("python", f'#!/bin/sh\nexec {escape} {bare_python} "$@"\n')
+    interpreter.chmod(0o755)
+    keywords = {"async": 10, "poll": 1, "vars": {"ansible_python_interpreter": str(interpreter)}}
+    hanging = apply(world, keywords, vars={"hook": f"TEST_MARK={world.folder} setsid sleep 600", "version": "2.0"})
     (done, overdue), _ = tasks(apply(world, {"async": 120, "poll": 1}), hanging)
-    assert (done["changed"], "did not complete" in overdue["msg"] or "Timeout" in overdue["msg"], len(toy.builds)) == (
-        True,
-        True,
-        2,
-    )
+    assert "did not complete" in overdue["msg"] or "Timeout" in overdue["msg"]
+    assert (done["changed"], len(toy.builds)) == (True, 2)
     wait_until(lambda: not processes_marked(f"TEST_MARK={world.folder}\0"), 20)
     assert toy.installed == "1.0"
 

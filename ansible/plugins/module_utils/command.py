@@ -6,6 +6,8 @@ import base64
 import json
 import os
 import sys
+import threading
+import time
 from typing import Any
 
 from ansible_collections.installkit.stack.plugins.module_utils.archive import BASE64
@@ -18,6 +20,7 @@ SHARED_OPTIONS: dict[str, dict[str, Any]] = {
     "wheelhouse": {"type": "path"},
     "recipe_files": {"type": "dict"},
 }
+_CALLER = os.getppid()
 
 
 def write_file(path: str, encoded: str) -> str:
@@ -39,6 +42,17 @@ def _setting(module: Any, name: str, value: object) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
+def _stop_with_caller(process: Any) -> None:
+    """An async timeout always kills our parent, but on a busy host we may have started outside the killed group."""
+
+    def watch() -> None:
+        while os.getppid() == _CALLER:
+            time.sleep(0.2)
+        process.terminate()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any]:
     """The report. `flags` names the boolean options that this command takes."""
     params, folder = module.params, os.path.join(module.tmpdir, "recipe")
@@ -51,7 +65,9 @@ def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any
     argv += [f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()]
     argv += [os.path.join(folder, params["recipe"]) if files else params["recipe"]] if params["recipe"] else []
     params["vars"] = sorted(params["vars"])  # a value may be a secret, and the result echoes the options
-    status, output, complaint = module.run_command(argv, expand_user_and_vars=False)
+    status, output, complaint = module.run_command(
+        argv, expand_user_and_vars=False, before_communicate_callback=_stop_with_caller
+    )
     try:
         return dict(json.loads(output))
     except ValueError:
