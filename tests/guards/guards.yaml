@@ -23,7 +23,8 @@
 - {file: target/storage.py, old: 'stored["format"] > FORMAT', new: "False", test: newer_format_is_refused_and}
 - {file: model/digest.py, old: "hexdigest()[:20]", new: "hexdigest()[:24]", test: a_released}
 - {file: engine/executor.py, old: "self._holding_lock or not context.target.writable", new: self._holding_lock, test: read_only_target}
-- {file: target/index.py, old: "os.fsdecode(urllib", new: "bytes.decode(urllib", test: "spaces_and_chinese and locale2"}
+- {file: target/unpack.py, old: 'if not script.startswith(line) or', new: "if True or", test: "spaces_and_chinese and locale0"}
+- {file: cli/main.py, old: "        _restart_in_utf8(sys.argv[1:])", new: "        pass", test: "spaces_and_chinese and locale2"}
 - {file: target/places.py, old: "folder.is_absolute() and can_write(folder)", new: "True", test: unwritable_home}
 - {file: target/wheels.py, old: 'if "pip" in installed_in(self.target.site_dirs):', new: "if True:", test: made_by_uv}
 - {file: target/index.py, old: "if sha256 and (actual", new: "if False and (actual", test: checksum_mismatch_stops}

@@ -38,11 +38,13 @@ def test_spaces_and_chinese_in_every_path(tmp_path, locale):
         {
             "tool.py": "def main(): print('ran')",
             "tool-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main\n",
+            "tool-1.0.data/scripts/plain": "#!python\nimport tool; tool.main()\n",
         },
     )
     toy.publish("1.0", requires=["tool"])
     assert [toy.apply().changed, toy.apply().changed, toy.installed] == [True, False, "1.0"]
     assert world.cli("exec", "--python", world.python, "--", "tool").out == "ran\n"
+    assert world.cli("exec", "--python", world.python, "--", "plain").out == "ran\n"
 
 
 def test_an_unwritable_home(world, toy):
