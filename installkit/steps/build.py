@@ -18,6 +18,7 @@ from installkit.steps.build_limits import incompatibilities
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.jit_cache import jit_findings
 from installkit.steps.mpi import MpiStep
+from installkit.steps.origin import changed_settings, reference_to
 from installkit.steps.verify.prover import Prover, raise_failures
 from installkit.target import activation
 from installkit.target.distributions import requirements_in
@@ -229,6 +230,12 @@ class BuildStep(Step):
         )
         receipt.facts, receipt.exports = dict(facts), identity.exports(facts)
         receipt.requirements, receipt.dependencies = requirements, closure.versions
+        receipt.recipe, receipt.settings = reference_to(context.recipe), changed_settings(context.recipe)
+        receipt.modules = [
+            identity.expand(proof.options)
+            for proof in self.spec.verify
+            if proof.kind == "import" and identity.holds(proof.when)
+        ]
         if names := [*([identity.package] if wheel else []), *closure.wheels]:
             self.say(f"installing {some(names, 6)}")
         try:

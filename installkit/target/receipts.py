@@ -26,6 +26,9 @@ class Receipt:
     dependencies: dict[str, str] = field(default_factory=dict)
     exports: dict[str, str] = field(default_factory=dict)  # the variables that it needs at run time
     files: dict[str, list[Any]] = field(default_factory=dict)  # path under the prefix: size, mtime, ctime, SHA-256
+    recipe: str = ""  # a shipped recipe's name, or an absolute path
+    settings: dict[str, str] = field(default_factory=dict)  # what --set changed, without secrets
+    modules: list[str] = field(default_factory=list)  # those that its `import` proofs name
 
     def save(self, target: Target) -> None:
         storage.save(receipt_path(target, self.package), vars(self))
