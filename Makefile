@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long lint guards bench matrix docs zipapp collection
+.PHONY: demo test test-long lint kills guards bench matrix docs zipapp collection
 
 demo:  ## a venv with installkit, and Horovod proven in it
 	test -e .demo/bin/installkit || { $(PYTHON) -m venv .demo && .demo/bin/python -m pip install -q -e .; }
@@ -23,6 +23,9 @@ lint: $(BIN)/pytest
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+kills: $(BIN)/pytest  ## the stateful test, until it has killed 1,000 applies
+	INSTALLKIT_TEST_KILLS=1000 $(BIN)/pytest -q -n 2 tests/target/test_histories.py
 
 guards: $(BIN)/pytest  ## remove each safeguard in turn, and see its test fail
 	$(BIN)/python -m tests.guards.run

@@ -14,9 +14,15 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture
-def world(tmp_path):
+def layout():
+    """A test overrides this to run under every layout."""
+    return "plain"
+
+
+@pytest.fixture
+def world(tmp_path, layout):
     """A venv, a home, a cache and a folder of packages, all of the test's own."""
-    return World(tmp_path)
+    return World(tmp_path).lay_out(layout)
 
 
 @pytest.fixture

@@ -18,7 +18,14 @@ from installkit.steps.base import Step, Undecided
 from installkit.steps.context import Context
 from installkit.steps.kinds import KINDS
 from installkit.target import transaction
-from installkit.target.interpreter import create_venv, inspect_target, objections_to, read_only, venv_is_ready
+from installkit.target.interpreter import (
+    create_venv,
+    forget_unfinished_venv,
+    inspect_target,
+    objections_to,
+    read_only,
+    venv_is_ready,
+)
 from installkit.target.locks import locked
 
 
@@ -28,6 +35,7 @@ class Executor:
         self._steps = context.steps = [KINDS[spec.kind](spec, context) for spec in context.recipe.steps]
         self._pending: dict[Step, str] = {}
         self._undecided: dict[Step, str] = {}
+        self._sound: set[Step] = set()  # surveyed and checked, with nothing amiss
         self._holding_lock = False
         report.steps = [step.result for step in self._steps]
 
@@ -52,15 +60,19 @@ class Executor:
                     self._finish(step, "unknown", self._undecided[step])
                 elif unmet := step.unmet_condition():
                     self._finish(step, "skipped", f"not {unmet}")
-                else:
+                elif step in self._sound:
                     self._finish(step, "ok", step.describe())
+                else:
+                    self._finish(step, "unknown", "an earlier step failed")
             except Undecided as why:
                 self._finish(step, "unknown", str(why))
 
     def apply(self) -> None:
         context = self._context
-        if os.path.exists(context.target.home / "lock"):
+        if os.path.exists(context.target.home):
             self._lock()
+        if transaction.interrupted(context.target):  # it is not ours to recover
+            raise refusal(read_only(context.target))
         self._assess(self._steps)
         if self._pending or context.target.created_from:
             self._lock()
@@ -73,7 +85,22 @@ class Executor:
             self._take_turn(step, self._converge)
             if step.fetches:  # what was checked against a promise is checked against the fact
                 self._assess(self._steps[number + 1 :])
+        if self._report.changed:
+            self._confirm()
         self._insist_on_proofs()
+
+    def _confirm(self) -> None:
+        """A run succeeds only if every step still holds at its end."""
+        self._context.inspect_again()
+        for number, step in enumerate(self._steps):
+            if step.result.status == "skipped":
+                continue
+            try:
+                with self._timed(step):
+                    step.confirm(thorough=any(later.result.status == "changed" for later in self._steps[number + 1 :]))
+            except InstallkitError as error:
+                self._finish(step, "failed", str(error))
+                raise
 
     def _converge(self, step: Step) -> tuple[StepStatus, str]:
         if step.spec.kind == "run" or with_retries(step, step.survey):
@@ -147,6 +174,7 @@ class Executor:
         def survey(step: Step) -> None:
             if reason := step.survey():
                 self._pending[step] = reason
+            self._sound.add(step)
 
         for step in steps:
             if context.changing and step.spec.kind == "run":
@@ -159,6 +187,7 @@ class Executor:
             checked = [step for step in steps if step.spec.kind != "run"]
             jobs = [partial(attempt, step, step.check) for step in checked]
             side_by_side(jobs) if context.wants_toolchain() else [job() for job in jobs]
+        self._sound -= {step for step in steps if raised[step]}
         self._refuse(raised)
 
     def _refuse(self, raised: dict[Step, list[InstallkitError]]) -> None:
@@ -194,11 +223,18 @@ class Executor:
 
         before = context.receipts, context.installed
         context.cleanup.enter_context(locked(context.target.home / "lock", str(context.target.prefix), announce))
-        if transaction.recover(context.target):
-            context.emit("notice", None, "An earlier apply was stopped; what it was replacing has been put back")
+        interrupted = transaction.interrupted(context.target)
+        left = transaction.recover(context.target)
+        context.note(*left)
+        if interrupted:
+            but = ", apart from what has been changed since" if left else ""
+            context.emit("notice", None, f"An earlier apply was stopped; what it was replacing has been put back{but}")
             self._report.changed = True
         if context.target.created_from and venv_is_ready(context.target):
             context.target = inspect_target(context.target.python)
+        if not context.target.created_from:
+            forget_unfinished_venv(context.target)
+            context.inspect_again()
         context.refresh()
         if waited or before != (context.receipts, context.installed):
             context.refresh(ground_moved=True)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from installkit.model.errors import PrerequisiteError
+from installkit.model.errors import PrerequisiteError, StepError, failure
 from installkit.model.findings import Finding
 from installkit.model.report import StepResult
 from installkit.process.log import Log
@@ -62,6 +62,7 @@ class Step:
         self.log = Log(functools.partial(context.log_path, spec.name), self._relay)
         self.answers: dict[str, tuple[Any, Any, Any]] = {}
         self.locks: dict[str, Any] = {}
+        self._deciding: set[int] = set()  # the threads that are evaluating its conditions
 
     def survey(self) -> str | None:
         """Why the target must change, if it must. Cheap: it runs on every apply."""
@@ -82,10 +83,31 @@ class Step:
     def verify(self) -> None:
         """Run every proof, changing nothing."""
 
+    def confirm(self, *, thorough: bool) -> None:
+        """At the end of a run, raise unless the step still holds. `thorough`: a later step changed something."""
+
+    def undone(self, reason: str) -> StepError:
+        summary = f"The step '{self.spec.name}' no longer holds at the end of the run: {reason}"
+        remedy = "A later step, or another program, undid it. Reorder the steps, or make them agree."
+        return failure(Finding("step-undone", "error", summary, (), remedy))
+
     def needs_toolchain(self) -> bool:
         return False
 
     def unmet_condition(self) -> str | None:
+        """A condition may use a fact that this very step supplies; the step then counts as active."""
+        if not self.spec.when or self.is_deciding():
+            return None
+        self._deciding.add(threading.get_ident())
+        try:
+            return self._first_unmet()
+        finally:
+            self._deciding.discard(threading.get_ident())
+
+    def is_deciding(self) -> bool:
+        return threading.get_ident() in self._deciding
+
+    def _first_unmet(self) -> str | None:
         return next((str(condition) for condition in self.spec.when if not condition.holds(self.context.look_up)), None)
 
     def option(self, key: str, default: str = "") -> str:

@@ -28,7 +28,8 @@ from installkit.steps.base import Step
 from installkit.target import places
 from installkit.target.distributions import Distribution, installed_in
 from installkit.target.history import History
-from installkit.target.interpreter import Target
+from installkit.target.interpreter import Target, inspect_target
+from installkit.target.ownership import path_files
 from installkit.target.receipts import Receipt, load_receipts
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class Context:
         self.changing = False  # every check has passed
         self.doomed = False  # the run will be refused, so trial builds would only delay the news
         self.epoch = 0
+        self._path_files = path_files(target)
         self._listener = listener
         self._emitting = threading.RLock()
         self._by_type: dict[type, list[Step]] = {}
@@ -76,6 +78,12 @@ class Context:
             self.__dict__.pop("supply", None)
             self.host = Host(self.target.search(self.env))
             self.epoch += 1
+
+    def inspect_again(self) -> None:
+        """Forget what is installed. A .pth file that came or went has changed where imports are found."""
+        if (listed := path_files(self.target)) != self._path_files:
+            self.target, self._path_files = inspect_target(self.target.python), listed
+        self.refresh()
 
     @cached_property
     def installed(self) -> dict[str, list[Distribution]]:

@@ -156,13 +156,17 @@ class MpiStep(ChoosingStep):
         if reason:
             wheels = context.supply.gather(self, [self._provider()], {}).wheels
             try:
-                with replacing(context.target, list(wheels.values())):
+                with replacing(context.target, list(wheels.values()), warn=context.note):
                     context.refresh(ground_moved=True)
                     self.running()
             except BaseException:
                 context.refresh(ground_moved=True)
                 raise
         return reason
+
+    def confirm(self, *, thorough: bool) -> None:
+        if thorough and (reason := self.survey()):
+            raise self.undone(reason)
 
     def describe(self) -> str:
         return self.survey() or str(self.running() or "no MPI")

@@ -62,6 +62,7 @@ class RunStep(Step):
         argv, seconds = self._argv(), self.context.expand(self.spec.timeout)
         env = {**self.context.env, **self.context.settings(self.spec.env)}
         outcome = self.log.run(argv, env=env, timeout=float(seconds) if seconds else None)
+        self.context.inspect_again()
         self.context.refresh(ground_moved=True)
         if not outcome.ok:
             summary = f"`{argv[0]}` {outcome.ending}" + (f" after {seconds} s" if outcome.status is None else "")
@@ -71,6 +72,10 @@ class RunStep(Step):
         if not prover.proofs:
             storage.save(self._record(), {"definition": self._definition()})
         return reason
+
+    def confirm(self, *, thorough: bool) -> None:
+        if thorough and (failed := self._prover().run(again=True)):
+            raise self.undone(failed[0].summary)
 
     def verify(self) -> None:
         raise_failures(self._prover().run(), StepError)

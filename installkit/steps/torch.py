@@ -56,15 +56,9 @@ def _is_version(installed: str, asked: str) -> bool:
 class TorchStep(Step):
     def unmet_condition(self) -> str | None:
         """Its own conditions see the torch that is there now."""
-        if getattr(self, "_deciding", False):
+        if self.is_deciding():
             return "undecided"
-        if _is_passed_over(self.context):
-            return "among the frameworks"
-        self._deciding = bool(self.spec.when)
-        try:
-            return super().unmet_condition()
-        finally:
-            self._deciding = False
+        return "among the frameworks" if _is_passed_over(self.context) else super().unmet_condition()
 
     def _cuda_steps(self) -> list[Step]:
         return [step for step in self.context.steps if step.spec.kind == "cuda"]
@@ -178,13 +172,21 @@ class TorchStep(Step):
         wheels = offer.fetch(self)
         self.say(f"installing {offer.torch} and {len(wheels) - 1} packages that it needs")
         try:
-            with replacing(context.target, wheels):
+            with replacing(context.target, wheels, warn=context.note):
                 context.refresh(ground_moved=True)
                 self.verify()
         except BaseException:
             context.refresh(ground_moved=True)
             raise
         return reason
+
+    def confirm(self, *, thorough: bool) -> None:
+        if self._version_to_install():
+            raise self.undone(f"{self.context.torch or 'no torch'} is installed")
+        commands = [step for step in self.context.steps if step.spec.kind == "run" and step.result.status == "changed"]
+        builds = [step for step in self.context.steps if step.spec.kind == "build" and step.result.proofs]
+        if thorough and (commands or not builds):  # a build's own proofs import torch
+            self.verify()
 
     def verify(self) -> None:
         if not self.context.torch:

@@ -17,11 +17,12 @@ from packaging.version import InvalidVersion, Version
 
 from installkit.model.errors import failure
 from installkit.model.findings import Finding
-from installkit.target.distributions import Distribution, canonical, requirements_in
+from installkit.target.distributions import Installed, canonical, requirements_in
 from installkit.target.interpreter import Target
 from installkit.target.wheels import wheel_metadata
 
-Installed = Mapping[str, Sequence[Distribution]]
+__all__ = ["Closure", "Installed", "admits", "applicable", "check_requirements", "resolve", "walk"]
+
 Fetch = Callable[[Sequence[Requirement]], Mapping[str, Path]]
 _MOST_ROUNDS = 30
 
@@ -44,6 +45,16 @@ def applicable(lines: Sequence[str], target: Target, extras: frozenset[str] = fr
             if not marker or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
                 found.append(requirement)
     return found
+
+
+def check_requirements(lines: Sequence[str], wheel: str) -> None:
+    """Refuse a wheel with a requirement that cannot be read, which would otherwise go unmet."""
+    for line in lines:
+        try:
+            Requirement(line)
+        except InvalidRequirement as error:
+            summary = f"{wheel} has a requirement that cannot be read: {line}"
+            raise failure(Finding("wheel-invalid", "error", summary, str(error).splitlines()[:1])) from error
 
 
 def admits(specifier: SpecifierSet, version: str) -> bool:
@@ -73,7 +84,9 @@ def walk(
         seen.add((name, extras))
         if name in wheels:
             closure.versions[name], closure.wheels[name] = wheels[name].name.split("-")[1], wheels[name]
-            queue += applicable(requirements_in(wheel_metadata(wheels[name])), target, extras)
+            declared = requirements_in(wheel_metadata(wheels[name]))
+            check_requirements([line for line in declared if "extra" not in line], wheels[name].name)
+            queue += applicable(declared, target, extras)
         elif name in installed and admits(limits[name], installed[name][0].version):
             closure.versions[name] = installed[name][0].version
             queue += applicable(installed[name][0].requirements(), target, extras)

@@ -1,50 +1,123 @@
-"""The distributions installed in a target, read from their metadata folders."""
+"""The distributions installed in a target, whichever tool installed them."""
 
 from __future__ import annotations
 
+import base64
+import binascii
 import csv
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import text_of
+
+EGG_LIST = "easy-install.pth"  # setuptools puts its eggs and `develop` folders on sys.path with it
+_VERSIONED = re.compile(r"(\w[\w.-]*?)-([0-9][^-]*?)(?:-py.*)?\.(dist-info|egg-info|egg)")
 
 
 def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def version_in_name(name: str) -> str | None:
+    """Return the version in the name of a metadata folder or an egg."""
+    named = _VERSIONED.fullmatch(name)
+    return named[2] if named else None
+
+
 def requirements_in(metadata: str) -> list[str]:
     return re.findall(r"(?m)^Requires-Dist: *(.+?)\r?$", metadata.partition("\n\n")[0])
+
+
+def parse_record(text: str) -> dict[str, str]:
+    """Return each path's SHA-256, which is empty where the RECORD gives none that can be read."""
+    checksums = {}
+    for line in filter(None, text.replace("\0", "").splitlines()):
+        # Some tools do not quote a path that holds a comma.
+        row = next(csv.reader([line[:8192]])) if line.startswith('"') else line.rsplit(",", 2)
+        checksums[row[0]] = _as_hex(row[1]) if len(row) > 1 else ""
+    return checksums
+
+
+def _as_hex(recorded: str) -> str:
+    algorithm, _, value = recorded.partition("=")
+    try:
+        return base64.urlsafe_b64decode(value + "==").hex() if algorithm == "sha256" else ""
+    except (binascii.Error, ValueError):
+        return ""
 
 
 @dataclass(frozen=True)
 class Distribution:
     name: str
     version: str
-    info: Path
+    info: Path  # a .dist-info, an .egg-info or an .egg; the last two may be files
+
+    @property
+    def site(self) -> Path:
+        return self.info.parent
+
+    @property
+    def installer(self) -> str:
+        return self.read("INSTALLER").strip()
+
+    def read(self, name: str) -> str:
+        """Return the text of one of its metadata files, or nothing."""
+        return text_of(self.info / "EGG-INFO" / name if self.info.suffix == ".egg" else self.info / name)
 
     def requirements(self) -> list[str]:
-        return requirements_in(text_of(self.info / "METADATA"))
+        if self.info.suffix == ".dist-info":
+            return requirements_in(self.read("METADATA"))
+        # These are slow to import, and only setuptools' own formats need them.
+        import zipfile
+        from importlib.metadata import PathDistribution
 
-    def files(self) -> set[Path]:
-        """What its installer recorded, and the metadata folder itself."""
-        record = text_of(self.info / "RECORD").replace("\0", "").splitlines()
-        paths = [self.info.parent / row[0] for row in csv.reader(record) if row]
-        paths += [self.info / line for line in text_of(self.info / "installed-files.txt").splitlines()]
-        paths += self.info.rglob("*") if self.info.is_dir() else [self.info]
-        return {Path(os.path.normpath(path)) for path in paths}
+        folder: Path | zipfile.Path = self.info
+        if self.info.suffix == ".egg":
+            folder = zipfile.Path(self.info, "EGG-INFO/") if zipfile.is_zipfile(self.info) else self.info / "EGG-INFO"
+        return PathDistribution(folder).requires or []
+
+    def checksums(self) -> dict[str, str]:
+        """Return the files that its installer listed, each with its SHA-256 where that is known."""
+        site = os.path.realpath(self.site)
+        listed = parse_record(self.read("RECORD"))
+        for line in self.read("installed-files.txt").splitlines():
+            listed[os.path.join(self.info.name, line)] = ""
+        return {os.path.normpath(os.path.join(site, name)): checksum for name, checksum in listed.items()}
+
+    def top_level_names(self) -> set[str]:
+        """Return what it puts directly in its site folder, metadata aside."""
+        listed = {name.partition("/")[0] for name in parse_record(self.read("RECORD"))}
+        names = listed - {"..", "", self.info.name, "__pycache__"}
+        return names or set(self.read("top_level.txt").split())
+
+
+Installed = Mapping[str, Sequence[Distribution]]
 
 
 def installed_in(site_dirs: Iterable[Path]) -> dict[str, list[Distribution]]:
-    """By name; the one that an import finds comes first."""
+    """Return the distributions by name. The one that an import finds comes first."""
+    distinct: dict[str, Path] = {}
+    for site in filter(os.path.isdir, site_dirs):
+        distinct.setdefault(os.path.realpath(site), site)
     found: dict[str, list[Distribution]] = {}
-    for site in {os.path.realpath(site): site for site in site_dirs if os.path.isdir(site)}.values():
-        for entry in sorted(os.listdir(site)):
-            if named := re.fullmatch(r"(\w[\w.-]*?)-([0-9][^-]*)(?:-py.*)?\.(?:dist|egg)-info", entry):
-                found.setdefault(canonical(named[1]), []).append(
-                    Distribution(canonical(named[1]), named[2], site / entry)
-                )
+    for site in distinct.values():
+        for distribution in _distributions_in(site):
+            found.setdefault(distribution.name, []).append(distribution)
     return found
+
+
+def _distributions_in(site: Path) -> Iterator[Distribution]:
+    entries = sorted(os.listdir(site)) if os.access(site, os.R_OK) else []
+    for entry in entries:
+        if not entry.endswith((".dist-info", ".egg-info", ".egg")):
+            continue
+        if entry.endswith(".egg") and entry not in text_of(site / EGG_LIST):
+            continue  # it is not on sys.path
+        if named := _VERSIONED.fullmatch(entry):
+            yield Distribution(canonical(named[1]), named[2], site / entry)
+        elif version := re.search(r"(?m)^Version: *(\S+)", text_of(site / entry / "PKG-INFO")):
+            # `setup.py develop` leaves the version out of the name.
+            yield Distribution(canonical(entry.rpartition(".")[0]), version[1], site / entry)

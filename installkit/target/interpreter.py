@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from installkit.host.search import Search, is_executable
+from installkit.host.search import Search, glob, is_executable
 from installkit.model.errors import RecipeError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.versions import release
@@ -18,6 +19,11 @@ from installkit.process.run import run
 
 _DESCRIBE = Path(__file__).with_name("describe.py")
 _UNFINISHED = "creating-venv"
+_VENV_ENTRIES = {".installkit", ".gitignore", "bin", "include", "lib", "lib64", "pyvenv.cfg"}
+_BOOTSTRAP = re.compile(  # what ensurepip installs
+    r"(pip|setuptools)(-[^-]+\.dist-info)?|pkg_resources|_distutils_hack|distutils-precedence\.pth"
+    r"|easy_install\.py|__pycache__"
+)
 
 
 @dataclass(frozen=True)
@@ -99,12 +105,12 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
 def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> Target:
     """The venv in this folder or, when there is none yet, the one that `base` would create."""
     prefix = Path(os.path.abspath(os.path.expanduser(venv)))
-    unfinished = os.path.exists(prefix / ".installkit" / _UNFINISHED)
-    if not unfinished and os.path.lexists(prefix / "bin/python"):
-        return inspect_target(prefix / "bin/python")
-    foreign = os.path.exists(prefix) and (not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"})
-    if foreign and not os.path.exists(prefix / ".installkit" / _UNFINISHED):  # asked again: it may have just begun
-        raise RecipeError(f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder.")
+    if not _is_unfinished(prefix):
+        if os.path.lexists(prefix / "bin/python"):
+            return inspect_target(prefix / "bin/python")
+        in_use = os.path.exists(prefix) and (not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"})
+        if in_use and not _is_unfinished(prefix):  # asked again: another apply may have just begun it
+            raise RecipeError(f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder.")
     parent = inspect_target(base)
     site = prefix / f"lib/python{parent.short_version}/site-packages"
     scheme = {
@@ -125,19 +131,40 @@ def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> 
     )
 
 
+def _is_unfinished(prefix: Path) -> bool:
+    """Whether we began a venv here, and the folder still holds nothing but that beginning."""
+    if not os.path.exists(prefix / ".installkit" / _UNFINISHED):
+        return False
+    if os.path.exists(prefix / "bin/activate"):  # venv writes this last
+        return False
+    packages = glob(prefix, "lib/*/site-packages/*")
+    return set(os.listdir(prefix)) <= _VENV_ENTRIES and all(_BOOTSTRAP.fullmatch(path.name) for path in packages)
+
+
 def venv_is_ready(target: Target) -> bool:
-    return target.python.exists() and not (target.home / _UNFINISHED).exists()
+    return target.python.exists() and not _is_unfinished(target.prefix)
+
+
+def forget_unfinished_venv(target: Target) -> None:
+    """Call with the target's lock held, once the venv is known to be whole."""
+    (target.home / _UNFINISHED).unlink(missing_ok=True)
 
 
 def create_venv(target: Target) -> Target:
     """Call with the target's lock held."""
+    if _is_unfinished(target.prefix):
+        # ensurepip would take what a killed attempt left of pip for a whole install.
+        for metadata in glob(target.prefix, "lib/*/site-packages/*.dist-info"):
+            shutil.rmtree(metadata)
+        for link in glob(target.prefix, "bin/python*"):  # the attempt may have had another Python
+            if link.is_symlink():
+                link.unlink()
     (target.home / _UNFINISHED).touch()
-    shutil.rmtree(target.prefix / "lib", ignore_errors=True)  # what a killed attempt left of pip
     command = [str(target.runnable), "-m", "venv", str(target.prefix)]
     # Debian ships ensurepip apart from Python, and we can do without it.
     if not run(command, timeout=600).ok and not (outcome := run([*command, "--without-pip"])).ok:
         raise failure(Finding("target-unusable", "error", f"Could not create {target.prefix}", [outcome.last_line]))
-    (target.home / _UNFINISHED).unlink()
+    forget_unfinished_venv(target)
     return inspect_target(target.python)
 
 

@@ -1,4 +1,4 @@
-"""What installkit installed in a target, and whether it is still there."""
+"""What installkit installed in a target."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from installkit.host.search import glob
 from installkit.model import digest
-from installkit.target import storage
+from installkit.target import relocation, storage
+from installkit.target.files import relative_names
 from installkit.target.interpreter import Target
 
 
@@ -29,28 +30,44 @@ class Receipt:
     recipe: str = ""  # a shipped recipe's name, or an absolute path
     settings: dict[str, str] = field(default_factory=dict)  # what --set changed, without secrets
     modules: list[str] = field(default_factory=list)  # those that its `import` proofs name
+    python: str = ""  # the interpreter that its scripts start
 
     def save(self, target: Target) -> None:
         storage.save(receipt_path(target, self.package), vars(self))
 
     def record_files(self, target: Target, paths: Iterable[Path]) -> None:
-        self.files = {os.path.relpath(path, target.prefix): [*_stamp(path), digest.of_file(path)] for path in paths}
+        """Add these physical paths, as they are now."""
+        paths = list(paths)
+        for name, path in zip(relative_names(target, paths), paths):
+            self.files[name] = [*_stamp(path), digest.of_file(path)]
 
-    def damage(self, target: Target, *, thorough: bool = False) -> list[str]:
-        """Unless `thorough`, a file is only read when its size or times have moved."""
-        found = []
-        for name, (*stamp, checksum) in self.files.items():
+    def changed_files(self, target: Target, *, thorough: bool = False) -> dict[str, str]:
+        """Return the SHA-256 of each file that is not as recorded, or nothing for one that is missing.
+
+        Unless `thorough`, a file is only read when its size or times have moved.
+        """
+        changed = {}
+        for name, (*stamp, recorded) in self.files.items():
             path = os.path.join(target.prefix, name)
             try:
-                if (thorough or _stamp(path) != stamp) and digest.of_file(path) != checksum:
-                    found.append(f"{_short(name)} was altered")
+                if (thorough or _stamp(path) != stamp) and (checksum := digest.of_file(path)) != recorded:
+                    changed[name] = checksum
             except OSError:
-                found.append(f"{_short(name)} is missing")
-        return found
+                changed[name] = ""
+        return changed
 
+    def damage(self, target: Target, *, thorough: bool = False) -> list[str]:
+        from installkit.target.integrity import inspect_files
 
-def _short(name: str) -> str:
-    return name.rpartition("-packages/")[2]
+        return inspect_files(target, self, thorough=thorough).damage
+
+    def moved_from(self, target: Target) -> Path | None:
+        """Return the environment that this one is a copy of, or was moved from."""
+        python = self.python
+        if not python:  # version 0.1.0 did not record it
+            scripts = (target.prefix / name for name in self.files if name.startswith("bin/"))
+            python = next(filter(None, map(relocation.interpreter_of, scripts)), "")
+        return Path(python).parent.parent if relocation.is_elsewhere(target, python) else None
 
 
 def _stamp(path: Path | str) -> list[int]:
@@ -63,6 +80,18 @@ def receipt_path(target: Target, package: str) -> Path:
 
 
 def load_receipts(target: Target) -> dict[str, Receipt]:
-    stored = filter(None, map(storage.load, glob(target.home, "packages/*.json")))
-    known = Receipt.__dataclass_fields__
-    return {data["package"]: Receipt(**{key: data[key] for key in data if key in known}) for data in stored}
+    receipts = {}
+    for data in filter(None, map(storage.load, glob(target.home, "packages/*.json"))):
+        receipt = Receipt(**{key: data[key] for key in data if key in Receipt.__dataclass_fields__})
+        if origin := receipt.moved_from(target):
+            receipt.facts = {name: _moved(value, origin, target) for name, value in receipt.facts.items()}
+        receipts[receipt.package] = receipt
+    return receipts
+
+
+def _moved(value: str, origin: Path, target: Target) -> str:
+    """An MPI or a toolkit inside the environment has come along with it."""
+    for prefix in (origin, origin.resolve()):
+        if Path(value).is_relative_to(prefix):
+            return str(target.prefix / Path(value).relative_to(prefix))
+    return value

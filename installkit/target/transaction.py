@@ -1,164 +1,161 @@
 """Replace packages so that, whenever we are killed, either the old or the new is whole after recovery.
 
-Stage the new files; hard-link the old into a backup; write the journal; swap. Deleting the journal is the commit.
-Until then `recover` puts everything back, and may itself be killed and run again.
+Stage the new files; check that every change can be made; hard-link the old files into a backup;
+write the journal; swap. Deleting the journal is the commit.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from installkit.model import digest
 from installkit.model.errors import refusal
+from installkit.model.findings import Finding
 from installkit.process.run import run
-from installkit.target import storage
+from installkit.target import files, journal, obstacles, ownership, storage
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.interpreter import Target
+from installkit.target.journal import NO_PACKAGE, Replacement
 from installkit.target.places import space_findings
-from installkit.target.receipts import load_receipts, receipt_path
+from installkit.target.receipts import receipt_path
+from installkit.target.recovery import interrupted, recover
 
+__all__ = ["interrupted", "recover", "replacing"]
 
-def _folder(target: Target) -> Path:
-    return target.home / "transaction"
-
-
-def interrupted(target: Target) -> bool:
-    return os.path.exists(_folder(target) / "journal.json")
+Staged = dict[Path, Path]  # where each new file waits
 
 
 @contextlib.contextmanager
-def replacing(target: Target, wheels: Sequence[Path], receipted: Sequence[str] = ()) -> Iterator[dict[str, list[Path]]]:
-    """Install the wheels and yield each package's files. Commits, with receipts saved meanwhile, on a clean exit."""
+def replacing(
+    target: Target,
+    wheels: Sequence[Path],
+    receipted: Sequence[str] = (),
+    *,
+    rewritten: Mapping[Path, bytes] | None = None,
+    warn: Callable[..., object] = lambda *_: None,
+) -> Iterator[dict[str, list[Path]]]:
+    """Install the wheels, rewrite some files, and yield each wheel's files by its package.
+
+    A clean exit commits, with the receipts that were saved meanwhile.
+    """
     try:
-        yield _swap(target, wheels, receipted)
-        (_folder(target) / "journal.json").unlink()
+        yield _swap(target, wheels, receipted, rewritten or {})
+        journal.journal_path(target).unlink()
     finally:
-        recover(target)
+        warn(*recover(target, just_failed=True))
 
 
-def _swap(target: Target, wheels: Sequence[Path], receipted: Sequence[str]) -> dict[str, list[Path]]:
-    from installkit.target.unpack import unpack, unpacked_size
+def _swap(
+    target: Target, wheels: Sequence[Path], receipted: Sequence[str], rewritten: Mapping[Path, bytes]
+) -> dict[str, list[Path]]:
+    installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
+    packages = {canonical(wheel.name.partition("-")[0]): wheel for wheel in wheels}
+    _refuse(obstacles.shadowed(target, installed, packages) + _space_findings(target, wheels))
+    old = obstacles.files_to_remove(target, installed, packages)
+    staged, new = _stage_wheels(target, packages)
+    installed_files = {package: sorted(paths) for package, paths in new.items()}
 
-    needed = int(sum(map(unpacked_size, wheels)) * 1.1)
-    if findings := space_findings(target.prefix, needed, "Installing", "Free some space there; nothing was changed."):
-        raise refusal(*findings)
-    stage = _folder(target) / "new"
-    for wheel in wheels:
-        unpack(wheel, target.scheme, target.python, stage)
-    new = [Path("/", path.relative_to(stage)) for path in stage.rglob("*") if not path.is_dir()]
-    packages = [canonical(wheel.name.partition("-")[0]) for wheel in wheels]
-    receipts = [receipt_path(target, package) for package in {*packages, *receipted}]
-    for receipt in receipts:
+    old[NO_PACKAGE], new[NO_PACKAGE] = set(), {}
+    for path, content in rewritten.items():
+        new[NO_PACKAGE][path] = _stage_file(target, path, content, staged)
+    removed = set().union(*old.values())
+    for path, content in ownership.egg_lists_without(target, removed).items():
+        checksum = _stage_file(target, path, content, staged)
+        for package in packages:
+            if any(map(ownership.is_in_egg_list, old[package])):
+                new[package][path] = checksum
+    for receipt in files.physical(receipt_path(target, package) for package in {*packages, *receipted}):
         if storage.load(receipt) is None:
             storage.set_aside(receipt)
-    replaced = sorted(filter(_is_file, _with_bytecode({*_files_of(target, packages), *new, *receipts})))
+        new[NO_PACKAGE][receipt] = ""
+    for package, paths in old.items():
+        paths.update(filter(files.is_file, new[package]))
+        paths.update(_bytecode_to_remove(paths, set(new[package])))
+    removed = set().union(*old.values())
+    _refuse(obstacles.file_obstacles(target, removed, [path for paths in new.values() for path in paths]))
 
-    backup = _folder(target) / "old"
-    backup.mkdir(parents=True)
-    for number, path in enumerate(replaced):
-        _link_or_copy(path, backup / str(number))
-    journal = {"old": _relative(target, replaced), "new": _relative(target, [*new, *receipts])}
-    storage.save(_folder(target) / "journal.json", journal)
-
-    _remove(target, replaced)
-    for path in new:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(str(stage / path.relative_to("/")), path)
-    _compile(target, new)
-    present, added = _recorded_files(target, packages), set(new)
-    return {package: sorted(present[package] & added) for package in packages}
-
-
-def recover(target: Target) -> bool:
-    """Undo an unfinished transaction, and say whether there was one. Call with the target's lock held."""
-    folder = _folder(target)
-    unfinished = interrupted(target)
-    if unfinished:
-        journal = storage.load(folder / "journal.json")
-        if journal is None:
-            # Without the journal the backups have no names. Receipts then show the damage, and the step repairs it.
-            os.replace(folder, folder.with_name(f"transaction-{os.urandom(4).hex()}.corrupt"))
-            return True
-        shutil.rmtree(folder / "new", ignore_errors=True)  # first, as the disk may be full
-        old, new = ([Path(os.path.normpath(target.prefix / name)) for name in journal[key]] for key in ("old", "new"))
-        _remove(target, _with_bytecode({*new, *old}))
-        for number, path in enumerate(old):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _link_or_copy(folder / "old" / str(number), path)
-        (folder / "journal.json").unlink()
-    shutil.rmtree(folder, ignore_errors=True)
-    for partial in target.home.rglob(".*.partial"):
-        partial.unlink()
-    return unfinished
-
-
-def _recorded_files(target: Target, packages: Sequence[str]) -> dict[str, set[Path]]:
-    sites = [Path(target.scheme["purelib"]), Path(target.scheme["platlib"])]
-    return {
-        name: set().union(*(distribution.files() for distribution in distributions))
-        for name, distributions in installed_in(sites[::-1]).items()
-        if name in packages
+    backups = _back_up(target, removed)
+    replacements = {
+        package: Replacement(old={path: backups[path] for path in sorted(paths)}, new=new[package])
+        for package, paths in old.items()
     }
+    others = [found.info.name for name in installed if name not in packages for found in installed[name]]
+    journal.save(target, replacements, others)
+    _exchange(target, removed, staged)
+    for package in packages:
+        journal.placed_marker(target, package).touch()
+    _compile(target, list(staged))
+    return installed_files
 
 
-def _files_of(target: Target, packages: Sequence[str]) -> set[Path]:
-    """A damaged RECORD forgets files, so the receipt is asked too. Nothing outside the environment is ours."""
-    files = set().union(*_recorded_files(target, packages).values())
-    for name, receipt in load_receipts(target).items():
-        if name in packages:
-            files.update(Path(os.path.normpath(target.prefix / path)) for path in receipt.files)
-    roots = tuple(os.path.join(root, "") for root in target.scheme.values())
-    return {path for path in files if str(path).startswith(roots)}
+def _refuse(findings: Sequence[Finding]) -> None:
+    if findings:
+        raise refusal(*findings)
 
 
-def _with_bytecode(paths: set[Path]) -> set[Path]:
-    compiled = set()
-    for folder in {path.parent for path in paths if path.suffix == ".py"}:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            for name in os.listdir(folder / "__pycache__"):
-                if folder / f"{name.partition('.cpython-')[0]}.py" in paths:
-                    compiled.add(folder / "__pycache__" / name)
-    return paths | compiled
+def _space_findings(target: Target, wheels: Sequence[Path]) -> list[Finding]:
+    from installkit.target.unpack import unpacked_size
+
+    needed = int(sum(map(unpacked_size, wheels)) * 1.1)
+    return space_findings(target.prefix, needed, "Installing", "Free some space there; nothing was changed.")
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.islink(path) or os.path.isfile(path)
+def _stage_wheels(target: Target, packages: Mapping[str, Path]) -> tuple[Staged, dict[str, dict[Path, str]]]:
+    """Return the staged files, and each package's checksums. Of a shared file, the last wheel's copy stands."""
+    from installkit.target.unpack import unpack
+
+    stage = journal.folder_of(target) / "new"
+    staged: Staged = {}
+    checksums: dict[Path, str] = {}
+    paths_of = {}
+    for package, wheel in packages.items():
+        written = unpack(wheel, target.scheme, target.python, stage)
+        paths_of[package] = files.physical(written)
+        for path, (name, checksum) in zip(paths_of[package], written.items()):
+            staged[path], checksums[path] = stage / name.relative_to("/"), checksum
+    return staged, {package: {path: checksums[path] for path in paths} for package, paths in paths_of.items()}
 
 
-def _relative(target: Target, paths: Iterable[Path]) -> list[str]:
-    return [os.path.relpath(path, target.prefix) for path in paths]
+def _stage_file(target: Target, path: Path, content: bytes, staged: Staged) -> str:
+    staged[path] = journal.folder_of(target) / "new" / f"rewritten-{len(staged)}"
+    staged[path].parent.mkdir(parents=True, exist_ok=True)
+    staged[path].write_bytes(content)
+    staged[path].chmod(path.stat().st_mode)
+    return digest.of_file(staged[path])
 
 
-def _link_or_copy(source: Path, destination: Path) -> None:
-    try:
-        os.link(source, destination, follow_symlinks=False)
-    except OSError:
-        shutil.copy2(source, destination, follow_symlinks=False)
+def _bytecode_to_remove(old: set[Path], new: set[Path]) -> set[Path]:
+    """That of the replaced modules, and any that is in a folder where a file must go."""
+    in_the_way = {file for path in new if path.is_dir() for file in files.files_under(path)}
+    compiled = files.bytecode_of(old | new) | set(filter(files.is_bytecode, in_the_way))
+    return {path for path in compiled if os.access(path, os.R_OK)}
 
 
-def _remove(target: Target, paths: Iterable[Path]) -> None:
-    """Empty folders go too: Python would import one as a namespace package."""
-    folders: set[Path] = set()
-    for path in paths:
-        if _is_file(path):
-            path.unlink()
-        folders.update((path.parent, path.parent / "__pycache__"))
-    folders.update(*(folder.parents for folder in tuple(folders)))
-    roots = [Path(target.scheme[name]) for name in ("purelib", "platlib", "scripts")] + [target.prefix / "include"]
-    kept = {folder for root in roots for folder in (root, *root.parents)}
-    for folder in sorted(folders - kept, reverse=True):
-        with contextlib.suppress(OSError):
-            folder.rmdir()
+def _back_up(target: Target, paths: set[Path]) -> dict[Path, Path]:
+    backups = {path: journal.backup_path(target, number) for number, path in enumerate(sorted(paths))}
+    journal.backup_path(target, 0).parent.mkdir(parents=True)
+    for path, backup in backups.items():
+        files.link_or_copy(path, backup)
+    return backups
 
 
-def _compile(target: Target, files: Sequence[Path]) -> None:
+def _exchange(target: Target, removed: set[Path], staged: Staged) -> None:
+    """Metadata goes first and comes last, so that after a kill pip does not take half a package for a whole one."""
+    files.remove(sorted(removed, key=files.is_metadata, reverse=True))
+    for path in sorted(staged, key=files.is_metadata):
+        files.make_room(path)
+        files.move(staged[path], path)
+    files.remove_empty_folders(target, removed)
+
+
+def _compile(target: Target, paths: Sequence[Path]) -> None:
     """As pip does: whoever imports these later may not be allowed to write the bytecode."""
-    sites = (target.scheme["purelib"], target.scheme["platlib"])
-    sources = [os.fsencode(path) for path in files if path.suffix == ".py" and str(path).startswith(sites)]
+    sites = tuple(map(str, ownership.own_sites(target)))
+    sources = [os.fsencode(path) for path in paths if path.suffix == ".py" and str(path).startswith(sites)]
     if sources:
-        listing = _folder(target) / "sources"
+        listing = journal.folder_of(target) / "sources"
         listing.write_bytes(b"\n".join(sources))
         run([target.python, "-I", "-m", "compileall", "-qq", "-i", listing], timeout=None)

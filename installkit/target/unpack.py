@@ -2,42 +2,54 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import os
-import shlex
 import warnings
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import installer
 from installer.destinations import SchemeDictionaryDestination
 from installer.exceptions import InstallerError
 from installer.records import RecordEntry
-from installer.sources import WheelFile
+from installer.sources import WheelContentElement, WheelFile
 from installer.utils import Scheme
 
 from installkit.model.errors import failure
 from installkit.model.findings import Finding
+from installkit.target.relocation import shebang
+
+
+class _Source(WheelFile):
+    def get_contents(self) -> Iterator[WheelContentElement]:
+        """Goes by the archive alone: pip installs a wheel whose RECORD is malformed, and we write our own."""
+        for member in {member.filename: member for member in self._zipfile.infolist()}.values():
+            if not member.is_dir():
+                with self._zipfile.open(member) as stream:
+                    yield (member.filename, "", ""), cast(BinaryIO, stream), bool(member.external_attr >> 16 & 0o111)
 
 
 class _Destination(SchemeDictionaryDestination):
+    written: dict[Path, str]
+
     def write_to_fs(self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool) -> RecordEntry:
         if os.path.isabs(path) or ".." in Path(path).parts:
             raise ValueError(f"{path} would be written outside the environment")
         Path(f"{self.destdir or ''}{self.scheme_dict[scheme]}", path).unlink(missing_ok=True)  # wheels may share a file
         if scheme == "scripts":
             stream = io.BytesIO(self._with_working_shebang(stream.read()))
-        return super().write_to_fs(scheme, path, stream, is_executable or scheme == "scripts")
+        entry = super().write_to_fs(scheme, path, stream, is_executable or scheme == "scripts")
+        assert entry.hash_
+        self.written[Path(self.scheme_dict[scheme], path)] = base64.urlsafe_b64decode(entry.hash_.value + "==").hex()
+        return entry
 
     def _with_working_shebang(self, script: bytes) -> bytes:
-        """The kernel splits a #! line at spaces and cuts it short; the other form is both shell and Python."""
         line = os.fsencode(f"#!{self.interpreter}\n")
-        if not script.startswith(line) or (b" " not in line and len(line) < 128):
-            return script
-        relay = f"#!/bin/sh\n'''exec' {shlex.quote(self.interpreter)} \"$0\" \"$@\"\n'''\n"
-        return os.fsencode(relay) + script[len(line) :]
+        return shebang(self.interpreter) + script[len(line) :] if script.startswith(line) else script
 
 
 def unpacked_size(wheel: Path) -> int:
@@ -48,13 +60,15 @@ def unpacked_size(wheel: Path) -> int:
         return 0  # unpacking will say so
 
 
-def unpack(wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | None = None) -> None:
-    """With `stage`, a file for /a/b is written to STAGE/a/b."""
+def unpack(wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | None = None) -> dict[Path, str]:
+    """Return each file's SHA-256. With `stage`, a file for /a/b is written to STAGE/a/b."""
     paths = {**scheme, "headers": os.path.join(scheme["headers"], wheel.name.partition("-")[0])}
     destination = _Destination(paths, str(python), "posix", destdir=str(stage) if stage else None)
+    destination.written = {}
     try:
-        with WheelFile.open(wheel) as source, warnings.catch_warnings():
+        with _Source.open(wheel) as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             installer.install(source, destination, {"INSTALLER": b"installkit\n"})
-    except (zipfile.BadZipFile, InstallerError, ValueError, KeyError) as error:
+    except (zipfile.BadZipFile, zlib.error, InstallerError, ValueError, KeyError, AssertionError) as error:
         raise failure(Finding("wheel-invalid", "error", f"{wheel.name} cannot be installed", [str(error)])) from error
+    return destination.written

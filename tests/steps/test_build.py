@@ -4,9 +4,12 @@ import shutil
 import pytest
 
 from tests.support.wheels import write_wheel
-from tests.support.world import snapshot
+from tests.support.world import LAYOUTS, snapshot
+
+every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
 
+@every_layout
 def test_a_package_is_built_installed_and_proven_once(world, toy):
     before = snapshot(world.prefix)
     assert toy.run("plan").step("toy")["status"] == "would-change"
@@ -34,6 +37,7 @@ def alter_keeping_size_and_time(path):
         ),
     ],
 )
+@every_layout
 def test_damage_is_named_and_repaired_from_the_cache(world, toy, damage, reason):
     toy.apply()
     damage(world.site)
@@ -43,6 +47,7 @@ def test_damage_is_named_and_repaired_from_the_cache(world, toy, damage, reason)
     assert not toy.apply().changed
 
 
+@every_layout
 def test_a_changed_variable_version_or_recipe_is_named(world, toy):
     toy.apply()
     assert "flavour plain -> spicy" in toy.apply(flavour="spicy").step("toy")["reason"]
@@ -65,6 +70,7 @@ def test_an_edit_that_does_not_match_is_an_error(toy):
     assert not toy.builds
 
 
+@every_layout
 def test_dependencies_come_along_and_come_back(world, toy):
     write_wheel(world.packages, "middle", "1.0", requires=["leaf<2", "absent; python_version < '3'"])
     for version in ("1.5", "2.0"):

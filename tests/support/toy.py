@@ -13,10 +13,13 @@ def build_wheel(folder, *_):
     with open(os.environ["TOY_BUILDS"], "a") as builds:
         builds.write(os.environ["MAX_JOBS"] + "\\n")
     subprocess.run(os.environ["TOY_HOOK"], shell=True, check=True)
-    files = {str(path): path.read_bytes() for path in pathlib.Path("toy").iterdir()}
+    paths = [*pathlib.Path("toy").rglob("*.*"), *pathlib.Path("tests").rglob("*.*")]
+    files = {str(path): path.read_bytes() for path in paths}
     files["toy/flavour.txt"] = os.environ["TOY_FLAVOUR"]
     version, *requires = open("about").read().split()
-    return write_wheel(folder, "toy", version, files, requires)
+    if os.path.exists("entry_points.txt"):
+        files[f"toy-{version}.dist-info/entry_points.txt"] = open("entry_points.txt").read()
+    return write_wheel(folder, "toy", version, files, requires, pure=False)
 """
 RECIPE = """
 name: toy

@@ -6,13 +6,13 @@ import os
 import zipfile
 
 
-def write_wheel(folder, name, version, files=None, requires=(), tag="py3-none-any"):
+def write_wheel(folder, name, version, files=None, requires=(), tag="py3-none-any", pure=True):
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
     contents = {
         **({f"{name}.py": f"VERSION = {version!r}\n"} if files is None else files),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: {str(pure).lower()}\nTag: {tag}\n",
     }
     path, record = os.path.join(folder, f"{name}-{version}-{tag}.whl"), ""
     os.makedirs(folder, exist_ok=True)

@@ -20,6 +20,7 @@ _MAIN = f"import runpy, sys; sys.path[0] = {str(ROOT)!r}; runpy.run_module('inst
 COMMAND = [sys.executable, "-c", _MAIN]
 # Root is not stopped by a file's mode unless it gives these up.
 BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+LAYOUTS = ["plain", "lib64", "linked"]
 
 
 class Result:
@@ -74,6 +75,18 @@ class World:
         (self.cache / "downloads").mkdir(0o700)
         for place in (self.packages, self.cache / "downloads"):
             write_wheel(place, "setuptools", "80.0", {"no_setuptools.py": ""})
+
+    def lay_out(self, layout):
+        """`lib64` is a venv as RHEL's Python makes it; `linked` is one that is reached through a link."""
+        if layout == "lib64":
+            assert (self.prefix / "lib64").resolve() == self.prefix / "lib"
+            (self.site / "lib64.pth").write_text("import sys; sys.platlibdir = 'lib64'\n")
+        elif layout == "linked":
+            real = self.folder / "disk/projects/env"
+            real.parent.mkdir(parents=True)
+            self.prefix.rename(real)
+            self.prefix.symlink_to(real)
+        return self
 
     def use_registries(self):
         """For real packages: pip as the user has it."""

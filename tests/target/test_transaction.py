@@ -6,7 +6,9 @@ import time
 import pytest
 
 from tests.support.wheels import write_wheel
-from tests.support.world import COMMAND, finish, snapshot, wait_until
+from tests.support.world import COMMAND, LAYOUTS, finish, snapshot, wait_until
+
+pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
 
 
 def outside_our_folder(world):
@@ -15,7 +17,7 @@ def outside_our_folder(world):
 
 def assert_whole(world, toy, version):
     assert toy.installed == version
-    assert sorted(path.name for path in world.site.iterdir()) == ["toy", f"toy-{version}.dist-info"]
+    assert {path.name for path in world.site.iterdir()} - {"lib64.pth"} == {"toy", f"toy-{version}.dist-info"}
     assert {path.name[:2] for path in (world.site / "toy").glob("v*")} == {f"v{version[0]}"}
     assert sorted(snapshot(world.prefix / ".installkit")) == ["packages/toy.json"]
 
@@ -35,10 +37,9 @@ def kill_after(process, began, seconds):
     process.communicate()
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_sigkill_at_seeded_moments_and_during_recovery(world, big_toy, batch):
-    """Four batches of 25. The moments are spread over the transaction, as measured here; half fall in the swap."""
-    toy, folder, seeds = big_toy, world.prefix / ".installkit/transaction", random.Random(batch)
+def test_sigkill_at_seeded_moments_and_during_recovery(world, big_toy, layout):
+    """The moments are spread over the transaction, as measured here; half fall in the swap."""
+    toy, folder, seeds = big_toy, world.prefix / ".installkit/transaction", random.Random(layout)
     journal, process = folder / "journal.json", toy.start(version="1.0")
     wait_until(folder.exists)
     start = time.monotonic()
@@ -96,11 +97,11 @@ def test_a_disk_that_fills_while_files_are_written_loses_nothing(world, toy):
 
 def test_a_disk_that_is_too_small_is_foreseen(world, toy):
     own_mounts = ["unshare", "--mount", "--map-root-user"]
-    if not shutil.which("unshare") or subprocess.run([*own_mounts, "true"]).returncode:
+    if not (shutil.which("unshare") and shutil.which("mount")) or subprocess.run([*own_mounts, "true"]).returncode:
         pytest.skip("needs a mount namespace")
     toy.publish("2.0", files={"toy/big": "x" * 3_000_000})
     script = """
-        mkdir small && mount -t tmpfs -o size=2m none small && cp -a env small/ || exit 99
+        mkdir small && mount -t tmpfs -o size=2m none small && cp -aH env small/ || exit 99
         "$@" --python small/env/bin/python -q
         "$@" --python small/env/bin/python -q --set version=2.0; echo "status $?"
         small/env/bin/python -B -c 'import toy; print(toy.VERSION)'

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from installkit import proofs
 from installkit.host.mpi import Mpi, relay_script
 from installkit.steps.context import Context
+from installkit.target.interpreter import Target
+from installkit.target.ownership import own_sites
 
 # Inside a batch job or under another launcher, these would make our ranks join the caller's.
 _ANOTHER_JOB = re.compile(
@@ -53,4 +56,16 @@ def launch_env(context: Context, mpi: Mpi | None, folder: Path) -> dict[str, str
         "PATH": ":".join(path),
         "TMPDIR": str(folder),
         "TRITON_CACHE_DIR": str(folder / "triton"),
+    }
+
+
+def without_source_trees(env: Mapping[str, str], target: Target, modules: Sequence[str]) -> dict[str, str]:
+    """Return `env` with what keeps a command's Python from importing anything in the caller's folder."""
+    sites, here = own_sites(target), Path.cwd()
+    isolation = Path(proofs.__file__).with_name("isolation")
+    return {
+        **env,
+        "PYTHONPATH": ":".join(filter(None, [str(isolation), env.get("PYTHONPATH")])),
+        "INSTALLKIT_HIDDEN_FOLDER": "" if here in sites else str(here),
+        "INSTALLKIT_PROVEN_MODULES": ",".join(modules),
     }

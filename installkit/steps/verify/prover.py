@@ -21,9 +21,10 @@ from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.spec import ProofSpec
 from installkit.steps.base import Step
 from installkit.steps.verify import deepspeed, general, horovod
-from installkit.steps.verify.launching import launch_env
+from installkit.steps.verify.launching import launch_env, without_source_trees
 from installkit.steps.verify.proof import Disproved, Proof, Subject
-from installkit.target import activation
+from installkit.target import activation, integrity
+from installkit.target.receipts import Receipt
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
 
@@ -58,6 +59,7 @@ class Prover:
         env: Mapping[str, str] | None = None,
         identity: Identity | None = None,
         subject: object = None,
+        receipt: Receipt | None = None,
         facts: Mapping[str, str] | None = None,
         mpi: Mpi | None = None,
     ) -> None:
@@ -66,6 +68,7 @@ class Prover:
         if identity:
             self._env |= activation.learnt(step.context.target).get(os.uname().nodename, {})
         self._quiet = False
+        self._receipt = receipt
         scope = identity or step.context
         self._subject = Subject(step.context.target, scope.expand, mpi, facts or {})
         self.proofs: list[tuple[Proof, float | None]] = []
@@ -76,15 +79,26 @@ class Prover:
                 self.proofs.append((replace(proof, on_gpu=on_gpu), float(seconds) if seconds else None))
 
     def _key(self, proof: Proof) -> str:
-        """Without the paths of installkit's own scripts, which move with it."""
-        return digest.of_data([proof.name, [word for word in proof.argv if isinstance(word, str)]])
+        """installkit's own scripts count by their content, so that a stricter proof is run again."""
+        scripts = [word for word in proof.argv if isinstance(word, Path) and word.suffix == ".py"]
+        words = [word for word in proof.argv if isinstance(word, str)]
+        return digest.of_data([proof.name, words, list(map(digest.of_file, scripts))])
 
     def _record(self) -> dict[str, Any]:
         if not self._identity or not self._install:
             return {"passed": {}}
         record = self._context.history.proofs(self._identity.package, self._context.host.class_id)
         install = digest.of_data(self._install)
-        return record if record.get("install") == install else {"install": install, "passed": {}}
+        if record.get("install") == install and record.get("times") == integrity.times_of(record.get("watched", ())):
+            return record
+        return {"install": install, "passed": {}}
+
+    def _watch(self, record: dict[str, Any]) -> None:
+        """A passed proof stops counting when a dependency's files change."""
+        installed, names = self._context.installed, self._receipt.dependencies if self._receipt else ()
+        found = [installed[name][0] for name in names if name in installed]
+        record["watched"] = integrity.watched_paths(self._context.target, found)
+        record["times"] = integrity.times_of(record["watched"])
 
     def _obstacle(self, proof: Proof) -> str | None:
         host, facts = self._context.host, self._subject.facts
@@ -107,7 +121,7 @@ class Prover:
             for proof, _ in self.proofs
         ]
 
-    def run(self, *, skip_proven: bool = False, quietly: bool = False) -> list[Finding]:
+    def run(self, *, skip_proven: bool = False, quietly: bool = False, again: bool = False) -> list[Finding]:
         """Sets the step's proof results, and returns the findings of those that failed."""
         self._quiet = quietly
         record = self._record()
@@ -131,8 +145,9 @@ class Prover:
             for (proof, _), (result, _) in zip(self.proofs, ordered):
                 record["passed"].pop(self._key(proof), None)
                 record["passed"].update({self._key(proof): result.reason} if result.status == "ok" else {})
+            self._watch(record)
             self._context.history.save_proofs(self._identity.package, self._context.host.class_id, record)
-        if not quietly:
+        if not quietly and not again:
             self.announce(
                 [result for number, (result, _) in enumerate(ordered) if number in due or result.status != "ok"]
             )
@@ -193,10 +208,17 @@ class Prover:
         )
         return outcome, folder
 
+    def _command_env(self) -> dict[str, str]:
+        env = {**self._context.env, **self._env}
+        if not self._identity:
+            return env
+        modules = integrity.own_modules(self._receipt) if self._receipt else [self._identity.package]
+        return without_source_trees(env, self._context.target, modules)
+
     def _launch(self, proof: Proof, seconds: float | None) -> tuple[Outcome, Path]:
         context = self._context
         if not proof.isolated:
-            return self._step.log.run(proof.argv, env={**context.env, **self._env}, timeout=seconds), Path()
+            return self._step.log.run(proof.argv, env=self._command_env(), timeout=seconds), Path()
         folder = context.scratch / f"proof-{os.urandom(3).hex()}"
         folder.mkdir()
         env = {**launch_env(context, self._subject.mpi, folder), **(proof.env or {}), **self._env}

@@ -1,0 +1,110 @@
+"""Whether an installed package, and what it depends on, is still as it was proven."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from installkit.model import digest
+from installkit.target import files, ownership
+from installkit.target.distributions import Distribution, Installed, installed_in
+from installkit.target.interpreter import Target
+from installkit.target.receipts import Receipt
+
+
+@dataclass(frozen=True)
+class FileReport:
+    damage: list[str] = field(default_factory=list)
+    shared: dict[str, str] = field(default_factory=dict)  # a file that is now another package's copy, and whose
+
+
+def own_modules(receipt: Receipt) -> list[str]:
+    """Return the modules that make the package what it is, as against a `tests` that it also ships."""
+    return [*dict.fromkeys([receipt.package.replace("-", "_"), *receipt.modules])]
+
+
+def inspect_files(target: Target, receipt: Receipt, *, thorough: bool = False) -> FileReport:
+    changed = receipt.changed_files(target, thorough=thorough) if receipt.files else _against_record(target, receipt)
+    report = FileReport()
+    writers = _other_writers(target, receipt, changed) if any(changed.values()) else {}
+    for name, checksum in changed.items():
+        short = name.rpartition("-packages/")[2]
+        if name in writers and not _is_part_of(short, own_modules(receipt)):
+            report.shared[short] = writers[name]
+        else:
+            report.damage.append(f"{short} was altered" if checksum else f"{short} is missing")
+    return report
+
+
+def _against_record(target: Target, receipt: Receipt) -> dict[str, str]:
+    """Where lib64 is a link, version 0.1.0 wrote receipts with no files."""
+    changed = {}
+    for found in installed_in(ownership.own_sites(target)).get(receipt.package, ()):
+        if found.installer != "installkit":
+            changed[f"{found.info.name}/INSTALLER"] = "another"
+        for path, recorded in found.checksums().items():
+            checksum = digest.of_file(path) if os.path.isfile(path) else ""
+            if recorded and checksum != recorded:
+                changed[files.relative_names(target, [Path(path)])[0]] = checksum
+    return changed
+
+
+def _other_writers(target: Target, receipt: Receipt, changed: Mapping[str, str]) -> dict[str, str]:
+    """Return, for each changed file, another package whose RECORD gives it its present content."""
+    names = {str(path): name for path, name in zip(files.named_paths(target, changed), changed)}
+    writers = {}
+    for package, distributions in installed_in(ownership.own_sites(target)).items():
+        for found in distributions if package != receipt.package else ():
+            for path, checksum in found.checksums().items():
+                if checksum and path in names and changed[names[path]] == checksum:
+                    writers[names[path]] = package
+    return writers
+
+
+def _is_part_of(name: str, modules: Iterable[str]) -> bool:
+    starts = [module.lower().replace(".", "/") + end for module in modules for end in ("/", ".")]
+    return name.lower().startswith(tuple(starts))
+
+
+def watched_paths(target: Target, distributions: Iterable[Distribution]) -> list[str]:
+    """Return a few paths whose times move when a file of these packages is added, removed or replaced."""
+    earlier = ownership.earlier_sites(target)
+    watched = set()
+    for found in distributions:
+        site = os.path.realpath(found.site)
+        inside = [path for path in found.checksums() if path.startswith(f"{site}/")]
+        folders = {os.path.dirname(path) for path in inside}
+        watched |= {folder for folder in folders - {site} if not _is_unimportant(folder[len(site) :])}
+        for name in found.top_level_names():
+            # In an earlier folder, the name would hide the package.
+            module = name.partition(".")[0]
+            watched |= {f"{place}/{module}{end}" for place in earlier for end in ("", ".py")}
+            watched |= {f"{site}/{name}", f"{site}/{module}.py"}
+    return sorted(watched)
+
+
+def _is_unimportant(folder: str) -> bool:
+    return any(part in ("__pycache__", "tests", "include") for part in folder.split("/"))
+
+
+def times_of(paths: Iterable[str]) -> str:
+    """Return a digest of when each path last changed."""
+    times = []
+    for path in paths:
+        try:
+            times.append(os.stat(path).st_mtime_ns)
+        except OSError:
+            times.append(0)
+    return digest.of_data(times)
+
+
+def incomplete(target: Target, installed: Installed, packages: Iterable[str]) -> dict[str, str]:
+    """Return the version of each of these packages of the target that has lost a module or a library."""
+    versions = {}
+    for found in (installed[name][0] for name in packages if name in installed):
+        code = [path for path in found.checksums() if path.endswith(".py") or ".so" in os.path.basename(path)]
+        if ownership.is_in_target(target, found) and not all(map(os.path.exists, code)):
+            versions[found.name] = found.version
+    return versions

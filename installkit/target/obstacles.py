@@ -1,0 +1,138 @@
+"""What would stop a change half-way, or make it useless. All of it is found before the first change."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import stat
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from installkit.model.findings import Finding
+from installkit.model.wording import some
+from installkit.target import files, ownership
+from installkit.target.distributions import Installed
+from installkit.target.interpreter import Target
+from installkit.target.receipts import load_receipts
+
+_MOST_SHOWN = 8
+
+
+def files_to_remove(target: Target, installed: Installed, packages: Collection[str]) -> dict[str, set[Path]]:
+    """Return each package's present files, less those that another package also lists."""
+    receipts = load_receipts(target)
+    by_package = {}
+    for package in packages:
+        own = [found for found in installed.get(package, ()) if ownership.is_in_target(target, found)]
+        paths = set().union(*(ownership.owned_files(target, found, installed) for found in own))
+        if package in receipts:  # a damaged RECORD forgets files
+            paths.update(files.named_paths(target, receipts[package].files))
+        by_package[package] = set(filter(files.is_file, paths))
+    others = [found for name in installed if name not in packages for found in installed[name]]
+    everything = set().union(*by_package.values())
+    kept = ownership.claimed(everything, others) if everything else set()
+    # A wrong RECORD can name anything.
+    kept.update(files.physical([target.python, target.prefix / "pyvenv.cfg"]))
+    roots = files.environment_roots(target)
+    linked = tuple(os.path.join(os.path.realpath(link), "") for link in _linked_folders(target))
+    return {
+        package: {path for path in paths - kept if str(path).startswith((*roots, *linked))}
+        for package, paths in by_package.items()
+    }
+
+
+def _linked_folders(target: Target) -> list[Path]:
+    entries = (entry for site in ownership.own_sites(target) if site.is_dir() for entry in os.scandir(site))
+    return [Path(entry.path) for entry in entries if entry.is_symlink() and entry.is_dir()]
+
+
+def obstacles_to_replacing(target: Target, installed: Installed, packages: Collection[str]) -> list[Finding]:
+    """Return the obstacles that are known before the new wheels exist."""
+    old = set().union(*files_to_remove(target, installed, packages).values())
+    return [*shadowed(target, installed, packages), *file_obstacles(target, old, ())]
+
+
+def shadowed(target: Target, installed: Installed, packages: Iterable[str]) -> list[Finding]:
+    earlier = ownership.earlier_sites(target)
+    findings = []
+    for found in (found for package in packages for found in installed.get(package, ())):
+        if Path(os.path.realpath(found.site)) in earlier and not ownership.is_in_target(target, found):
+            summary = f"{found.name} {found.version} in {found.site} would hide the one that must be installed"
+            remedy = (
+                "That folder comes first on sys.path, and is not part of the environment. Take it off PYTHONPATH "
+                "(or unload its module); for ~/.local, set PYTHONNOUSERSITE=1. Or remove the package from it."
+            )
+            findings.append(Finding("package-shadowed", "error", summary, (), remedy))
+    return findings
+
+
+def file_obstacles(target: Target, old: set[Path], new: Collection[Path]) -> list[Finding]:
+    """Return what prevents removing the files `old` and then writing the files `new`."""
+    old = {path for path in old if not files.is_bytecode(path)}
+    folders = {path.parent for path in (*old, *new)}
+    nearest = {folder: _nearest_existing(folder) for folder in folders}
+    return [*_not_writable(old, nearest), *_in_the_way(old, new, nearest), *_behind_links(target, old)]
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+
+
+def _not_writable(old: set[Path], nearest: Mapping[Path, Path]) -> list[Finding]:
+    folders = {folder for folder in nearest.values() if folder.is_dir()}
+    blocked = {folder for folder in folders if not os.access(folder, os.W_OK | os.X_OK)}
+    sticky = {folder for folder in folders if _is_sticky_and_foreign(folder)}
+    for path in old:
+        cannot_back_up = not path.is_symlink() and not os.access(path, os.R_OK)
+        if cannot_back_up or (path.parent in sticky and path.lstat().st_uid != os.geteuid()):
+            blocked.add(path)
+    outermost = sorted(str(path) for path in blocked if blocked.isdisjoint(path.parents))
+    if not outermost:
+        return []
+    theirs = [path for path in outermost if os.lstat(path).st_uid != os.geteuid()]
+    mine = [path for path in outermost if path not in theirs]
+    commands = [shlex.join(["sudo", "chown", "-R", str(os.geteuid()), *theirs])] if theirs else []
+    commands += [shlex.join(["chmod", "-R", "u+rwX", *mine])] if mine else []
+    summary = f"You may not change {some([os.path.basename(path) for path in outermost])}"
+    remedy = "Nothing was changed. An install with sudo leaves such files: make them yours, or use --venv DIR."
+    return [Finding("target-read-only", "error", summary, outermost[:_MOST_SHOWN], remedy, commands)]
+
+
+def _is_sticky_and_foreign(folder: Path) -> bool:
+    """In such a folder, only its owner can remove a file."""
+    status = folder.stat()
+    return bool(status.st_mode & stat.S_ISVTX) and os.geteuid() not in (0, status.st_uid)
+
+
+def _in_the_way(old: set[Path], new: Collection[Path], nearest: Mapping[Path, Path]) -> list[Finding]:
+    evidence = {
+        f"{path} is a file, and a folder must go there"
+        for path in nearest.values()
+        if not path.is_dir() and path not in old
+    }
+    for path in new:
+        if path.is_dir() and not path.is_symlink():
+            strangers = [file for file in files.files_under(path) - old if not files.is_bytecode(file)]
+            if strangers:
+                evidence.add(f"{path} is a folder that holds {min(strangers).name}, and a file must go there")
+    if not evidence:
+        return []
+    summary = "Files that belong to no package being replaced are in the way"
+    remedy = "Nothing was changed. Move them away, and apply again."
+    return [Finding("path-conflict", "error", summary, sorted(evidence)[:_MOST_SHOWN], remedy)]
+
+
+def _behind_links(target: Target, old: set[Path]) -> list[Finding]:
+    """A linked folder may be a source tree, or serve other environments."""
+    roots = files.environment_roots(target)
+    outside = sorted(str(path) for path in old if not str(path).startswith(roots))
+    if not outside:
+        return []
+    summary = "A link in the environment leads to files outside it, which would be replaced"
+    remedy = "Nothing was changed. Remove the link, or put a copy of the folder in its place."
+    links = [
+        f"{link} -> {link.resolve()}"
+        for link in _linked_folders(target)
+        if any(Path(path).is_relative_to(link.resolve()) for path in outside)
+    ]
+    return [Finding("path-conflict", "error", summary, links or outside[:_MOST_SHOWN], remedy)]

@@ -1,0 +1,196 @@
+"""Undo an unfinished transaction, but not what anyone has done to the environment since.
+
+Each package is judged by its files, and is either put back or left. Recovery may itself be killed
+and run again.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from installkit.model import digest
+from installkit.model.errors import refusal
+from installkit.model.findings import Finding
+from installkit.model.wording import some
+from installkit.target import files, journal, ownership
+from installkit.target.distributions import Distribution, Installed, canonical, installed_in, version_in_name
+from installkit.target.interpreter import Target
+from installkit.target.journal import Replacement
+
+
+def interrupted(target: Target) -> bool:
+    return os.path.exists(journal.journal_path(target))
+
+
+def recover(target: Target, *, just_failed: bool = False) -> list[Finding]:
+    """Undo what is unfinished, and return a warning for what was left. Call with the target's lock held.
+
+    With `just_failed`, a new file that has changed was changed by a proof, and goes like the rest.
+    """
+    folder, findings = journal.folder_of(target), []
+    if interrupted(target):
+        shutil.rmtree(folder / "new", ignore_errors=True)  # first, as the disk may be full
+        stored = journal.load(target)
+        if stored is None:
+            # The backups have no names now. Receipts show the damage, and the step repairs it.
+            kept = folder.with_name(f"transaction-{os.urandom(4).hex()}.corrupt")
+            os.replace(folder, kept)
+            return [_left([f"its journal is damaged; the files that it replaced are in {kept}"])]
+        try:
+            left = _undo(target, *stored, just_failed=just_failed)
+        except PermissionError as error:
+            summary = "An unfinished install cannot be undone, as you may not change its files"
+            remedy = "Its backups are kept. Make the files yours, or apply as the user who started it."
+            raise refusal(Finding("target-read-only", "error", summary, [str(error)], remedy)) from error
+        findings = [_left(left)] if left else []
+        journal.journal_path(target).unlink()
+    shutil.rmtree(folder, ignore_errors=True)
+    for partial in target.home.rglob(".*.partial"):
+        partial.unlink()
+    return findings
+
+
+def _left(evidence: Sequence[str]) -> Finding:
+    summary = "Part of an unfinished install was left as it is now"
+    return Finding("recovery-left-changes", "warning", summary, evidence)
+
+
+def _undo(
+    target: Target, replacements: Mapping[str, Replacement], others: Sequence[str], *, just_failed: bool
+) -> list[str]:
+    """Return a sentence for each package or file that is left."""
+    installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
+    installed_since = {
+        package: found
+        for package, change in replacements.items()
+        for found in installed.get(package, ())
+        if ownership.is_in_target(target, found) and not _is_from(change, found)
+    }
+    bystanders = [found for name in installed if name not in replacements for found in installed[name]]
+    touched = {path for change in replacements.values() for path in (*change.old, *change.new)}
+    theirs = ownership.claimed(touched, [*bystanders, *installed_since.values()])
+    for found in installed_since.values():
+        theirs |= ownership.owned_files(target, found, installed)
+
+    left = {name: f"{name} {found.version} has been installed since" for name, found in installed_since.items()}
+    edited = {
+        package: [] if just_failed else [path for path in change.new if _was_edited(target, change, path)]
+        for package, change in replacements.items()
+    }
+    placed = [name for name in replacements if name not in left and journal.placed_marker(target, name).exists()]
+    for package in placed:
+        change = replacements[package]
+        if not any(map(files.is_file, change.new.keys() - theirs)):
+            left[package] = f"{package} has been uninstalled since"
+        elif changed := [path.name for path in edited[package] if path not in theirs]:
+            kept = _keep_backups(target, package, change)
+            left[package] = f"{package} has been edited since ({some(changed)}){kept}"
+    newcomers = [found for found in bystanders if found.info.name not in others]
+    newcomers += [installed[name][0] for name in left if name in installed]
+    left |= _needed_by(newcomers, target, installed, {n: c for n, c in replacements.items() if n not in left})
+
+    sentences = list(left.values())
+    for package, change in replacements.items():
+        if package in installed_since:
+            _remove_remnants(target, change, theirs)
+        elif package not in left:
+            journal.placed_marker(target, package).unlink(missing_ok=True)
+            _put_back(target, change, keep=set(edited[package]), shared=theirs)
+            sentences += [f"{path} has been written since" for path in edited[package]]
+    return sentences
+
+
+def _is_from(change: Replacement, found: Distribution) -> bool:
+    """Whether this is the metadata that the transaction removed or wrote, whole or in part."""
+    links = [path for path in change.old if path.suffix == ".egg-link"]
+    if any(ownership.site_of_link(link) == os.path.realpath(found.site) for link in links):
+        return True
+    metadata = files.files_under(files.physical([found.info])[0])
+    return all(files.is_bytecode(path) or _is_old(change, path) or _is_new(change, path) for path in metadata) and (
+        found.installer in ("", "installkit") or _is_old(change, files.physical([found.info / "INSTALLER"])[0])
+    )
+
+
+def _is_old(change: Replacement, path: Path) -> bool:
+    backup = change.old.get(path)
+    if not backup or not files.is_file(path):
+        return False
+    if backup.is_symlink() or path.is_symlink():
+        return backup.is_symlink() and path.is_symlink() and os.readlink(backup) == os.readlink(path)
+    return backup.is_file() and (backup.samefile(path) or filecmp.cmp(backup, path, shallow=False))
+
+
+def _is_new(change: Replacement, path: Path) -> bool:
+    if path not in change.new or not path.is_file():
+        return False
+    return not change.new[path] or digest.of_file(path) == change.new[path]
+
+
+def _was_edited(target: Target, change: Replacement, path: Path) -> bool:
+    is_receipt = path.parent == target.home.resolve() / "packages"
+    return files.is_file(path) and not is_receipt and not _is_new(change, path) and not _is_old(change, path)
+
+
+def _needed_by(
+    newcomers: Sequence[Distribution], target: Target, installed: Installed, undone: Mapping[str, Replacement]
+) -> dict[str, str]:
+    """pip took our new packages for granted. Return those whose undoing would break what it installed."""
+    needed: dict[str, str] = {}
+    queue = list(newcomers)
+    while queue:
+        from installkit.target.dependencies import admits, applicable  # slow to import
+
+        user = queue.pop()
+        for requirement in applicable(user.requirements(), target):
+            name = canonical(requirement.name)
+            if name in needed or name not in undone or name not in installed:
+                continue
+            present, before = installed[name][0], _old_version(undone[name])
+            whole = all(map(files.is_file, undone[name].new))
+            old_will_do = before is not None and admits(requirement.specifier, before)
+            if whole and not old_will_do and admits(requirement.specifier, present.version):
+                needed[name] = f"{name} {present.version} is needed by {user.name}, which has been installed since"
+                queue.append(present)
+    return needed
+
+
+def _old_version(change: Replacement) -> str | None:
+    versions = (version_in_name(name) for path in change.old for name in (path.parent.name, path.name))
+    return next(filter(None, versions), "0" if change.old else None)
+
+
+def _keep_backups(target: Target, package: str, change: Replacement) -> str:
+    """Save the old version, which nothing has replaced by the user's wish. Return where, for a message."""
+    folder = target.home / "replaced" / package
+    shutil.rmtree(folder, ignore_errors=True)
+    for path, backup in change.old.items():
+        kept = folder / path.relative_to("/")
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        files.link_or_copy(backup, kept)
+    return f"; the files that it replaced are in {folder}" if change.old else ""
+
+
+def _remove_remnants(target: Target, change: Replacement, theirs: set[Path]) -> None:
+    """The later installer did not know the files of a half-placed package."""
+    paths = {*change.old, *change.new} - theirs
+    remnants = {path for path in paths if _is_old(change, path) or _is_new(change, path)}
+    files.remove([*files.bytecode_of(remnants), *remnants, *map(files.partial_path, paths)])
+    files.remove_empty_folders(target, paths)
+
+
+def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: set[Path]) -> None:
+    # A file that another package has come to share stays, unless there is an older one to put back.
+    unwanted = {path for path in change.new if path not in keep and (path in change.old or path not in shared)}
+    unwanted |= files.bytecode_of(unwanted)
+    unwanted = {path for path in unwanted if not _is_old(change, path)}
+    files.remove(map(files.partial_path, (*change.old, *change.new)))
+    files.remove(sorted(unwanted, key=files.is_metadata, reverse=True))
+    for path in sorted(change.old, key=files.is_metadata):
+        if not files.is_file(path) and files.is_file(change.old[path]):
+            files.make_room(path)
+            files.link_or_copy(change.old[path], path)
+    files.remove_empty_folders(target, change.new)
