@@ -48,7 +48,11 @@ _DEVICE = Scalar(choices=("cpu", "cuda"), facts=True)
 _SHA256 = Scalar(pattern=r"[0-9a-fA-F]{64}", example="64 hexadecimal digits", literal=True)
 
 _PROVIDE = _switch("Fetch one into the cache when none on the host suits")
-_REQUIREMENT = Scalar(pattern=rf"{_PACKAGE}(\[[\w,. -]*\])? *([<>=!~][<>=!~\w.*+, ]*)?(;.+)?", example="numpy>=1.20")
+_REQUIREMENT = Scalar(
+    pattern=rf"{_PACKAGE}(\[[\w,. -]*\])? *([<>=!~][<>=!~\w.*+, ]*)?(;.+)?",
+    example="numpy>=1.20",
+    requirement=True,
+)
 _LIMIT = Record(
     {"when": _WHEN, "needs": _REQUIREMENT, "id": _NAME, "reason": _PROSE, "remedy": _PROSE},
     required=["needs", "reason"],

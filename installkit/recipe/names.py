@@ -83,7 +83,10 @@ def check_uses(
         if all(name in values for name in names):
             if complaint := shape.complaint(expand(text, values.__getitem__)):
                 given = next((name for name in names if name in settings), None)
-                problems.add(_SET if given else text.where, f"{given or key} {complaint[0]}", complaint[1])
+                if given and shape.requirement:  # the fault may be in the text around the value
+                    problems.add(text.where, f"with --set {given}, {key} {complaint[0]}", complaint[1])
+                else:
+                    problems.add(_SET if given else text.where, f"{given or key} {complaint[0]}", complaint[1])
         elif not shape.takes_facts:
             problems.add(text.where, f"{key} can only use variables, not facts", "Use `when` to depend on a fact.")
     for condition, where in uses.conditions:

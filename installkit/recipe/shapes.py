@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from installkit.model.wording import suggestion
+from installkit.recipe import requirements
 from installkit.recipe.conditions import Condition, parse_condition
 from installkit.recipe.document import Fields, Items, Text, Value
 from installkit.recipe.problems import Problems, Where
@@ -50,6 +51,7 @@ class Scalar:
     example: str = ""
     literal: bool = False  # `${...}` is not substituted
     facts: bool = False
+    requirement: bool = False  # it must also satisfy packaging's parser
 
     @property
     def takes_facts(self) -> bool:
@@ -60,6 +62,8 @@ class Scalar:
         """The cause and a suggestion."""
         if self.choices and text not in self.choices and yes_or_no(text) not in self.choices:
             return f"cannot be '{text}'", suggestion(text, self.choices)
+        if self.requirement and (fault := requirements.fault_in(text)):
+            return f"cannot be '{text[:80]}': {fault}", requirements.ADVICE
         if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
             return f"cannot be '{text[:80]}'", f"Write it like {self.example}." if self.example else ""
         return None

@@ -18,3 +18,8 @@ def is_unclosed(text: str) -> bool:
 
 def expand(text: str, look_up: Callable[[str], str]) -> str:
     return _TOKEN.sub(lambda found: "$" if found[0] == "$$" else look_up(found[1]), text)
+
+
+def rename(text: str, new_name: Callable[[str], str]) -> str:
+    """Return the text with each `${name}` referring to its new name."""
+    return _TOKEN.sub(lambda found: f"${{{new_name(found[1])}}}" if found[2] else found[0], text)

@@ -1,0 +1,35 @@
+"""Check that a requirement in a recipe is one that pip would read."""
+
+from __future__ import annotations
+
+import re
+
+_NAME = r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*"
+_LIMIT = r"([<>]=?|[=!]=)[0-9]+(\.[0-9]+)*"
+# Only what is certainly valid. It spares most runs the time that packaging takes to import.
+_SIMPLE = rf"{_NAME}({_LIMIT}(,{_LIMIT})*)?"
+ADVICE = """Write it like numpy==1.26.4, "numpy>=1.20,<2" or "numpy; python_version < '3.12'"."""
+
+
+def is_simple(text: str) -> bool:
+    """Return whether the text is a name with plain version limits, and so needs no parser."""
+    return bool(re.fullmatch(_SIMPLE, text))
+
+
+def fault_in(text: str) -> str | None:
+    """Return why the text is not a requirement, or None when it is one."""
+    if is_simple(text):
+        return None
+    from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+    from packaging.requirements import Requirement
+    from packaging.version import InvalidVersion
+
+    try:
+        marker = Requirement(text).marker
+        if marker:
+            marker.evaluate({"extra": ""})
+    except InvalidVersion:
+        return None  # this host's kernel has a name that is no version; the marker is not at fault
+    except (ValueError, KeyError, UndefinedComparison, UndefinedEnvironmentName) as error:
+        return str(error).partition("\n")[0].rstrip(".")
+    return None
