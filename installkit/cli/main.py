@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import json
 import os
 import signal
 import sys
 from types import FrameType
 
-from installkit.cli import arguments
+from installkit.cli import arguments, streams
 from installkit.cli.commands import HANDLERS, Answer
 from installkit.cli.exit_codes import SIGNAL_BASE, exit_code
 from installkit.cli.terminal import Terminal
@@ -39,9 +37,7 @@ def main(argv: list[str] | None = None) -> int:
     if argv is None and sys.getfilesystemencoding() == "ascii":
         _restart_in_utf8(sys.argv[1:])
     argv = sys.argv[1:] if argv is None else argv
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="surrogateescape" if stream.encoding.lower() == "utf-8" else "backslashreplace")
+    streams.protect()
     for number in _STOPPING:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
             signal.signal(number, _stop)
@@ -66,13 +62,11 @@ def main(argv: list[str] | None = None) -> int:
         print(redact(traceback.format_exc()), file=sys.stderr)
         answer = Answer(Report(command, error={"kind": "internal", "message": redact(f"A bug in installkit: {bug!r}")}))
     answer.report.command = command
-    with contextlib.suppress(BrokenPipeError):
-        if terminal.as_json:
-            print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)
-        elif answer.complete:
-            print(answer.text, flush=True)
-        else:
-            terminal.conclude(answer.report, answer.text)
-        return status or exit_code(answer.report)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain again as it exits
+    if terminal.as_json:
+        print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)
+    elif answer.complete:
+        print(answer.text, flush=True)
+    else:
+        terminal.conclude(answer.report, answer.text)
+    streams.warn_of_lost_output()
     return status or exit_code(answer.report)
