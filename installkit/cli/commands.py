@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from installkit.cli.arguments import UsageError
 from installkit.engine import api
 from installkit.engine.session import Request, existing_target, reporting
 from installkit.model.events import Listener
@@ -63,6 +65,8 @@ def doctor(args: Namespace, _: Listener) -> Answer:
 
 
 def explain(args: Namespace, on_event: Listener) -> Answer:
+    if args.log == "-" and sys.stdin is None:
+        raise UsageError("Standard input is closed, so there is no log to read. Name a file.")
     if args.log == "-" and sys.stdin.isatty():
         print("Paste the log, then press Ctrl-D.", file=sys.stderr)
     report = api.explain(sys.stdin.buffer if args.log == "-" else Path(args.log))
@@ -70,12 +74,12 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
 
 
 def bundle(args: Namespace, on_event: Listener) -> Answer:
-    from installkit.engine.bundle import Destination, make_bundle
+    from installkit.engine.bundle import Destination
 
     request = Request(args.recipe, args.python, args.venv, dict(args.set), on_event)
     output = Path(args.output).absolute()
     there = Destination(args.python_version, args.glibc, [name for names in args.skip for name in names.split(",")])
-    report = make_bundle(request, output, there, built=args.built, **_sources(args))
+    report = api.bundle(request, output, there, built=args.built, **_sources(args))
     files = [path for path in output.rglob("*") if path.is_file()]
     text = f"{output}: {len(files)} files, {size(sum(path.stat().st_size for path in files))}."
     return Answer(report, text, {"files": sorted(str(path.relative_to(output)) for path in files)})
@@ -107,6 +111,8 @@ def execute(args: Namespace, _: Listener) -> Answer:
     with reporting(Report("exec")):
         variables = activation.run_time_variables(existing_target(args.python, args.venv), os.environ)
     complaint = become(args.argv, {**os.environ, **variables})
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # they were reset for the command
+        signal.signal(number, signal.SIG_IGN)
     return Answer(Report("exec", error={"kind": "cannot-run", "message": complaint}))
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from installkit.diagnose.phrases import Phrase, alternatives
-from installkit.model.findings import Finding, Severity
+from installkit.model.findings import ANY_PACKAGE, Finding, Severity
 from installkit.model.versions import release
 
 FOLDER = Path(__file__).with_name("catalogue")
@@ -59,7 +59,14 @@ class Cause:
             for command in self.commands
             if all(found[1] in known or found[2] for found in _FIELD.finditer(command))
         ]
-        return Finding(self.id, severity, fill(self.summary, known), evidence, fill(self.remedy, known), commands)
+        summary, remedy = fill(self.summary, known), fill(self.remedy, known)
+        package = ANY_PACKAGE if self.fits_any_package else ""
+        return Finding(self.id, severity, summary, evidence, remedy, commands, package=package)
+
+    @property
+    def fits_any_package(self) -> bool:
+        """Whether the commands name their recipe as `{recipe|example}`."""
+        return any("{recipe|" in command for command in self.commands)
 
 
 def fill(text: str, known: Mapping[str, str]) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from installkit.model.secrets import redact
 
 Severity = Literal["error", "warning", "info"]
+ANY_PACKAGE = "*"  # the recipe in the commands is only an example
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Finding:
     evidence: Sequence[str] = ()
     remedy: str = ""
     commands: Sequence[str] = ()
+    # The package whose recipe the commands must name; empty when they name the right one.
+    package: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         for name in ("summary", "remedy"):
@@ -27,7 +30,8 @@ class Finding:
             object.__setattr__(self, name, tuple(map(redact, getattr(self, name))))
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self), "evidence": list(self.evidence), "commands": list(self.commands)}
+        public = {name: value for name, value in vars(self).items() if name != "package"}
+        return {**public, "evidence": list(self.evidence), "commands": list(self.commands)}
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

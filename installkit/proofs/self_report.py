@@ -1,6 +1,6 @@
 """Import one package as a user's script would, and print what it is. It builds nothing, and starts no rank.
 
-Usage: self_report.py torch|horovod|deepspeed|mpi4py cpu|cuda
+Usage: self_report.py PACKAGE cpu|cuda [MODULE...]
 """
 
 from __future__ import annotations
@@ -79,6 +79,22 @@ def report_mpi4py(_: str) -> None:
     tell(mpi=loaded_mpi())
 
 
+def import_module(name: str, device: str) -> None:
+    try:
+        importlib.import_module(name)
+    except SystemExit as stop:
+        raise ImportError(f"{name} exits when it is imported") from stop
+    except (ImportError, OSError) as error:
+        if device == "cuda" or "libcuda.so" not in str(error):  # a login node has no driver
+            raise
+
+
 if __name__ == "__main__":
-    globals()[f"report_{sys.argv[1]}"](sys.argv[2])
+    package, device, *modules = sys.argv[1:]
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if entry != here]  # our scripts are not the target's
+    if f"report_{package}" in globals():
+        globals()[f"report_{package}"](device)
+    for module in modules:
+        import_module(module, device)
     os._exit(0)  # unloading takes time

@@ -9,6 +9,7 @@ import pytest
 from installkit.cli.doctor_views import anonymous
 from installkit.diagnose.causes import causes
 from installkit.engine.doctor.examination import examine
+from installkit.engine.doctor.modules import top_level_modules
 from installkit.host.facts import Host
 from installkit.host.search import Search
 from installkit.model.report import Report
@@ -73,3 +74,10 @@ def test_the_user_and_the_host_are_not_named(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(("", "gpu7.example.org", "", "", "")))
     assert anonymous("/scratch/ada/adam on gpu7, gpu7.example.org") == "/scratch/USER/adam on HOST, HOST"
+
+
+def test_modules_are_told_from_other_files():
+    names = "a/__init__.py a/b/__init__.py ns/c/__init__.py d.py e.abi3.so libf.so a.libs/g.so"
+    names += " tests/__init__.py scripts/run.py h.pth a-1.dist-info/RECORD"
+    files = ["bin/tool.py", *(f"lib/python3.9/site-packages/{name}" for name in names.split())]
+    assert top_level_modules(files) == ["a", "d", "e", "ns.c"]

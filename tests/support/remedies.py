@@ -6,9 +6,10 @@ from tests.support.world import COMMAND, Result
 
 
 def doctor_after(world, commands, *arguments, env=None, under=()):
-    installkit = f'installkit() {{ {shlex.join(COMMAND)} "$@" --python {shlex.quote(str(world.python))}; }}'
+    installkit = f'installkit() {{ {shlex.join(COMMAND)} "$@"; }}'
     steps = [f"{{ {command}; }} >&2" for command in commands]
-    script = "\n".join([installkit, *steps, f"installkit doctor --json {shlex.join(arguments)}"])
+    doctor = shlex.join(["installkit", *world.arguments("doctor", *arguments)])
+    script = "\n".join([installkit, *steps, doctor])
     return Result(world.call(*under, "sh", "-c", script, env=env))
 
 

@@ -45,7 +45,7 @@ mpi-link-failed:
   signs: [Cannot link MPI programs]
   likely: [conda-compiler-compat-ld, mpi-dev-missing]
   remedy: The linker's message is just above that line. This checks the MPI by building with it.
-  commands: [installkit doctor mpi4py]
+  commands: ["installkit doctor {recipe|mpi4py}"]
 
 wheel-build-failed:
   summary: A build failed

@@ -13,7 +13,7 @@ cxx-compiler-missing:
     - Failed to preprocess host compiler properties
   outranks: [libaio-missing, mpi-dev-missing]
   remedy: Install g++ (gcc-c++ on RHEL), or let installkit fetch conda-forge's, which needs no root.
-  commands: [installkit apply deepspeed]
+  commands: ["installkit apply {recipe|deepspeed}"]
 
 gcc-too-old:
   summary: The C++ compiler in use is too old for torch's headers
@@ -88,7 +88,7 @@ conda-compiler-compat-ld:
     - "compiler_compat/ld: cannot find [[/lib64|/usr/lib64]]/lib[[pthread|c]]"
   outranks: [mpi-dev-missing, mpi-cxx-test-fails]
   remedy: Build with the system's linker, as installkit does, or install conda-forge's mpi4py.
-  commands: [installkit apply mpi4py]
+  commands: ["installkit apply {recipe|mpi4py}"]
 
 ninja-missing:
   summary: There is no `ninja` on PATH, perhaps although its package is installed
@@ -126,7 +126,7 @@ cpu-illegal-instruction:
     - "[[Signal 4 (SIGILL)|signal SIGILL|exits with return code = -4|Illegal instruction (signal 4)]]"
     - {text: Illegal instruction, weak: yes, without: [an illegal instruction was encountered, CUDA, Warp]}
   remedy: Rebuild on this node, or for the oldest one. Clear a JIT cache that nodes of different kinds share.
-  commands: [installkit apply deepspeed --set cpu_arch=x86-64-v2]
+  commands: ["installkit apply {recipe|deepspeed} --set cpu_arch=x86-64-v2"]
 
 cpu-adam-simd-flags:
   summary: The build asks for AVX-512 code with a -march that has no AVX-512

@@ -15,7 +15,7 @@ cuda-toolkit-missing:
   remedy: >-
     Install a toolkit of torch's CUDA major version, without its driver, and set CUDA_HOME; or let installkit fetch one.
     A CPU build of torch gives the same message: the first command prints None for one.
-  commands: ["{python|python} -c 'import torch; print(torch.version.cuda)'", installkit apply deepspeed]
+  commands: ["{python|python} -c 'import torch; print(torch.version.cuda)'", "installkit apply {recipe|deepspeed}"]
 
 torch-cpu-only:
   summary: torch is a CPU build, so nothing can be built or run for CUDA
@@ -41,7 +41,7 @@ cuda-torch-mismatch:
   remedy: >-
     Use a toolkit of the same major version as torch's CUDA {torch_cuda}; installkit picks or fetches one.
     Skipping the check only hides the mismatch.
-  commands: [installkit apply deepspeed]
+  commands: ["installkit apply {recipe|deepspeed}"]
 
 cuda-home-malformed:
   summary: CUDA_HOME holds a list, as PATH does, where one folder belongs
@@ -76,7 +76,7 @@ cuda-dev-headers-missing:
   remedy: >-
     Install the whole toolkit or its -dev packages. installkit also finds these headers in NVIDIA's wheels beside torch,
     and fetches a toolkit when they are nowhere.
-  commands: [installkit apply deepspeed]
+  commands: ["installkit apply {recipe|deepspeed}"]
 
 cuda-libs-not-on-link-path:
   summary: The linker cannot find a CUDA library by its unversioned name
@@ -86,7 +86,7 @@ cuda-libs-not-on-link-path:
   remedy: >-
     conda keeps them in lib where builders look in lib64, and wheels lack the plain .so name. Link the names into a
     folder that is searched; installkit does that for its own builds.
-  commands: [installkit apply deepspeed]
+  commands: ["installkit apply {recipe|deepspeed}"]
 
 nvcc-too-old-for-gpu:
   summary: This nvcc cannot build for GPU architecture {arch_number|that was asked for}
@@ -114,13 +114,13 @@ no-gpu-visible-at-build:
     - found no CUDA devices. Set TORCH_CUDA_ARCH_LIST
     - {text: Found no NVIDIA driver on your system, beside: [_get_cuda_arch_flags, building wheel, setup.py]}
   remedy: Name the GPUs that will run it, with TORCH_CUDA_ARCH_LIST or with installkit's cuda_archs.
-  commands: [installkit apply deepspeed --set cuda_archs=9.0]
+  commands: ["installkit apply {recipe|deepspeed} --set cuda_archs=9.0"]
 
 no-kernel-image:
   summary: Something was built without code for this GPU
   signs: [no kernel image is available for execution on the device, "cudaErrorNoKernelImageForDevice"]
   remedy: Rebuild the extension on this host, past any cached wheel. If plain torch fails too, it is torch that is too old for the GPU.
-  commands: [installkit apply deepspeed --force]
+  commands: ["installkit apply {recipe|deepspeed} --force"]
 
 driver-too-old:
   summary: The NVIDIA driver is older than the CUDA that torch or NCCL was built with

@@ -11,7 +11,7 @@ mpi-dev-missing:
     - "[[mpicc|mpicxx]]: [[command not found|not found]]"
     - {text: horovod does not find an installed MPI, weak: yes}
   remedy: Load your cluster's MPI module, install libopenmpi-dev or mpich, or let installkit take one from PyPI.
-  commands: [installkit apply mpi4py]
+  commands: ["installkit apply {recipe|mpi4py}"]
 
 mpi-cxx-test-fails:
   summary: CMake found an MPI, but its test program does not build with this compiler
@@ -36,7 +36,7 @@ libmpi-not-loadable:
     - "[[libmpi|libmpi_cxx|libmpich]].so...: cannot open shared object file"
     - cannot load MPI library
   remedy: Load or install that MPI, or rebuild against the one that you have. conda's external_* packages are empty.
-  commands: [installkit apply mpi4py]
+  commands: ["installkit apply {recipe|mpi4py}"]
 
 mpi-launcher-mismatch:
   summary: The launcher and the library come from different MPIs, so each process is alone
@@ -47,7 +47,7 @@ mpi-launcher-mismatch:
     - "[[process|rank]] 0 [[of|out of]] 1 ... [[process|rank]] 0 [[of|out of]] 1"
     - the launcher and the library do not match
   remedy: Launch with the mpirun of the MPI that the package was built with, or rebuild it.
-  commands: [which -a mpirun, installkit apply mpi4py]
+  commands: [which -a mpirun, "installkit apply {recipe|mpi4py}"]
 
 mpi-run-as-root:
   summary: Open MPI refuses to run as root

@@ -11,7 +11,7 @@ build-isolation-hides-torch:
     - {text: "Could NOT find Pytorch (missing: Pytorch_VERSION)", beside: [pip-build-env], weak: yes}
   outranks: [windows-unsupported]
   remedy: Install torch first, and build with --no-build-isolation. installkit builds against the target's torch.
-  commands: [installkit apply horovod]
+  commands: ["installkit apply {recipe|horovod}"]
 
 setuptools-pkg-resources:
   summary: This torch's extension builder needs pkg_resources, which newer setuptools has dropped

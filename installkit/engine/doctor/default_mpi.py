@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from installkit.engine.doctor.patient import Patient
 from installkit.host.resources import find_resources
@@ -26,9 +27,9 @@ def one_mpi(patient: Patient) -> Iterator[Finding]:
     launcher = patient.launcher
     for package, kind in _users(patient).items():
         if launcher and launcher.kind and kind != launcher.kind.replace("intel", "mpich"):  # they share an ABI
-            yield patient.finding(
-                "mpi-launcher-mismatch", "error", [f"{package} loads {kind}", f"mpirun is {launcher}"]
-            )
+            evidence = [f"{package} loads {kind}", f"mpirun is {launcher}"]
+            finding = patient.finding("mpi-launcher-mismatch", "error", evidence)
+            yield replace(finding, package=package)
 
 
 def wrapper(patient: Patient) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from functools import partial
 from installkit.engine.doctor import default_mpi, default_toolchain, gpus, packages, surroundings
 from installkit.engine.doctor.overview import overview
 from installkit.engine.doctor.patient import Patient
+from installkit.engine.doctor.remedies import for_target
 from installkit.engine.executor import Executor
 from installkit.model.errors import InstallkitError
 from installkit.model.findings import Finding, errors, ranked
@@ -33,11 +34,13 @@ def _refusals(executor: Executor, patient: Patient) -> list[Finding]:
 
 def examine(context: Context, report: Report) -> None:
     executor, patient = Executor(context, report), Patient(context)
-    context.scratch, patient.host.gpus  # noqa: B018 - settled before the threads share them
+    context.scratch, patient.host.gpus, context.receipts  # noqa: B018 - settled before the threads share them
     refusals, broken = side_by_side([partial(_refusals, executor, patient), partial(_import_packages, patient)])
     # In the order of cause and effect, so that the root comes first.
     found = [*(finding for check in gpus.CHECKS for finding in check(patient)), *broken]
     found += [finding for check in _LATER_CHECKS for finding in check(patient)]
+    # Before they are merged, as each package's finding names its own recipe.
+    found = for_target(found, context.recipe, context.target, context.options)
     report.findings = _one_for_each_cause([*refusals, *context.findings], found)
     context.findings.clear()
     report.changed, report.facts = False, overview(patient)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from installkit.engine.doctor.patient import PACKAGES, Patient
+from installkit.engine.doctor.patient import Patient
 from installkit.host.nccl import find_nccls
 from installkit.host.resources import find_resources
 from installkit.model.secrets import redact
@@ -41,6 +41,7 @@ def overview(patient: Patient) -> dict[str, list[str]]:
         "compilers": [str(found) for found in host.compilers if not found.problem],
         "nccl": [str(found) for found in find_nccls(patient.search, default) if found.version],
         "mpi": [str(found) for found in patient.mpis if found.kind],
-        **{package: _package(patient, package) for package in PACKAGES},
     }
+    for package in patient.packages:
+        rows.setdefault(package, _package(patient, package))
     return {name: list(map(redact, dict.fromkeys(values))) for name, values in rows.items()}

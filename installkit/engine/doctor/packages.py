@@ -9,11 +9,12 @@ from dataclasses import replace
 from installkit.diagnose.failures import diagnose_failure
 from installkit.engine.doctor.patient import Patient
 from installkit.host.tools import inspect_tool
-from installkit.model.findings import Finding
+from installkit.model.findings import ANY_PACKAGE, Finding
 from installkit.model.versions import release
 from installkit.model.wording import some
 from installkit.process.run import Outcome
 from installkit.target import transaction
+from installkit.target.receipts import receipt_path
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
 
@@ -22,11 +23,19 @@ def _explained(patient: Patient, summary: str, outcome: Outcome, package: str) -
     """The catalogue reads a failed import as it reads any log."""
     root = diagnose_failure(summary, outcome, f"{package}-broken")[0]
     if root.summary == summary:
-        repair = [] if package == "torch" else [f"installkit apply {package} --force"]
-        return replace(root, commands=repair)
+        return replace(root, commands=_repair(package, "--force"), package=package)
     evidence = [summary, *(re.sub(r"^line \d+: ", "", line) for line in root.evidence[:1])]
-    known = patient.finding(root.id, "error", evidence, recipe=package if package != "torch" else "")
-    return replace(root, evidence=evidence, commands=known.commands or root.commands)
+    return _about(package, replace(root, evidence=evidence))
+
+
+def _repair(package: str, *flags: str) -> list[str]:
+    """Return the command that applies the package's recipe. It is dropped later if there is none."""
+    return [" ".join(["installkit apply", package, *flags])]
+
+
+def _about(package: str, finding: Finding) -> Finding:
+    """Name the package in a finding whose cause can befall any."""
+    return replace(finding, package=package) if finding.package == ANY_PACKAGE else finding
 
 
 def imports(patient: Patient) -> Iterator[Finding]:
@@ -69,26 +78,48 @@ def deepspeed(patient: Patient) -> Iterator[Finding]:
         )
 
 
+def _removed(patient: Patient, package: str) -> Finding:
+    """Only a warning, as the user may have meant it."""
+    return Finding(
+        "install-removed",
+        "warning",
+        "A package that installkit installed is gone",
+        evidence=[f"{package}, whose receipt is {receipt_path(patient.target, package)}"],
+        remedy="An apply installs it again. If you removed it on purpose, delete its receipt.",
+        commands=_repair(package),
+        package=package,
+    )
+
+
 def receipts(patient: Patient) -> Iterator[Finding]:
     if transaction.interrupted(patient.target):
         yield Finding("apply-interrupted", "warning", "An apply is under way or was killed", (), "Apply again.")
     host = patient.host
     for package, receipt in patient.context.receipts.items():
         if not patient.version(package):
+            yield _removed(patient, package)
             continue
         if damage := receipt.damage(patient.target):
-            yield Finding("install-damaged", "error", some(damage, 3, "; "), (), f"An apply repairs {package}.")
+            yield Finding(
+                "install-damaged",
+                "error",
+                some(damage, 3, "; "),
+                evidence=[f"{package} {receipt.version} is not as it was installed"],
+                remedy=f"An apply repairs {package}.",
+                commands=_repair(package),
+                package=package,
+            )
         built_for = receipt.inputs.get("torch", "")
         if built_for and patient.torch and built_for != patient.torch.version:
             evidence = [f"{package} was built for torch {built_for}, and this is {patient.torch.version}"]
-            yield patient.finding("extension-built-for-other-torch", "error", evidence, recipe=package)
+            yield _about(package, patient.finding("extension-built-for-other-torch", "error", evidence))
         if (level := int(receipt.facts.get("cpu.level", 0))) > host.cpu.level:
             evidence = [f"{package} was built for {LEVELS[level - 1]}"]
-            yield patient.finding("cpu-illegal-instruction", "error", evidence)
+            yield _about(package, patient.finding("cpu-illegal-instruction", "error", evidence))
         archs = parse_archs(receipt.facts.get("cuda.archs", ""))
         if archs and (left_out := [gpu for gpu in host.gpus.archs if not runs_on(archs, gpu)]):
             evidence = [f"{package} was built for {', '.join(archs)}, and this host has {', '.join(left_out)}"]
-            yield patient.finding("no-kernel-image", "error", evidence)
+            yield _about(package, patient.finding("no-kernel-image", "error", evidence))
 
 
 def horovod_by_hand(patient: Patient) -> Iterator[Finding]:

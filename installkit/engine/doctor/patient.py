@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from installkit.diagnose.causes import causes
+from installkit.engine.doctor.modules import top_level_modules
 from installkit.host.compilers import Compiler, inspect_compiler, locate_compiler
 from installkit.host.cuda import Toolkit, inspect_toolkit
 from installkit.host.mpi import Mpi, find_mpis, parse_launcher
@@ -105,9 +106,25 @@ class Patient:
         kind, version = parse_launcher(run([program, "--version"], env=self.env).output)
         return Mpi(program, "PATH", kind, version)
 
+    @property
+    def packages(self) -> list[str]:
+        """Those that have a probe of their own, and all that installkit installed."""
+        return list(dict.fromkeys([*PACKAGES, *self.context.receipts]))
+
+    def _modules(self, package: str) -> list[str]:
+        receipt = self.context.receipts.get(package)
+        if not receipt:
+            return []
+        if receipt.modules or package in PACKAGES:
+            return receipt.modules
+        files = receipt.files or map(str, self.context.installed[package][0].files())
+        # A bare extension only finds torch's libraries once torch is loaded.
+        first = ["torch"] if "torch" in receipt.inputs else []
+        return [*first, *top_level_modules(files)]
+
     @cached_property
     def probes(self) -> dict[str, Probe]:
-        present = [package for package in PACKAGES if self.version(package)]
+        present = [package for package in self.packages if self.version(package)]
         folder = self.context.scratch
         return dict(zip(present, side_by_side([partial(self._probe, package, folder) for package in present])))
 
@@ -116,7 +133,8 @@ class Patient:
         if "accelerator_name='cuda'" in self.build_record and not self.host.gpus.present:
             env["DS_ACCELERATOR"] = "cuda"  # a login node looks at what was built for the GPU nodes
         device = "cuda" if self.host.gpus.devices else "cpu"
-        outcome = run([self.target.python, script("self_report"), package, device], env=env, cwd=folder, timeout=120)
+        arguments = [str(script("self_report")), package, device, *self._modules(package)]
+        outcome = run([self.target.python, *arguments], env=env, cwd=folder, timeout=120)
         if outcome.status == 128 + signal.SIGILL:
             outcome = Outcome(outcome.status, f"{outcome.output}\nIllegal instruction (core dumped)")
         said = [line.partition(":")[2] for line in outcome.output.splitlines() if line.startswith("installkit-facts:")]
