@@ -13,10 +13,10 @@ $(BIN)/pytest: setup.cfg
 	touch $@
 
 test: $(BIN)/pytest  ## the suite, on two workers; one of them does the real builds
-	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10
+	$(BIN)/pytest -q -rs -n 2 --dist loadgroup --durations 10
 
 test-long: $(BIN)/pytest  ## the real builds that are too large for CI
-	$(BIN)/pytest -q --durations 0 -m long
+	$(BIN)/pytest -q -rs --durations 0 -m long
 
 lint: $(BIN)/pytest
 	$(BIN)/ruff check .

@@ -27,5 +27,16 @@ def test_every_command_and_recipe_key_is_in_the_manual():
         *grammar.PROOFS,
         *(key for step in grammar.STEPS.values() for key in getattr(step, "fields", ())),
     ]
-    assert [key for key in keys if f"`{key}" not in (ROOT / "docs/recipes.md").read_text()] == []
-    assert [name for name in COMMANDS if f"`{name}" not in (ROOT / "docs/command-line.md").read_text()] == []
+    assert set(keys) - terms_in((ROOT / "docs/recipes.md").read_text()) == set()
+    assert set(COMMANDS) - terms_in((ROOT / "docs/command-line.md").read_text()) == set()
+
+
+def terms_in(page):
+    """Return the whole first word of each inline code span."""
+    prose = re.sub(r"(?s)```.*?```", "", page)
+    return {re.split(r"[:\s]", span)[0] for span in re.findall(r"`([^`\n]+)`", prose)}
+
+
+def test_a_term_is_not_documented_by_a_longer_one():
+    page = "`cuda_archs` and `mpi-sum: {}`, `plan RECIPE`\n```\n`torch`\n```"
+    assert terms_in(page) == {"cuda_archs", "mpi-sum", "plan"}

@@ -103,7 +103,13 @@ def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
     assert toy.installed == "1.0"
 
 
-@pytest.mark.skipif(os.geteuid() != 0 or not Path("/usr/bin/python3").exists(), reason="needs root and a system Python")
+def system_python_runs_installkit():
+    check = "import sys, venv; sys.exit(sys.version_info < (3, 9))"
+    return os.path.exists("/usr/bin/python3") and run_tool("/usr/bin/python3", "-c", check).returncode == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("su"), reason="needs root and su")
+@pytest.mark.skipif(not system_python_runs_installkit(), reason="needs a system Python of 3.9 or newer")
 def test_become_another_user(world, tasks):
     home = Path(run_tool("mktemp", "-d", "-p", "/tmp").stdout.strip())
     shutil.chown(home, "nobody")

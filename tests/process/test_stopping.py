@@ -1,22 +1,25 @@
 import shutil
 import signal
+import sys
 
 import pytest
 
 from tests.support.world import finish, processes_marked, snapshot, wait_until
 
-# Ninja puts its command in a process group, and the command starts a session that ignores SIGTERM.
-NINJA = """
-    rule hang
-      command = setsid sh -c 'trap "" TERM; touch {0}/started; sleep 600' & sleep 600
-    build all: hang
-"""
+# The command starts a session that ignores SIGTERM, from a process group of its own.
+HANG = """setsid sh -c 'trap "" TERM; touch {0}/started; sleep 600' & sleep 600"""
+IN_OWN_GROUP = "import subprocess, os\nsubprocess.run({!r}, shell=True, preexec_fn=os.setpgrp)\n"
 
 
 @pytest.fixture
 def hanging(world):
+    """Ninja makes such a group for each command. Where there is none, Python makes it."""
     world.env["TEST_MARK"] = str(world.folder)
-    return f"{shutil.which('ninja')} -f {world.write('build.ninja', NINJA.format(world.folder))}"
+    command = HANG.format(world.folder)
+    if ninja := shutil.which("ninja"):
+        rules = f"rule hang\n  command = {command}\nbuild all: hang\n"
+        return f"{ninja} -f {world.write('build.ninja', rules)}"
+    return f"{sys.executable} {world.write('hang.py', IN_OWN_GROUP.format(command))}"
 
 
 def survivors(world):
@@ -27,7 +30,7 @@ def survivors(world):
 def test_a_signal_leaves_no_orphan(world, toy, hanging, number):
     process = toy.start(hook=hanging)
     wait_until((world.folder / "started").exists)
-    assert any("ninja" in command for command in survivors(world).values())
+    assert any(command.startswith(("sh -c trap", "sleep 600")) for command in survivors(world).values())
     process.send_signal(number)
     result = finish(process)
     wait_until(lambda: not survivors(world), 10 if number == signal.SIGKILL else 0)
@@ -63,7 +66,7 @@ def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
 def test_memory_stays_flat_however_long_the_log(world, toy):
     noise = "yes 'warning: some long line of a compiler' | head -c 70000000; head -c 10000000 /dev/zero | tr '\\0' x"
     measure = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))"
-    world.write("measure/sitecustomize.py", f"import sys\nif 'runpy' in str(sys.orig_argv): {measure}")
+    world.write("measure/sitecustomize.py", f"if 'runpy' in open('/proc/self/cmdline').read(): {measure}")
     toy.apply(hook=f"{noise}; false", code=1, env={"PYTHONPATH": world.folder / "measure"})
     assert int((world.folder / "peak").read_text().partition("VmHWM:")[2].split()[0]) < 60_000
     shutil.rmtree(world.home)

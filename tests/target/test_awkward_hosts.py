@@ -10,6 +10,15 @@ from tests.support.wheels import write_wheel
 from tests.support.world import BOUND_BY_MODES, World, snapshot
 
 
+@pytest.fixture
+def bound_by_modes():
+    """Root needs setpriv, and the right to use it, to be stopped by a file's mode."""
+    command = [*BOUND_BY_MODES, "true"]
+    if not shutil.which(command[0]) or subprocess.run(command).returncode:
+        pytest.skip("needs a user other than root, or a working setpriv")
+
+
+@pytest.mark.usefixtures("bound_by_modes")
 def test_everything_but_a_change_works_on_a_read_only_target(world, toy):
     toy.apply()
     shutil.rmtree(world.home / ".local")  # as for another user, who has proven nothing yet
@@ -47,6 +56,7 @@ def test_spaces_and_chinese_in_every_path(tmp_path, locale):
     assert world.cli("exec", "--python", world.python, "--", "plain").out == "ran\n"
 
 
+@pytest.mark.usefixtures("bound_by_modes")
 def test_an_unwritable_home(world, toy):
     world.home.chmod(0o555)
     (world.folder / "tmp").mkdir()
@@ -65,6 +75,7 @@ def test_a_venv_made_by_uv(world, toy):
 
 
 def test_an_externally_managed_python_is_refused(world, toy):
-    if not list(Path("/usr/lib").glob("python3*/EXTERNALLY-MANAGED")):
-        pytest.skip("the system's Python is not marked")
+    system = Path("/usr/bin/python3")
+    if not system.exists() or not Path("/usr/lib", system.resolve().name, "EXTERNALLY-MANAGED").exists():
+        pytest.skip("needs a system Python that is marked as externally managed")
     assert "target-externally-managed" in toy.run("plan", "--python", "/usr/bin/python3", code=3).ids()
