@@ -1,7 +1,7 @@
 """Make the commands of findings act on the target that was examined, with the right recipe.
 
 Findings state commands in their plain form, such as `installkit apply deepspeed --force` or
-`python -m pip install ninja`. Pasted as they are, those would change whichever environment is active.
+`python -m pip install ninja`. Pasted as they are, those change the active environment.
 """
 
 from __future__ import annotations
@@ -90,8 +90,9 @@ def _installkit_command(words: list[str], package: str, destination: Destination
 
 
 def _recipe_options(recipe: RecipeCall, options: list[str]) -> list[str] | None:
-    """Return the recipe, its settings and the options; None if it lacks a variable that they set."""
-    asked = {value.partition("=")[0] for flag, value in zip(options, options[1:]) if flag == "--set"}
+    """Return the recipe, its settings and the options; None if it lacks a variable they set."""
+    pairs = zip(options, options[1:])
+    asked = {value.partition("=")[0] for flag, value in pairs if flag == "--set"}
     if not asked.issubset(recipe.variables):
         return None
     kept = [f"{name}={value}" for name, value in recipe.settings.items() if name not in asked]

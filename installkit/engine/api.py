@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from installkit.engine.executor import Executor
-from installkit.engine.session import Request, StrPath, find_target, reporting, session, wheelhouse_path
+from installkit.engine.session import (
+    Request,
+    StrPath,
+    find_target,
+    reporting,
+    session,
+    wheelhouse_path,
+)
 from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.events import Listener
 from installkit.model.report import Report
@@ -156,7 +163,14 @@ def bundle(
 
     report = Report("bundle")
     try:
-        report = make_bundle(request, output, there, built=built, offline=offline, wheelhouse=wheelhouse)
+        report = make_bundle(
+            request,
+            output,
+            there,
+            built=built,
+            offline=offline,
+            wheelhouse=wheelhouse,
+        )
     except InstallkitError as error:
         report = error.report
         raise

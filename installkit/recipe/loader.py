@@ -52,7 +52,16 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
     problems.raise_any()
     notices = [*filter(None, [notice]), *dict.fromkeys(loader.notices)]
     name, description = str(top.get("name", path.stem)), str(top.get("description", ""))
-    return Recipe(name, description, path.absolute(), values, steps, declared, notices, loader.files)
+    return Recipe(
+        name=name,
+        description=description,
+        path=path.absolute(),
+        vars=values,
+        steps=steps,
+        declared=declared,
+        notices=notices,
+        files=loader.files,
+    )
 
 
 def _check_names(steps: Sequence[StepSpec], problems: Problems) -> None:
@@ -140,7 +149,8 @@ class _Loader:
         if name == "python":
             self.problems.add(name.where, "${python} is the target's interpreter", "Give this variable another name.")
         entry = {"default": entry} if isinstance(entry, str) else entry
-        variable = Variable(entry["default"], entry.get("description", ""), entry.get("choices", ()))
+        description, choices = entry.get("description", ""), entry.get("choices", ())
+        variable = Variable(entry["default"], description, choices)
         self.declared[name] = _merged(self.declared.get(name), variable)
         return variable
 
@@ -149,7 +159,9 @@ class _Loader:
         for key, kinds in _ONLY_FOR.items():
             if key in entry and kind not in kinds:
                 self.problems.add(
-                    entry["@"], f"'{key}' has no meaning beside '{kind}'", f"It goes with: {', '.join(kinds)}."
+                    entry["@"],
+                    f"'{key}' has no meaning beside '{kind}'",
+                    f"It goes with: {', '.join(kinds)}.",
                 )
         return kind
 
@@ -167,7 +179,19 @@ class _Loader:
             self.problems.add(
                 getattr(path, "where", where), "PATH cannot be exported", "Activation and `exec` manage it."
             )
-        return StepSpec(name, kind, entry[kind], where, when, env, timeout, retries, proofs, edits, export)
+        return StepSpec(
+            name=name,
+            kind=kind,
+            options=entry[kind],
+            where=where,
+            when=when,
+            env=env,
+            timeout=timeout,
+            retries=retries,
+            verify=proofs,
+            edits=edits,
+            export=export,
+        )
 
     def _add_included(self, entry: dict[str, Any], parent: Include) -> None:
         reference, path = entry["include"], self._locate(entry["include"])

@@ -83,10 +83,11 @@ def check_uses(
         if all(name in values for name in names):
             if complaint := shape.complaint(expand(text, values.__getitem__)):
                 given = next((name for name in names if name in settings), None)
+                cause, advice = complaint
                 if given and shape.requirement:  # the fault may be in the text around the value
-                    problems.add(text.where, f"with --set {given}, {key} {complaint[0]}", complaint[1])
+                    problems.add(text.where, f"with --set {given}, {key} {cause}", advice)
                 else:
-                    problems.add(_SET if given else text.where, f"{given or key} {complaint[0]}", complaint[1])
+                    problems.add(_SET if given else text.where, f"{given or key} {cause}", advice)
         elif not shape.takes_facts:
             problems.add(text.where, f"{key} can only use variables, not facts", "Use `when` to depend on a fact.")
     for condition, where in uses.conditions:

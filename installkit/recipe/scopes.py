@@ -65,12 +65,7 @@ class Scopes:
         self._problems = problems
         self._templates = {id(text) for text, _, _ in uses.templates}
         self._condition_places = {id(condition): where for condition, where in uses.conditions}
-        self._bindings = {
-            include: {
-                str(name): text_at(values.get(id(text), text), text.where) for name, text in include.bindings().items()
-            }
-            for include in includes
-        }
+        self._bindings = {include: _checked(include.bindings(), values) for include in includes}
         self._values: dict[str, dict[Text, None]] = {}
         for bindings in self._bindings.values():
             for name, value in bindings.items():
@@ -117,13 +112,13 @@ class Scopes:
 
     def shared(self) -> dict[str, Text]:
         """Return the variables that are fixed for the whole recipe."""
-        return {name: next(iter(found)) for name, found in self._values.items() if name not in self._scoped}
+        names = [name for name in self._values if name not in self._scoped]
+        return {name: next(iter(self._values[name])) for name in names}
 
     def internal(self) -> dict[str, str]:
         """Return each value of each scoped variable, by its internal name."""
-        return {
-            _internal_name(name, value): str(value) for name in sorted(self._scoped) for value in self._values[name]
-        }
+        pairs = [(name, value) for name in sorted(self._scoped) for value in self._values[name]]
+        return {_internal_name(name, value): str(value) for name, value in pairs}
 
     def settable(self, declared: Mapping[str, Variable]) -> dict[str, Variable]:
         """Return the variables that the user may set. Call it after `steps`."""
@@ -148,7 +143,10 @@ class Scopes:
                 self._copies.append(others[-1])
         return [_named(copy, copies_of[id(copy.original)]) for copy in self._copies]
 
-    def _scoped_names_by_file(self, placed: Sequence[tuple[StepSpec, Include]]) -> dict[str, set[str]]:
+    def _scoped_names_by_file(
+        self,
+        placed: Sequence[tuple[StepSpec, Include]],
+    ) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for step, include in placed:
             names = found.setdefault(include.file, set())
@@ -245,6 +243,13 @@ class Scopes:
             if other.labels.get(name) != label:
                 return self._bindings[copy.include][name].where
         return copy.step.where
+
+
+def _checked(bindings: Mapping[str, Text], values: Mapping[int, str]) -> dict[str, Text]:
+    checked = {}
+    for name, text in bindings.items():
+        checked[name] = text_at(values.get(id(text), text), text.where)
+    return checked
 
 
 def _claim(step: StepSpec, values: Mapping[str, str]) -> str:

@@ -105,11 +105,12 @@ def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
 
 def system_python_runs_installkit():
     check = "import sys, venv; sys.exit(sys.version_info < (3, 9))"
-    return os.path.exists("/usr/bin/python3") and run_tool("/usr/bin/python3", "-c", check).returncode == 0
+    python = "/usr/bin/python3"
+    return os.path.exists(python) and run_tool(python, "-c", check).returncode == 0
 
 
 @pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("su"), reason="needs root and su")
-@pytest.mark.skipif(not system_python_runs_installkit(), reason="needs a system Python of 3.9 or newer")
+@pytest.mark.skipif(not system_python_runs_installkit(), reason="needs a system Python 3.9+")
 def test_become_another_user(world, tasks):
     home = Path(run_tool("mktemp", "-d", "-p", "/tmp").stdout.strip())
     shutil.chown(home, "nobody")

@@ -69,7 +69,7 @@ def test_no_file_takes_a_standard_descriptor(world, toy):
 
 
 def test_output_that_was_lost_is_mentioned(world):
-    assert "standard output is incomplete: No space left" in run(world, ">/dev/full", "schema").stderr
+    assert "output is incomplete: No space left" in run(world, ">/dev/full", "schema").stderr
     assert run(world, ">&0", "schema").stderr == ""
 
 

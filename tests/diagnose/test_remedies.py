@@ -62,7 +62,8 @@ def test_a_failed_step_names_its_own_recipe_settings_and_sources(world, toy):
     result = toy.apply("--offline", "--wheelhouse", world.packages, hook=hook, code=1)
     recipe = ["installkit", "apply", str(toy.recipe), "--set", f"hook={hook}", "--force"]
     sources = ["--wheelhouse", str(world.packages), "--offline"]
-    assert commands(result, "no-kernel-image") == [[*recipe, *sources, "--python", str(world.python)]]
+    target = ["--python", str(world.python)]
+    assert commands(result, "no-kernel-image") == [[*recipe, *sources, *target]]
     assert "package" not in result.finding("no-kernel-image")
 
 
@@ -108,12 +109,16 @@ def test_doctor_imports_what_installkit_installed(world, toy, receipt):
     for fault in ("raise ImportError('gone wrong')", "raise SystemExit(0)"):
         helper.write_text(fault)
         result = world.run("doctor", code=3)
-        assert (result.ids(), result.report["facts"]["toy"]) == (["toy-broken"], ["1.0: does not work"])
+        assert result.ids() == ["toy-broken"]
+        assert result.report["facts"]["toy"] == ["1.0: does not work"]
     named = [words[2] for words in commands(result, "toy-broken")]
     assert named == ([str(toy.recipe)] if receipt == "new" else [])
 
 
-@pytest.mark.parametrize(("removed", "cause"), [("toy/v2_0.py", "install-damaged"), ("toy*", "install-removed")])
+@pytest.mark.parametrize(
+    ("removed", "cause"),
+    [("toy/v2_0.py", "install-damaged"), ("toy*", "install-removed")],
+)
 def test_a_pasted_remedy_restores_the_same_build(world, toy, removed, cause):
     toy.apply(version="2.0")
     for path in list(world.site.glob(removed)):

@@ -30,7 +30,8 @@ def survivors(world):
 def test_a_signal_leaves_no_orphan(world, toy, hanging, number):
     process = toy.start(hook=hanging)
     wait_until((world.folder / "started").exists)
-    assert any(command.startswith(("sh -c trap", "sleep 600")) for command in survivors(world).values())
+    commands = survivors(world).values()
+    assert any(command.startswith(("sh -c trap", "sleep 600")) for command in commands)
     process.send_signal(number)
     result = finish(process)
     wait_until(lambda: not survivors(world), 10 if number == signal.SIGKILL else 0)
@@ -66,7 +67,8 @@ def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
 def test_memory_stays_flat_however_long_the_log(world, toy):
     noise = "yes 'warning: some long line of a compiler' | head -c 70000000; head -c 10000000 /dev/zero | tr '\\0' x"
     measure = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))"
-    world.write("measure/sitecustomize.py", f"if 'runpy' in open('/proc/self/cmdline').read(): {measure}")
+    is_installkit = "'runpy' in open('/proc/self/cmdline').read()"
+    world.write("measure/sitecustomize.py", f"if {is_installkit}: {measure}")
     toy.apply(hook=f"{noise}; false", code=1, env={"PYTHONPATH": world.folder / "measure"})
     assert int((world.folder / "peak").read_text().partition("VmHWM:")[2].split()[0]) < 60_000
     shutil.rmtree(world.home)

@@ -155,7 +155,10 @@ def test_a_mistake_has_its_file_and_line(load, steps, message):
 
 def test_includes_that_multiply_are_refused(load):
     level = "vars: {{v{0}: x}}\nsteps: [{1}, {2}]"
-    files = {f"f{n}": level.format(n, *(include(f"f{n + 1}", **{f"v{n + 1}": v}) for v in "ab")) for n in range(14)}
+    files = {}
+    for n in range(14):
+        twice = [include(f"f{n + 1}", **{f"v{n + 1}": value}) for value in "ab"]
+        files[f"f{n}"] = level.format(n, *twice)
     last = "vars: {v14: x}\nsteps: [{name: s, run: [a]}]"
     assert "limit of 500" in refusal(load, "include: f0.yaml", f14=last, **files)
 

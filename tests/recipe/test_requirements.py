@@ -46,9 +46,13 @@ def test_a_mistyped_requirement_is_refused_with_its_line(tmp_path, place, typed,
     assert typed in str(raised.value)
 
 
-@pytest.mark.parametrize("typed", ["dep", "dep[a,b] >= 1.0rc1, != 2.*", "dep~=1.2", "dep; platform_release >= '5'"])
+@pytest.mark.parametrize(
+    "typed",
+    ["dep", "dep[a,b] >= 1.0rc1, != 2.*", "dep~=1.2", "dep; platform_release >= '5'"],
+)
 def test_a_right_one_is_accepted(tmp_path, typed):
-    assert load_recipe(write(tmp_path, PLACES[0], typed)).steps[0].options["dependencies"] == [typed]
+    (step,) = load_recipe(write(tmp_path, PLACES[0], typed)).steps
+    assert step.options["dependencies"] == [typed]
 
 
 def test_the_command_exits_2_and_builds_nothing(toy):
@@ -63,5 +67,6 @@ def test_what_skips_the_parser_would_pass_it(text):
 
 def test_the_shipped_recipes_load_without_importing_packaging(world):
     code = f"import installkit, sys; [*map(installkit.load_recipe, {shipped.shipped_names()})]"
-    process = world.call(sys.executable, "-c", f"{code}; print('packaging' in sys.modules)", cwd=ROOT)
+    code += "; print('packaging' in sys.modules)"
+    process = world.call(sys.executable, "-c", code, cwd=ROOT)
     assert process.stdout == "False\n"

@@ -76,6 +76,7 @@ def test_a_venv_made_by_uv(world, toy):
 
 def test_an_externally_managed_python_is_refused(world, toy):
     system = Path("/usr/bin/python3")
-    if not system.exists() or not Path("/usr/lib", system.resolve().name, "EXTERNALLY-MANAGED").exists():
+    marker = Path("/usr/lib", system.resolve().name, "EXTERNALLY-MANAGED")
+    if not system.exists() or not marker.exists():
         pytest.skip("needs a system Python that is marked as externally managed")
     assert "target-externally-managed" in toy.run("plan", "--python", "/usr/bin/python3", code=3).ids()

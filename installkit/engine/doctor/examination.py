@@ -34,7 +34,8 @@ def _refusals(executor: Executor, patient: Patient) -> list[Finding]:
 
 def examine(context: Context, report: Report) -> None:
     executor, patient = Executor(context, report), Patient(context)
-    context.scratch, patient.host.gpus, context.receipts  # noqa: B018 - settled before the threads share them
+    # These are cached before the threads share them.
+    context.scratch, patient.host.gpus, context.receipts  # noqa: B018
     refusals, broken = side_by_side([partial(_refusals, executor, patient), partial(_import_packages, patient)])
     # In the order of cause and effect, so that the root comes first.
     found = [*(finding for check in gpus.CHECKS for finding in check(patient)), *broken]

@@ -21,8 +21,6 @@ def top_level_modules(files: Iterable[str]) -> list[str]:
             found.add(package[1].rstrip("/").replace("/", "."))
         elif in_site and (module := _MODULE.fullmatch(name)):
             found.add(module[1] or module[2])
-    return sorted(
-        name
-        for name in found
-        if name.partition(".")[0] not in _NOT_THE_PACKAGE and not any(name.startswith(f"{outer}.") for outer in found)
-    )
+    wanted = {name for name in found if name.partition(".")[0] not in _NOT_THE_PACKAGE}
+    inside_another = tuple(f"{name}." for name in wanted)
+    return sorted(name for name in wanted if not name.startswith(inside_another))

@@ -29,7 +29,7 @@ def _explained(patient: Patient, summary: str, outcome: Outcome, package: str) -
 
 
 def _repair(package: str, *flags: str) -> list[str]:
-    """Return the command that applies the package's recipe. It is dropped later if there is none."""
+    """Return the command that applies the package's recipe. It is dropped if there is none."""
     return [" ".join(["installkit apply", package, *flags])]
 
 
@@ -112,7 +112,8 @@ def receipts(patient: Patient) -> Iterator[Finding]:
         built_for = receipt.inputs.get("torch", "")
         if built_for and patient.torch and built_for != patient.torch.version:
             evidence = [f"{package} was built for torch {built_for}, and this is {patient.torch.version}"]
-            yield _about(package, patient.finding("extension-built-for-other-torch", "error", evidence))
+            finding = patient.finding("extension-built-for-other-torch", "error", evidence)
+            yield _about(package, finding)
         if (level := int(receipt.facts.get("cpu.level", 0))) > host.cpu.level:
             evidence = [f"{package} was built for {LEVELS[level - 1]}"]
             yield _about(package, patient.finding("cpu-illegal-instruction", "error", evidence))

@@ -20,7 +20,12 @@ from installkit.target.interpreter import Target
 from installkit.target.receipts import load_receipts
 
 
-def for_target(findings: Iterable[Finding], recipe: Recipe, target: Target, options: Options) -> list[Finding]:
+def for_target(
+    findings: Iterable[Finding],
+    recipe: Recipe,
+    target: Target,
+    options: Options,
+) -> list[Finding]:
     """Return the findings with commands that act on this target. A second call changes nothing."""
     flags = ["--wheelhouse", str(options.wheelhouse)] if options.wheelhouse else []
     if options.offline and options.command != "verify":  # verify is offline without being asked
@@ -44,7 +49,8 @@ def _find_recipe(current: Recipe, target: Target, named: str, package: str) -> R
         # Only what is there already: a remedy must not bring in a package that nobody asked for.
         installed = installed_in(target.site_dirs)
         candidates = dict.fromkeys([named, *load_receipts(target), *shipped_names()])
-        calls = (_recipe_for(name, name, current, target) for name in candidates if name in installed)
+        present = [name for name in candidates if name in installed]
+        calls = (_recipe_for(name, name, current, target) for name in present)
         return next(filter(None, calls), None)
     if package:
         return _recipe_for(package, package, current, target)
@@ -59,7 +65,8 @@ def _recipe_for(package: str, fallback: str, current: Recipe, target: Target) ->
     receipt = load_receipts(target).get(package)
     if receipt and receipt.recipe:
         with contextlib.suppress(RecipeError):  # it may have been moved or changed since
-            recorded = _shipped(receipt.recipe, receipt.settings) or load(receipt.recipe, receipt.settings)
+            recorded = _shipped(receipt.recipe, receipt.settings)
+            recorded = recorded or load(receipt.recipe, receipt.settings)
             if package in _packages(recorded):
                 return _call(recorded)
         return None  # any other recipe would replace the user's build by a different one
