@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shutil
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from installkit.build.wheel_cache import read_manifest
+from installkit.build.wheel_cache import MANIFEST, read_manifest
 from installkit.host.search import glob
-from installkit.target.locks import try_lock
-from installkit.target.places import cache_root, sweep
+from installkit.model.findings import Finding
+from installkit.target.leases import exclusively, sweep_leases
+from installkit.target.locks import open_lock, try_lock
+from installkit.target.places import ENTRY_AREAS, cache_root, fill_lock, not_writable, sweep
 
-_AREAS = ("wheels", "sources", "downloads", "tools")
 _DAY = 24 * 3600
 
 
@@ -27,9 +30,11 @@ class Entry:
 
 
 def _entry(path: Path) -> Entry:
-    files = [file for file in (path, *path.rglob("*")) if file.is_file() and not file.is_symlink()]
+    files = [path] if path.is_file() else []
+    with contextlib.suppress(PermissionError):  # another user's
+        files += [file for file in path.rglob("*") if file.is_file() and not file.is_symlink()]
     name = files[0].name if path.parent.name == "sources" and files else path.name
-    if wheel := read_manifest(path):
+    if os.access(path / MANIFEST, os.R_OK) and (wheel := read_manifest(path)):
         shown = ("torch", "cuda_archs", "mpi", "ops", "compiler")
         name = f"{wheel.path.name} ({'; '.join(f'{part} {wheel.key[part]}' for part in shown if part in wheel.key)})"
     used = time.strftime("%Y-%m-%d", time.localtime(path.stat().st_mtime))
@@ -37,21 +42,71 @@ def _entry(path: Path) -> Entry:
 
 
 def entries() -> list[Entry]:
-    paths = [path for area in _AREAS for path in glob(cache_root() / area, "*")]
-    return [_entry(path) for path in paths if path.suffix != ".lock"]
+    found = []
+    for path in (path for area in ENTRY_AREAS for path in glob(cache_root() / area, "*")):
+        if path.suffix != ".lock":
+            with contextlib.suppress(FileNotFoundError):  # another process has just removed it
+                found.append(_entry(path))
+    return found
 
 
-def prune(days: float) -> list[Entry]:
-    """Remove what is damaged or has not been used for `days`, unless an apply is filling it now."""
+def prune(days: float, note: Callable[[Finding], object] = lambda _: None) -> list[Entry]:
+    """Remove what is damaged or has not been used for `days`. `note` is told what had to stay."""
     sweep(cache_root() / "work")
-    removed = []
+    removed, in_use = [], []
+    areas = [cache_root() / area for area in ENTRY_AREAS]
+    closed = [area for area in areas if os.path.isdir(area) and not os.access(area, os.R_OK)]
     for entry in entries():
         path = Path(entry.path)
-        if path.suffix != ".corrupt" and time.time() - path.stat().st_mtime < days * _DAY:
+        try:
+            if not _is_due(path, days):
+                continue
+            with _unused(path) as unused:
+                if not unused:
+                    in_use.append(f"{entry.kind}: {entry.name}")
+                elif _is_due(path, days):  # a run may have come and gone since
+                    _remove(path)
+                    removed.append(entry)
+        except FileNotFoundError:
             continue
-        with contextlib.ExitStack() as stack:
-            lock = path.with_name(f"{path.name}.lock")
-            if not lock.exists() or try_lock(stack.enter_context(lock.open("r+b")).fileno()):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-                removed.append(entry)
+        except PermissionError:
+            closed.append(path if os.access(path.parent, os.W_OK) else path.parent)
+    for area in areas:
+        sweep_leases(area)
+    if in_use:
+        summary = "These entries were left, because a running installkit is using them"
+        note(Finding("cache-in-use", "warning", summary, in_use, "Prune again when it has ended."))
+    if closed:
+        summary = "These parts of the cache were left, because you may not remove them"
+        note(not_writable("warning", summary, list(dict.fromkeys(closed))))
     return removed
+
+
+def _is_due(path: Path, days: float) -> bool:
+    # A file server's clock may be ahead of ours, and 0 days means everything.
+    age = max(time.time() - path.stat().st_mtime, 0)
+    return path.suffix == ".corrupt" or age >= days * _DAY
+
+
+@contextlib.contextmanager
+def _unused(entry: Path) -> Iterator[bool]:
+    """Yields whether no run is using or filling the entry, and keeps it so."""
+    with exclusively(entry) as unused, contextlib.ExitStack() as stack:
+        if unused and fill_lock(entry).exists():  # earlier releases take no lease
+            descriptor = open_lock(fill_lock(entry))
+            stack.callback(os.close, descriptor)
+            unused = try_lock(descriptor)
+        yield unused
+
+
+def _remove(entry: Path) -> None:
+    """Remove all of the entry or, where a folder in it is closed to us, none of it."""
+    if entry.is_symlink() or not entry.is_dir():
+        entry.unlink()
+        return
+    folders = [entry]
+    for parent, names, _ in os.walk(entry):
+        folders += [Path(parent, name) for name in names if not Path(parent, name).is_symlink()]
+    if not all(os.access(folder, os.R_OK | os.W_OK | os.X_OK) for folder in folders):
+        raise PermissionError(entry)
+    shutil.rmtree(entry)

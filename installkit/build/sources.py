@@ -20,7 +20,9 @@ from installkit.model.versions import release
 from installkit.target import storage
 from installkit.target.distributions import requirements_in
 from installkit.target.index import Index, Offer
-from installkit.target.places import cache_area, cache_root, scratch
+from installkit.target.interpreter import can_write
+from installkit.target.leases import Hold
+from installkit.target.places import cache_area, cache_root, discard, scratch, share
 from installkit.target.wheels import not_in_wheelhouse
 
 
@@ -28,12 +30,18 @@ def _is_source_of(offer: Offer, package: str, version: str) -> bool:
     return offer.name_and_version == (package, version) and not offer.filename.endswith(".whl")
 
 
-def find_source(package: str, version: str, sha256: str, index: Index) -> Offer:
+def _has_checksum(path: Path, sha256: str) -> bool:
+    return os.access(path, os.R_OK) and digest.of_file(path) == sha256
+
+
+def find_source(package: str, version: str, sha256: str, index: Index, hold: Hold) -> Offer:
     """Reads index pages at most. The cache only answers for a checksum that is known beforehand, or when offline."""
     for path in glob(cache_root() / "sources", f"{sha256.lower() or '*'}/*") if sha256 or index.offline else ():
         offer = Offer(path.name, str(path), path.parent.name)
-        if _is_source_of(offer, package, version) and digest.of_file(path) == offer.sha256:
-            return offer
+        if _is_source_of(offer, package, version):
+            hold(path)
+            if _has_checksum(path, offer.sha256):
+                return offer
     others: set[str] = set()
     outage = None
     for source in index.sources(package):
@@ -56,7 +64,7 @@ def find_source(package: str, version: str, sha256: str, index: Index) -> Offer:
     raise refusal(Finding("version-not-found", "error", summary, evidence, "Check the name and the version."))
 
 
-def fetch_source(offer: Offer, sha256: str, index: Index, on_progress: Callable[[int], object]) -> Path:
+def fetch_source(offer: Offer, sha256: str, index: Index, on_progress: Callable[[int], object], hold: Hold) -> Path:
     """The archive in the cache, in a folder named for its checksum."""
     area = cache_area("sources")
     if Path(offer.location).parent.parent == area:
@@ -65,10 +73,16 @@ def fetch_source(offer: Offer, sha256: str, index: Index, on_progress: Callable[
         index.download(offer, folder / offer.filename, sha256 or offer.sha256, on_progress)
         checksum = digest.of_file(folder / offer.filename)
         kept = area / checksum / offer.filename
+        hold(kept)
+        if _has_checksum(kept, checksum):
+            return kept
+        if not can_write(kept.parent):
+            discard(kept.parent)
         kept.parent.mkdir(exist_ok=True)
-        if kept.exists() and digest.of_file(kept) != checksum:
-            storage.set_aside(kept)
-        return (folder / offer.filename).replace(kept)
+        storage.set_aside(kept)
+        (folder / offer.filename).replace(kept)
+        share(kept.parent)
+        return kept
 
 
 def source_digest(source: Path) -> str:

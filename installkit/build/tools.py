@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,8 +11,8 @@ from installkit.model import digest
 from installkit.model.versions import satisfies
 from installkit.target import storage
 from installkit.target.interpreter import Target
-from installkit.target.locks import locked
-from installkit.target.places import cache_area, cache_root
+from installkit.target.leases import Hold, no_hold
+from installkit.target.places import cache_area, cache_root, discard, filling, share
 
 _COMPLETE = "installkit.json"
 
@@ -27,6 +25,10 @@ def host_tools(wanted: Mapping[str, str], search: Search | None) -> tuple[dict[s
         if tool := next((tool for tool in tools if tool.version and satisfies(tool.version, limits)), None):
             found[name] = tool.path
     return found, [name + _specifier(limits) for name, limits in wanted.items() if name not in found]
+
+
+def program_versions(programs: Mapping[str, Path], search: Search) -> dict[str, str]:
+    return {name: inspect_tool(path, search).version for name, path in programs.items()}
 
 
 def _specifier(limits: str) -> str:
@@ -47,22 +49,23 @@ def _listing(folder: Path) -> str:
     return digest.of_data([(path.relative_to(folder), path.stat().st_size) for path in files if path.is_file()])
 
 
-def provided(name: str) -> Path | None:
+def provided(name: str, hold: Hold = no_hold) -> Path | None:
     """The folder of that name in the cache, if it is whole."""
     folder = cache_root() / "tools" / name
+    hold(folder)
     record = storage.load(folder / _COMPLETE)
     return folder if record and record["listing"] == _listing(folder) else None
 
 
-def provide(name: str, fill: Callable[[Path], object], say: Callable[[str], object]) -> Path:
+def provide(name: str, fill: Callable[[Path], object], say: Callable[[str], object], hold: Hold) -> Path:
     """A folder in the cache, filled once however many applies want it, and again if it is damaged."""
     folder = cache_area("tools") / name
-    with locked(folder.with_name(f"{name}.lock"), f"the cached {name}", say):
-        if not provided(name):
-            shutil.rmtree(folder, ignore_errors=True)
+    with filling(folder, f"the cached {name}", say):
+        if not provided(name, hold):
+            discard(folder)
             fill(folder)
             storage.save(folder / _COMPLETE, {"listing": _listing(folder)})
-        os.utime(folder)
+            share(folder)
     return folder
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from installkit.host.search import glob
 from installkit.model import digest
 from installkit.target import storage
-from installkit.target.locks import locked
-from installkit.target.places import cache_area, cache_root
+from installkit.target.leases import Hold, no_hold
+from installkit.target.places import cache_area, cache_root, discard, filling, share
 
 MANIFEST = "wheel.json"
 BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
@@ -44,9 +44,14 @@ def read_manifest(folder: Path) -> BuiltWheel | None:
     return BuiltWheel(folder / Path(data["file"]).name, *(data[name] for name in _FIELDS))
 
 
-def look_up(key: Mapping[str, str]) -> BuiltWheel | None:
+def look_up(key: Mapping[str, str], hold: Hold = no_hold) -> BuiltWheel | None:
     """None when the entry is missing or damaged, or needs a host folder that is not here."""
-    wheel = read_manifest(cache_root() / "wheels" / entry_name(key))
+    return _usable(cache_root() / "wheels" / entry_name(key), hold)
+
+
+def _usable(folder: Path, hold: Hold) -> BuiltWheel | None:
+    hold(folder)
+    wheel = read_manifest(folder)
     return wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
 
 
@@ -56,7 +61,8 @@ def bundled(wheelhouse: Path | None) -> list[BuiltWheel]:
 
 def holding(key: Mapping[str, str], say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
     """Whoever holds this builds the wheel; the others wait and find it."""
-    return locked(cache_area("wheels") / f"{entry_name(key)}.lock", f"the cached build of {key['package']}", say)
+    entry = cache_area("wheels") / entry_name(key)
+    return filling(entry, f"the cached build of {key['package']}", say)
 
 
 def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
@@ -64,10 +70,11 @@ def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
     folder = (parent or cache_area("wheels")) / entry_name(wheel.key)
     old = read_manifest(folder)
     if folder.exists() and not (old and old.is_whole()):
-        shutil.rmtree(folder.with_name(f"{folder.name}.corrupt"), ignore_errors=True)
+        discard(folder.with_name(f"{folder.name}.corrupt"))
         storage.set_aside(folder)
-    shutil.rmtree(folder, ignore_errors=True)
+    discard(folder)
     folder.mkdir(parents=True)
     shutil.copyfile(wheel.path, folder / wheel.path.name)
     storage.save(folder / MANIFEST, {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}})
+    share(folder)
     return replace(wheel, path=folder / wheel.path.name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -157,7 +156,7 @@ class WheelMaker:
 
     def _is_cached(self) -> bool:
         with contextlib.suppress(PrerequisiteError, Undecided):
-            return not self.context.options.force and bool(wheel_cache.look_up(self.key()))
+            return not self.context.options.force and bool(wheel_cache.look_up(self.key(), self.context.supply.hold))
         return False
 
     def key(self) -> dict[str, str]:
@@ -176,14 +175,15 @@ class WheelMaker:
         if not identity.sha256:
             summary = f"The recipe has no SHA-256 for {identity.package} {identity.version}, so the index is trusted"
             self.context.note(Finding("source-unpinned", "warning", summary, (), "Add it to the step's `sha256`."))
-        return find_source(identity.package, identity.version, identity.sha256, self.context.supply.index)
+        supply = self.context.supply
+        return find_source(identity.package, identity.version, identity.sha256, supply.index, supply.hold)
 
     @cached_property
     def source(self) -> Path:
         if Path(self.offer.location).is_dir() or self.context.options.command in ("plan", "doctor"):
             return Path(self.offer.location)
-        index = self.context.supply.index
-        return fetch_source(self.offer, self.identity.sha256, index, download_progress(self.step, self.offer))
+        supply, progress = self.context.supply, download_progress(self.step, self.offer)
+        return fetch_source(self.offer, self.identity.sha256, supply.index, progress, supply.hold)
 
     @property
     def checksum(self) -> str:
@@ -232,10 +232,9 @@ class WheelMaker:
     def wheel(self) -> BuiltWheel:
         key = self.key()
         with wheel_cache.holding(key, self.step.announce):
-            cached = None if self.context.options.force else wheel_cache.look_up(key)
-            if not cached:
+            cached = wheel_cache.look_up(key, self.context.supply.hold)
+            if not cached or self.context.options.force:
                 return wheel_cache.store(self._compile(self.workspace, key))
-            os.utime(cached.path.parent)  # pruning goes by last use
             self.step.say("using the cached wheel")
             self.step.log.write(f"using the cached wheel {cached.path}")
             return replace(cached, facts={**cached.facts, **self.facts()})

@@ -64,9 +64,8 @@ class Workspace:
         folders = []
         for wheel in context.supply.gather(step, requirements, installed, fixed=step.fixed()).wheels.values():
             name = f"{'-'.join(wheel.name.split('-')[:2])}-{digest.of_file(wheel)[:8]}"
-            folders.append(
-                tools.provide(name, partial(tools.unpack_tools, [wheel], target=context.target), step.announce)
-            )
+            fill = partial(tools.unpack_tools, [wheel], target=context.target)
+            folders.append(tools.provide(name, fill, step.announce, context.supply.hold))
         for name in fetched:
             if not (program := tools.program_in(folders, name)):
                 raise failure(Finding("tool-missing", "error", f"PyPI's {name} package has no program called {name}"))

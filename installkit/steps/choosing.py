@@ -43,7 +43,8 @@ class ChoosingStep(Step):
 
         if not provision or self.named_place() or self.switch("provide", "yes") == "no":
             raise refusal(lack)
-        if folder := tools.provided(provision.name):
+        hold = self.context.supply.hold
+        if folder := tools.provided(provision.name, hold):
             return folder
         if obstacle := provision.obstacle():
             raise refusal(
@@ -58,7 +59,7 @@ class ChoosingStep(Step):
             )
             raise ToFetch(promise)
         self.say(f"fetching {provision.title} ({provision.size})")
-        return tools.provide(provision.name, provision.fill, self.announce)
+        return tools.provide(provision.name, provision.fill, self.announce, hold)
 
     def named_place(self) -> Path | None:
         """The path that the recipe or --set gave, which is then the only candidate."""

@@ -16,6 +16,7 @@ from installkit.target import places
 from installkit.target.dependencies import Closure, Installed, resolve
 from installkit.target.distributions import canonical
 from installkit.target.index import Index, Offer
+from installkit.target.leases import Hold, Leases, no_hold
 from installkit.target.pip_config import pip_settings
 from installkit.target.wheels import Wheels, not_in_wheelhouse
 
@@ -28,7 +29,9 @@ class Supply:
         self._context = context
         settings = pip_settings(context.env, context.target.prefix)
         self.index = Index(settings, context.options.wheelhouse, context.options.offline)
-        self.wheels = Wheels(context.target, self.index, settings, context.options.glibc)
+        writes = context.options.command not in ("plan", "doctor")
+        self.hold: Hold = Leases(context.cleanup).hold if writes else no_hold
+        self.wheels = Wheels(context.target, self.index, settings, context.options.glibc, self.hold)
 
     @cached_property
     def downloads(self) -> Path:
@@ -61,11 +64,21 @@ class Supply:
         given: dict[str, Path] | None = None,
     ) -> list[str]:
         """What is neither installed nor in the wheelhouse or the cache. Fetches nothing."""
+        return list(map(str, self.at_hand(requirements, installed, fixed, given).unmet))
 
-        def at_hand(wanted: Sequence[Requirement]) -> dict[str, Path]:
+    def at_hand(
+        self,
+        requirements: Sequence[str],
+        installed: Installed,
+        fixed: Sequence[str] = (),
+        given: dict[str, Path] | None = None,
+    ) -> Closure:
+        """As much of what `gather` returns as needs no fetching."""
+
+        def find(wanted: Sequence[Requirement]) -> dict[str, Path]:
             return {canonical(r.name): path for r in wanted if (path := self.wheels.at_hand(r))}
 
-        return list(map(str, resolve(requirements, self._context.target, installed, at_hand, fixed, given).unmet))
+        return resolve(requirements, self._context.target, installed, find, fixed, given)
 
     def lacking(self, missing: Sequence[str]) -> PrerequisiteError:
         return refusal(not_in_wheelhouse(list(dict.fromkeys(missing)), self.index))

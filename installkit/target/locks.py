@@ -12,9 +12,19 @@ from pathlib import Path
 from installkit.process.parallel import raise_if_cancelled
 
 
-def try_lock(descriptor: int) -> bool:
+def open_lock(path: Path) -> int:
+    """A lock file's descriptor. Another user's file can be locked even if we may only read it."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    except PermissionError:
+        if not path.exists():
+            raise
+        return os.open(path, os.O_RDONLY)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -23,7 +33,7 @@ def try_lock(descriptor: int) -> bool:
 @contextlib.contextmanager
 def locked(path: Path, what: str, say: Callable[[str], object]) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = open_lock(path)
     try:
         announced = ""
         while not try_lock(descriptor):

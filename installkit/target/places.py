@@ -10,16 +10,17 @@ import re
 import shlex
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from installkit.model.errors import refusal
-from installkit.model.findings import Finding
+from installkit.model.findings import Finding, Severity
 from installkit.model.wording import size
 from installkit.target.interpreter import can_write
-from installkit.target.locks import try_lock
+from installkit.target.locks import locked, open_lock, try_lock
 
 TRUST = "INSTALLKIT_TRUST_CACHE"
+ENTRY_AREAS = ("wheels", "sources", "downloads", "tools")
 
 
 def temporary_root() -> Path:
@@ -73,8 +74,15 @@ def others_can_write(path: Path) -> bool:
 def cache_findings() -> list[Finding]:
     root = cache_root()
     if not can_write(root):
-        remedy = "Set INSTALLKIT_CACHE to a folder that you can write."
-        return [Finding("cache-not-writable", "error", f"The cache {root} is not writable", (), remedy)]
+        return [not_writable("error", f"The cache {root} is not writable", [root])]
+    if distrust := _trust_findings(root):
+        return distrust
+    if closed := [root / name for name in (*ENTRY_AREAS, "work") if not can_write(root / name)]:
+        return [not_writable("error", f"A part of the cache {root} is not writable", closed)]
+    return []
+
+
+def _trust_findings(root: Path) -> list[Finding]:
     if os.environ.get(TRUST) == "1" or not root.exists():
         return []
     if shared := [str(path) for path in (root, *root.iterdir()) if path.is_dir() and others_can_write(path)]:
@@ -91,14 +99,88 @@ def cache_findings() -> list[Finding]:
     return []
 
 
+def not_writable(severity: Severity, summary: str, paths: Sequence[Path]) -> Finding:
+    """The finding for these parts of the cache, with their owners."""
+    present = [path for path in paths if os.path.exists(path)]
+    evidence = [f"{path} belongs to {_owner(path)}" for path in present]
+    remedy = "Set INSTALLKIT_CACHE to a folder that you can write"
+    if not present or os.environ.get(TRUST) != "1":
+        return Finding("cache-not-writable", severity, summary, evidence, f"{remedy}.")
+    remedy += ", or have the owner give write access to a group that you are both in."
+    commands = [shlex.join(["chmod", "-R", "g+rwX", str(path)]) for path in present]
+    return Finding("cache-not-writable", severity, summary, evidence, remedy, commands)
+
+
+def _owner(path: Path) -> str:
+    try:
+        return path.owner()
+    except KeyError:
+        return f"user {path.stat().st_uid}"
+
+
 def cache_area(name: str) -> Path:
     """A folder of the cache, made if need be."""
     if findings := cache_findings():
         raise refusal(*findings)
     shared = os.environ.get(TRUST) == "1"
-    cache_root().mkdir(0o777 if shared else 0o755, parents=True, exist_ok=True)
-    (cache_root() / name).mkdir(0o777 if shared else 0o700, exist_ok=True)
-    return cache_root() / name
+    root = cache_root()
+    if not root.exists():
+        root.mkdir(0o777 if shared else 0o755, parents=True, exist_ok=True)
+        if shared and root.parent.stat().st_mode & stat.S_IWGRP:
+            _grant(root, stat.S_IRWXG, root.stat().st_gid)
+    (root / name).mkdir(0o777 if shared else 0o700, exist_ok=True)
+    share(root / name, recursive=False)
+    return root / name
+
+
+def share(path: Path, *, recursive: bool = True) -> None:
+    """In a trusted cache, give whoever may write its root the same right here, despite the umask."""
+    if os.environ.get(TRUST) != "1" or not path.is_relative_to(cache_root()) or not path.exists():
+        return
+    root = cache_root().stat()
+    classes = stat.S_IRWXG if root.st_mode & stat.S_IWGRP else 0
+    classes |= stat.S_IRWXO if root.st_mode & stat.S_IWOTH else 0
+    if not classes:
+        return
+    _grant(path, classes, root.st_gid)
+    for folder, folders, files in os.walk(path) if recursive else ():
+        for name in (*folders, *files):
+            _grant(Path(folder, name), classes, root.st_gid)
+
+
+def _grant(path: Path, classes: int, group: int) -> None:
+    """Give these classes of users the owner's rights, if the file is ours."""
+    with contextlib.suppress(OSError):
+        status = path.lstat()
+        if status.st_uid != os.geteuid() or stat.S_ISLNK(status.st_mode):
+            return
+        owner = (status.st_mode & stat.S_IRWXU) >> 6
+        if status.st_gid != group:
+            try:
+                os.chown(path, -1, group)
+            except PermissionError:  # we are not in the cache's group, and ours has no claim
+                if not classes & stat.S_IRWXO:
+                    return
+        path.chmod(stat.S_IMODE(status.st_mode) | ((owner << 3 | owner) & classes))
+
+
+def filling(entry: Path, what: str, say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
+    """Whoever holds this fills the cache entry; the others wait and find it."""
+    lock = fill_lock(entry)
+    os.close(open_lock(lock))
+    share(lock)
+    return locked(lock, what, say)
+
+
+def fill_lock(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name}.lock")
+
+
+def discard(folder: Path) -> None:
+    """Clear a cache entry's place. What only another user may delete is moved aside."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.lexists(folder):
+        folder.rename(folder.with_name(f"{folder.name}-{os.urandom(4).hex()}.corrupt"))
 
 
 def sweep(parent: Path) -> None:
@@ -106,8 +188,10 @@ def sweep(parent: Path) -> None:
     for lock in parent.glob("work-*.lock"):
         with contextlib.suppress(OSError), lock.open("r+b") as stream:
             if try_lock(stream.fileno()):
-                shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
-                lock.unlink()
+                folder = lock.with_suffix("")
+                shutil.rmtree(folder, ignore_errors=True)
+                if not folder.exists():  # else it is another user's, whose next run removes it
+                    lock.unlink()
 
 
 @contextlib.contextmanager

@@ -29,8 +29,9 @@ from installkit.target import storage
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.index import Index
 from installkit.target.interpreter import Target
+from installkit.target.leases import Hold, no_hold
 from installkit.target.network import network_failure
-from installkit.target.places import cache_area, cache_root
+from installkit.target.places import cache_area, cache_root, share
 
 _LARGEST_CACHED = 100_000_000  # pip's own cache holds the rest
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -67,11 +68,19 @@ def not_in_wheelhouse(missing: Sequence[str], index: Index) -> Finding:
 
 
 class Wheels:
-    def __init__(self, target: Target, index: Index, settings: Mapping[str, str], glibc: str = "") -> None:
+    def __init__(
+        self,
+        target: Target,
+        index: Index,
+        settings: Mapping[str, str],
+        glibc: str = "",
+        hold: Hold = no_hold,
+    ) -> None:
         """With `glibc` the wheels are for another host, whose interpreter we cannot run."""
         self.target = target
         self.index = index
         self._settings = settings
+        self._hold = hold
         minors = range(release(glibc)[1], 4, -1) if glibc else ()
         names = [name for minor in minors for name in (f"manylinux_2_{minor}", _LEGACY_TAGS.get(minor)) if name]
         self._platforms = [f"{name}_{os.uname().machine}" for name in names]
@@ -113,6 +122,7 @@ class Wheels:
             named = [path for path in glob(folder, "*.whl") if canonical(path.name.partition("-")[0]) == name]
             fits = [(fit, path) for path in named if (fit := self.fit(path.name)) and specifier.contains(fit[0], True)]
             for _, path in sorted(fits, reverse=True):
+                self._hold(path)
                 if (str(folder) in self.index.folders or _is_whole(path)) and self._runs_here(path):
                     return path
         return None
@@ -137,7 +147,8 @@ class Wheels:
             fresh = folder / f"wheels-{os.urandom(4).hex()}"
             fresh.mkdir()
             self._pip_wheel(wanted, fresh, log, index_url)
-            found |= {canonical(path.name.partition("-")[0]): _keep(path) for path in glob(fresh, "*.whl")}
+            for path in glob(fresh, "*.whl"):
+                found[canonical(path.name.partition("-")[0])] = _keep(path, self._hold)
         return found
 
     def _pip_wheel(self, wanted: Sequence[str], folder: Path, log: Log, index_url: str) -> None:
@@ -196,14 +207,17 @@ class Wheels:
         raise refusal(Finding("pip-missing", "error", f"{python} has no pip, and none could be fetched"))
 
 
-def _keep(wheel: Path) -> Path:
+def _keep(wheel: Path, hold: Hold) -> Path:
     if wheel.stat().st_size > _LARGEST_CACHED:
         return wheel
     kept = cache_area("downloads") / wheel.name
+    hold(kept)
     if kept.exists() and not _is_whole(kept):
         storage.set_aside(kept)
     partial = kept.with_name(f".{os.urandom(4).hex()}.partial")
     shutil.move(str(wheel), partial)
+    os.utime(partial)  # pip may have kept the date of the file that it copied
+    share(partial)
     return partial.replace(kept)
 
 
