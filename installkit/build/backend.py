@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from installkit.build.toolset import plainly
+from installkit.build.wheel_cache import same_version
 from installkit.host.search import text_of
 from installkit.model.errors import failure
 from installkit.model.findings import Finding
 from installkit.process.run import run
+from installkit.target.index import Offer
 from installkit.target.interpreter import Target
 
 _DRIVER = Path(__file__).with_name("driver.py")
@@ -40,3 +42,17 @@ def wheel_command(python: Path, root: Path, output: Path, *, unity: bool) -> lis
     order = {"output": str(output), "paths": paths, "unity": unity}
     order["backend"] = backend[1] if backend else "setuptools.build_meta:__legacy__"
     return [str(python), str(_DRIVER), json.dumps(order)]
+
+
+def built_wheel(output: Path, package: str, version: str) -> Path:
+    """The wheel that the backend wrote, provided that it is the one that the recipe names."""
+    wheel = next(output.glob("*.whl"), None)
+    name, built = Offer(wheel.name, "").name_and_version if wheel else ("", "")
+    if not wheel or name != package:
+        summary = f"The source built {wheel.name if wheel else 'nothing'}, not {package}"
+        raise failure(Finding("step-failed", "error", summary))
+    if not same_version(built, version):
+        summary = f"The source built {package} {built}, but the recipe names {version}"
+        remedy = f"Name {package}=={built.partition('+')[0]}, or use the source of {version}."
+        raise failure(Finding("source-version-mismatch", "error", summary, [wheel.name], remedy))
+    return wheel

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from installkit.build.environment import inherited
 from installkit.host.compilers import Compiler
 from installkit.host.cuda import Toolkit
 from installkit.host.elf import newest_glibcxx
@@ -24,12 +25,10 @@ _BUILD_SETTINGS = re.compile(
     r"(C|CXX|CPP|LD|CUDA|MAKE|AR)FLAGS|NVCC_\w+|CMAKE_\w+|CUDA(ARCHS|CXX|HOSTCXX)|LD(CXX)?SHARED|LD_RUN_PATH"
     r"|TORCH_CUDA_ARCH_LIST|PYTORCH_NVCC|CCL_ROOT|MPI(CC|CXX|LD|CFG)"
 )
-# Module systems make a cluster's libraries visible through these, so they stay.
-SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 
 
 def ambient_settings(env: Mapping[str, str], prefixes: Sequence[str]) -> list[str]:
-    """The variables that would steer a build behind the recipe's back."""
+    """The variables that are known to steer builds, such as those of a JIT compile."""
     return sorted(name for name in env if _BUILD_SETTINGS.fullmatch(name) or name.upper().startswith(tuple(prefixes)))
 
 
@@ -92,8 +91,8 @@ class Toolset:
         return newest_glibcxx(linked) > newest_glibcxx(loaded)
 
     def environment(self, base: Mapping[str, str], folder: Path) -> dict[str, str]:
-        """`folder` receives the links that the variables refer to."""
-        env = {**base, "LC_ALL": "C.UTF-8", "LANGUAGE": "en", "PYTHONUTF8": "1"}
+        """What a build or a trial sees of `base`, and our own. `folder` receives their links."""
+        env = {**inherited(base), "LC_ALL": "C.UTF-8", "LANGUAGE": "en", "PYTHONUTF8": "1"}
         path = [folder / "bin"]
         # Room in each RUNPATH, so that it can be rewritten in place afterwards.
         link_flags = [f"-Wl,-rpath,/{'room/' * 60}"]

@@ -11,12 +11,17 @@ from pathlib import Path
 
 from installkit.host.search import glob
 from installkit.model import digest
+from installkit.model.secrets import differing
 from installkit.target import storage
 from installkit.target.leases import Hold, no_hold
 from installkit.target.places import cache_area, cache_root, discard, filling, share
 
 MANIFEST = "wheel.json"
 BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
+# Raise this when installkit starts to make another binary from the same request.
+BUILD_LOGIC = "2"
+# The parts of a key that tell equally valid builds apart. The first release's keys have none.
+_METHOD = ("build logic", "unity", "build tools", "search paths")
 _FIELDS = ("sha256", "key", "inputs", "facts", "host_dirs")
 
 
@@ -31,6 +36,20 @@ class BuiltWheel:
 
     def is_whole(self) -> bool:
         return self.path.is_file() and digest.of_file(self.path) == self.sha256
+
+    def has_version(self, version: str) -> bool:
+        return same_version(self.path.name.split("-")[1], version)
+
+
+def same_version(one: str, other: str) -> bool:
+    """Whether these are one release: 1.0, 1.0.0 and 1.0+cpu are."""
+    from packaging.version import InvalidVersion, Version  # slow to import
+
+    one, other = one.partition("+")[0], other.partition("+")[0]
+    try:
+        return Version(one) == Version(other)
+    except InvalidVersion:
+        return one == other
 
 
 def entry_name(key: Mapping[str, str]) -> str:
@@ -47,6 +66,18 @@ def read_manifest(folder: Path) -> BuiltWheel | None:
 def look_up(key: Mapping[str, str], hold: Hold = no_hold) -> BuiltWheel | None:
     """None when the entry is missing or damaged, or needs a host folder that is not here."""
     return _usable(cache_root() / "wheels" / entry_name(key), hold)
+
+
+def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
+    """The entry that differs least from `key`, and only in the method by which it was built."""
+    candidates = []
+    for folder in glob(cache_root() / "wheels", f"{key['package']}-*"):
+        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
+        if wheel and folder.suffix != ".corrupt" and wheel.has_version(key["version"]):
+            different = differing(key, wheel.key)
+            if set(different).issubset(_METHOD):
+                candidates.append((len(different), folder))
+    return next(filter(None, (_usable(folder, hold) for _, folder in sorted(candidates))), None)
 
 
 def _usable(folder: Path, hold: Hold) -> BuiltWheel | None:

@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from installkit.model import digest
+
 MASK = "****"
 _SECRET_NAME = re.compile(
     r"(?i)token(?!iz)|secret|passw(or)?d|passphrase|credential|api_?key|(^|[_-])(key|pass|auth|pat)$"
@@ -35,16 +37,39 @@ def remember(*values: str) -> None:
 
 
 def remember_named(variables: Mapping[str, str]) -> None:
-    """Remember the values of the variables that are named like secrets, bar switches and the paths of files."""
+    """Remember the values of the variables that are named like secrets, bar switches, counts and paths."""
     remember(
         *(
             value
             for name, value in variables.items()
             if is_secret_name(name)
             and value.lower() not in ("true", "false", "none", "auto")
+            and not ("tokens" in name.lower() and value.isdecimal())
             and not (value.startswith("/") and os.path.exists(value))
         )
     )
+
+
+def hidden(value: str) -> str:
+    """What a stored file holds in place of a secret."""
+    return f"hidden:{digest.of_data(value)[:8]}"
+
+
+def storable(name: str, value: str) -> str:
+    """The value, hidden if it holds a secret. That depends on the shell: compare with `same`."""
+    return hidden(value) if is_secret_name(name) or redact(value) != value else value
+
+
+def same(one: str | None, other: str | None) -> bool:
+    """Whether two stored values are one, although either may be hidden."""
+    if one is None or other is None:
+        return one == other
+    return one in (other, hidden(other)) or hidden(one) == other
+
+
+def differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
+    """The names whose stored values are not the same."""
+    return [name for name in {**one, **other} if not same(one.get(name), other.get(name))]
 
 
 def redact(text: str) -> str:

@@ -6,17 +6,18 @@ A new gcc is in the second alone, and a path is in neither.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from installkit.build.edits import Edit
+from installkit.build.environment import keyed
 from installkit.build.ops import WantedOps, wanted_ops
 from installkit.build.toolset import Toolset
-from installkit.build.wheel_cache import BuiltWheel
+from installkit.build.wheel_cache import BUILD_LOGIC, BuiltWheel
 from installkit.host.elf import read_linkage
 from installkit.model import digest
-from installkit.model.secrets import is_secret_name, redact
+from installkit.model.secrets import differing, hidden, is_secret_name, storable
 from installkit.model.versions import release
 from installkit.recipe.conditions import Condition
 from installkit.recipe.facts import FACTS, Role
@@ -43,8 +44,9 @@ def package_of(context: Context, spec: StepSpec) -> tuple[str, str]:
     return canonical(name.strip()), version.strip()
 
 
-def _storable(name: str, value: str) -> str:
-    return f"hidden:{digest.of_data(value)[:8]}" if is_secret_name(name) or redact(value) != value else value
+def _hidden_by_name(name: str, value: str) -> str:
+    """A value for a digest. Unlike `storable`, this does not depend on the secrets in the shell."""
+    return hidden(value) if is_secret_name(name) else value
 
 
 class Identity:
@@ -132,6 +134,10 @@ class Identity:
     def debug(self) -> bool:
         return yes_or_no(self.expand(self._spec.options.get("debug", "no"))) == "yes"
 
+    @property
+    def unity(self) -> bool:
+        return yes_or_no(self.expand(self._spec.options.get("unity", "no"))) == "yes"
+
     def edits(self) -> list[Edit]:
         return [edit for when, edit in self._spec.edits if self.holds(when)]
 
@@ -160,9 +166,9 @@ class Identity:
 
     def variables(self) -> dict[str, str]:
         used = self.names_used()
-        return {name: _storable(name, value) for name, value in self._context.recipe.vars.items() if name in used}
+        return {name: storable(name, value) for name, value in self._context.recipe.vars.items() if name in used}
 
-    def _shaping(self, roles: Sequence[Role]) -> dict[str, str]:
+    def _shaping(self, roles: Sequence[Role], form: Callable[[str, str], str]) -> dict[str, str]:
         """The edits and variables, with only the facts of these roles filled in."""
 
         def is_known(name: str) -> bool:
@@ -178,11 +184,15 @@ class Identity:
             if (open_conditions := undecided(block.when)) is not None:
                 for name, text in block.values.items():
                     value = expand(text, lambda used: self.look_up(used) if is_known(used) else f"${{{used}}}")
-                    parts[" when ".join([f"${name}", *open_conditions])] = _storable(name, value)
+                    parts[" when ".join([f"${name}", *open_conditions])] = form(name, value)
         edits = [(undecided(when), edit.file, edit.old, edit.new) for when, edit in self._spec.edits]
         return {**parts, "edits": digest.of_data([edit for edit in edits if edit[0] is not None])}
 
     def inputs(self) -> dict[str, str]:
+        """In the form that is stored, so compare them with `differences`."""
+        return self._inputs(storable)
+
+    def _inputs(self, form: Callable[[str, str], str]) -> dict[str, str]:
         context = self._context
         parts = {"package": self.package, "version": self.version, "python": context.target.abi}
         parts["machine"] = os.uname().machine
@@ -204,7 +214,7 @@ class Identity:
             parts["debug"] = "yes"
         if ops := self.ops():
             parts["ops"] = str(ops)
-        return {**parts, **self._shaping([Role.IDENTITY])}
+        return {**parts, **self._shaping([Role.IDENTITY], form)}
 
     def _platform(self) -> dict[str, str]:
         """What a wheel needs of the host that runs it, beyond its inputs."""
@@ -224,19 +234,28 @@ class Identity:
         return parts
 
     def portable_key(self) -> str:
-        return digest.of_data({**self.inputs(), **self._platform()})
+        return digest.of_data({**self._inputs(_hidden_by_name), **self._platform()})
 
     def suits(self, wheel: BuiltWheel) -> bool:
         """Whether a wheel that was built elsewhere is the install that is wanted here."""
-        if wheel.inputs != self.inputs() or not all(map(os.path.isdir, wheel.host_dirs)):
+        if differing(wheel.inputs, self.inputs()) or not wheel.has_version(self.version):
+            return False
+        if not all(map(os.path.isdir, wheel.host_dirs)):
             return False
         here = self._platform()
         old_enough = release(wheel.key["glibc"]) <= release(here.pop("glibc"))
         return old_enough and all(wheel.key.get(name) == value for name, value in here.items())
 
-    def cache_key(self, tools: Toolset, source_sha256: str) -> dict[str, str]:
-        key = {**self.inputs(), **self._platform(), "archive": source_sha256, "requires": " ".join(self.requires())}
-        key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL]))
+    def cache_key(self, tools: Toolset, source_sha256: str, build_tools: Mapping[str, str]) -> dict[str, str]:
+        """The key is stored, so whatever might hold a secret is always hidden in it."""
+        key = {**self._inputs(lambda _, value: hidden(value)), **self._platform()}
+        key["archive"] = source_sha256
+        key["requires"] = hidden(" ".join(self.requires()))
+        key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL], _hidden_by_name))
+        key["build logic"] = BUILD_LOGIC
+        key["unity"] = "yes" if self.unity else "no"
+        key["build tools"] = " ".join(f"{name}=={build_tools[name]}" for name in sorted(build_tools))
+        key["search paths"] = digest.of_data(keyed(self._context.env))
         for name, tool in (("compiler", tools.compiler), ("cuda", tools.toolkit), ("nccl", tools.nccl)):
             if tool:
                 key[name] = tool.version
@@ -246,7 +265,7 @@ class Identity:
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    changed = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    changed = differing(new, old)
     # A new torch or version brings other changes with it, which would only bury the cause.
     changed = [name for name in changed if name in ("version", "torch", "tensorflow", "mxnet", "python")] or changed
     return [

@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from installkit.build import wheel_cache
-from installkit.build.backend import wheel_command
+from installkit.build import environment, wheel_cache
+from installkit.build.backend import built_wheel, wheel_command
 from installkit.build.portable import Relinker
 from installkit.build.sources import declared_requirements, fetch_source, find_source, source_digest, unpack_source
-from installkit.build.toolset import SEARCH_PATHS, Toolset, ambient_settings
+from installkit.build.toolset import Toolset, ambient_settings
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.diagnose.failures import diagnose_failure
 from installkit.model import digest
 from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
 from installkit.model.findings import Finding
+from installkit.model.secrets import differing
 from installkit.process.run import Outcome
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.steps.base import Undecided
 from installkit.steps.build_ops import OpsSelection
-from installkit.steps.build_workspace import Workspace, tool_requirements
+from installkit.steps.build_workspace import BuildTools, Workspace
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.cuda import CudaStep
 from installkit.steps.mpi import MpiStep
@@ -37,9 +39,7 @@ if TYPE_CHECKING:
     from installkit.steps.build import BuildStep
 
 _BUILD_BYTES = 500_000_000
-_KILLED_FOR_MEMORY = re.compile(
-    r"Killed signal terminated|internal compiler error: Killed|memory exhausted|out of memory allocating"
-)
+_OUT_OF_MEMORY = "compiler-oom-killed"  # the catalogue has its signs
 
 
 class WheelMaker:
@@ -58,6 +58,10 @@ class WheelMaker:
         return Workspace(
             self, context.cleanup.enter_context(places.scratch(context.scratch) if planning else places.big_scratch())
         )
+
+    @cached_property
+    def tools(self) -> BuildTools:
+        return BuildTools(self.step)
 
     def check(self) -> None:
         """Every refusal is gathered; the toolchain's own are reported by its steps."""
@@ -93,23 +97,35 @@ class WheelMaker:
     def _ambient_findings(self) -> list[Finding]:
         env, package = self.context.env, self.identity.package
         findings = []
-        ignored = ambient_settings(env, upstream_prefixes())
+        ignored = self._ignored_settings()
         for name in ignored:
             if slip := misspelling(name, env[name]):
                 findings.append(Finding("variable-misspelt", "warning", f"In your environment, {slip[0]}", (), slip[1]))
         if ignored:
             summary = f"These variables are kept out of the build of {package}"
-            remedy = (
-                "A location only counts as a candidate for the toolchain. To use another, put it in a recipe's `env`."
-            )
-            findings.append(
-                Finding("ambient-variables", "warning", summary, [f"{name}={env[name]}" for name in ignored], remedy)
-            )
-        if kept := [f"{name}={env[name]}" for name in (*SEARCH_PATHS, "MAX_JOBS") if env.get(name)]:
+            findings.append(_kept_out(summary, ignored, env))
+        if kept := [f"{name}={env[name]}" for name in (*environment.keyed(env), "MAX_JOBS") if env.get(name)]:
             findings.append(
                 Finding("ambient-variables", "info", f"The build of {package} inherits these variables", kept)
             )
         return findings
+
+    def _ignored_settings(self) -> list[str]:
+        """Of the many variables that a build does not inherit, those that look meant for it."""
+        env = self.context.env
+        names = {*ambient_settings(env, upstream_prefixes())}
+        names.update(environment.likely_switches(env, self.identity.package))
+        if not self.context.active(CompilerStep):  # which would take them as candidates
+            names.update(name for name in ("CC", "CXX") if name in env)
+        return sorted(names - environment.inherited(env).keys())
+
+    def _note_variables_read(self, root: Path, build_env: Mapping[str, str]) -> None:
+        """Only the source can show that a variable with an ordinary name was meant for it."""
+        env = self.context.env
+        unannounced = env.keys() - build_env.keys() - {*self._ignored_settings(), "PYTHONPATH"}
+        if read := environment.read_by_source(root, list(unannounced)):
+            summary = f"The source of {self.identity.package} reads variables that are kept out"
+            self.context.note(_kept_out(summary, read, env))
 
     def _header_findings(self) -> list[Finding]:
         target = self.context.target
@@ -141,7 +157,7 @@ class WheelMaker:
         supply = context.supply
         requirements = self.identity.dependencies()
         if not self._is_cached():
-            missing += supply.shortfall(tool_requirements(self.step)[1], context.installed)
+            missing += self.tools.missing()
         try:
             source = unpack_source(
                 Path(self.offer.location), context.scratch / f"source-{context.epoch}-{self.identity.package}"
@@ -156,11 +172,22 @@ class WheelMaker:
 
     def _is_cached(self) -> bool:
         with contextlib.suppress(PrerequisiteError, Undecided):
-            return not self.context.options.force and bool(wheel_cache.look_up(self.key(), self.context.supply.hold))
+            if self.tools.missing():
+                return bool(self._nearest())
+            hold = self.context.supply.hold
+            return not self.context.options.force and bool(wheel_cache.look_up(self.key(), hold))
         return False
 
+    def _nearest(self) -> BuiltWheel | None:
+        """The cached wheel that will do when the build's tools cannot be had."""
+        if self.context.options.force:
+            return None
+        return wheel_cache.nearest(self.key(), self.context.supply.hold)
+
     def key(self) -> dict[str, str]:
-        key = self.identity.cache_key(self.toolset, self.identity.sha256 or self.offer.sha256 or self.checksum)
+        """It is complete once no tool is missing."""
+        source = self.identity.sha256 or self.offer.sha256 or self.checksum
+        key = self.identity.cache_key(self.toolset, source, self.tools.versions())
         if self.ops and self.ops.wanted.everything:  # which ops that means depends on the host
             key["ops built"] = ",".join(self.ops.select(self.workspace))
         return key
@@ -196,7 +223,7 @@ class WheelMaker:
         cuda = context.active(CudaStep) if "cuda" in against else None
         nccl = context.active(NcclStep) if "nccl" in against else None
         mpi = context.active(MpiStep) if "mpi" in against else None
-        return Toolset(
+        toolset = Toolset(
             context.target,
             context.host.search,
             compiler.chosen() if compiler else None,
@@ -206,6 +233,12 @@ class WheelMaker:
             nccl.chosen() if nccl else None,
             mpi.chosen() if mpi else None,
         )
+        # A toolchain that was provided once may since have been named, or put on PATH.
+        if toolset.compiler:
+            context.supply.hold(toolset.compiler.cxx)
+        if toolset.toolkit:
+            context.supply.hold(toolset.toolkit.home)
+        return toolset
 
     def facts(self) -> dict[str, str]:
         """What the receipt keeps of the toolchain."""
@@ -230,14 +263,26 @@ class WheelMaker:
         return {name: str(value) for name, value in facts.items()}
 
     def wheel(self) -> BuiltWheel:
+        try:
+            self.tools.fetch()
+        except (PrerequisiteError, StepError):
+            if not (cached := self._nearest()):
+                raise
+            summary = f"The tools to build {self.identity.package} cannot be had; a cached wheel is used"
+            evidence = [f"it may differ in: {', '.join(differing(self.key(), cached.key))}"]
+            self.context.note(Finding("cached-wheel-used", "info", summary, evidence))
+            return self._reuse(cached)
         key = self.key()
         with wheel_cache.holding(key, self.step.announce):
             cached = wheel_cache.look_up(key, self.context.supply.hold)
-            if not cached or self.context.options.force:
-                return wheel_cache.store(self._compile(self.workspace, key))
-            self.step.say("using the cached wheel")
-            self.step.log.write(f"using the cached wheel {cached.path}")
-            return replace(cached, facts={**cached.facts, **self.facts()})
+            if cached and not self.context.options.force:
+                return self._reuse(cached)
+            return wheel_cache.store(self._compile(self.workspace, key))
+
+    def _reuse(self, cached: BuiltWheel) -> BuiltWheel:
+        self.step.say("using the cached wheel")
+        self.step.log.write(f"using the cached wheel {cached.path}")
+        return replace(cached, facts={**cached.facts, **self.facts()})
 
     def _compile(self, workspace: Workspace, key: dict[str, str]) -> BuiltWheel:
         step, context, output = self.step, self.context, workspace.folder / "built"
@@ -247,10 +292,11 @@ class WheelMaker:
         output.mkdir(exist_ok=True)
         ops = self.ops.select(workspace) if self.ops else {}
         env = {**workspace.env(self.jobs), **dict.fromkeys(ops.values(), "1")}
+        self._note_variables_read(workspace.root, env)
         facts = {**self.facts(), **({"ops": ",".join(ops)} if ops else {})}
         seconds = context.expand(step.spec.timeout)
         step.say(f"compiling with {self.jobs} job{'s' * (self.jobs > 1)}")
-        command = wheel_command(workspace.python, workspace.root, output, unity=step.switch("unity", "no") == "yes")
+        command = wheel_command(workspace.python, workspace.root, output, unity=self.identity.unity)
         outcome = step.log.run(
             command,
             env=env,
@@ -260,15 +306,7 @@ class WheelMaker:
         )
         if not outcome.ok:
             raise self._build_failure(outcome)
-        wheel = next(output.glob("*.whl"), None)
-        if not wheel or Offer(wheel.name, "").name_and_version[0] != self.identity.package:
-            raise failure(
-                Finding(
-                    "step-failed",
-                    "error",
-                    f"The source built {wheel.name if wheel else 'nothing'}, not {self.identity.package}",
-                )
-            )
+        wheel = built_wheel(output, self.identity.package, self.identity.version)
         relinker = Relinker(context.target, context.host.search, [places.cache_root(), places.temporary_root()])
         portable = workspace.folder / wheel.name
         relinker.rewrite(wheel, portable)
@@ -281,16 +319,22 @@ class WheelMaker:
             self.step.say(f"compiling: {done} of {total}")
 
     def _build_failure(self, outcome: Outcome) -> StepError:
-        if _KILLED_FOR_MEMORY.search(outcome.output):
-            summary = f"The compiler ran out of memory with {self.jobs} job{'s' * (self.jobs > 1)}"
-            finding = Finding(
-                "compiler-oom-killed",
-                "error",
-                summary,
-                (),
-                "One compiler needs about 2.5 GB: build where there is more.",
-            )
-            self.jobs, could_be_fewer = max(1, self.jobs // 2), self.jobs > 1
-            return failure(finding, transient=could_be_fewer)
         summary = f"The build of {self.identity.package} " + ("timed out" if outcome.status is None else "failed")
-        return StepError(summary, diagnose_failure(summary, outcome, log=self.step.log.path))
+        # After a retry with fewer jobs, the log also holds the failure that led to it.
+        log = self.step.log.path if self.jobs == self.context.jobs else None
+        findings = diagnose_failure(summary, outcome, log=log)
+        killed = next((finding for finding in findings if finding.id == _OUT_OF_MEMORY), None)
+        if not killed:
+            return StepError(summary, findings)
+        summary = f"The compiler ran out of memory with {self.jobs} job{'s' * (self.jobs > 1)}"
+        if self.jobs == 1:
+            remedy = "One compiler needs about 2.5 GB: build where there is more."
+            return failure(replace(killed, summary=summary, remedy=remedy, commands=()))
+        self.jobs = max(1, self.jobs // 2)
+        return failure(replace(killed, summary=summary), transient=True)
+
+
+def _kept_out(summary: str, names: Sequence[str], env: Mapping[str, str]) -> Finding:
+    remedy = "A location only counts as a candidate for the toolchain. To use another, put it in a recipe's `env`."
+    evidence = [f"{name}={env[name]}" for name in names]
+    return Finding("ambient-variables", "warning", summary, evidence, remedy)

@@ -71,6 +71,19 @@ def test_a_compiler_killed_for_memory_gets_fewer_jobs(toy):
     assert toy.apply(hook=killed, env={"MAX_JOBS": 1}, code=1).ids() == ["compiler-oom-killed"]
 
 
+@pytest.mark.parametrize("sign", ["nvcc error   : 'cicc' died due to signal 9 (Kill signal)", "FAILED: [code=137] a.o"])
+def test_each_sign_of_lack_of_memory_halves_the_jobs(toy, sign):
+    toy.apply(hook=f'test $MAX_JOBS = 2 || {{ echo "{sign}"; false; }}', env={"MAX_JOBS": 4})
+    assert toy.builds == ["4", "2"]
+
+
+def test_a_compile_error_after_a_retry_is_not_blamed_on_memory(toy):
+    sign = toy.world.write("sign", "nvcc error   : 'ptxas' died due to signal 9\n")
+    hook = f"if test $MAX_JOBS = 8; then cat {sign}; exit 1; fi; echo 'int a = b;' > a.cc; g++ -c a.cc"
+    result = toy.apply(hook=hook, env={"MAX_JOBS": 8}, code=1)
+    assert (result.ids(), toy.builds) == (["step-failed"], ["8", "4"])
+
+
 def test_credentials_reach_the_index_and_nothing_else(world, toy, index):
     secrets = ["hunter2-pass", "variable-token", "recipe-secret"]
     env = {"PIP_INDEX_URL": index.url.replace("//", f"//me:{secrets[0]}@"), "HF_TOKEN": secrets[1]}

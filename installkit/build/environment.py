@@ -1,0 +1,75 @@
+"""Which of the user's variables a build inherits: an allow-list, as any other might steer it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from installkit.host.search import glob, text_of
+
+# These leave the binary as it is.
+_NEUTRAL = re.compile(
+    r"""
+    HOME | USER | LOGNAME | TERM | TZ | TMPDIR | XDG_(CACHE|CONFIG)_HOME
+    # How programs are found and started. The key has the versions of those that were chosen.
+    | PATH | LD_LIBRARY_PATH | LD_PRELOAD | OPAL_(PREFIX|DESTDIR|\w+DIR) | I_MPI_ROOT
+    | PYTHON(HOME|USERBASE|NOUSERSITE|DONTWRITEBYTECODE|PYCACHEPREFIX) | PYENV_(ROOT|VERSION)
+    | (CARGO|RUSTUP)_HOME | \w+_LICENSE_FILE
+    # The share of the machine that is the user's.
+    | CUDA_VISIBLE_DEVICES | CUDA_DEVICE_ORDER | (OMP|MKL|OPENBLAS)_NUM_THREADS
+    # For a build that downloads.
+    | (?i:(http|https|ftp|all|no)_proxy) | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE
+    | GIT_(SSL_\w+|SSH|SSH_COMMAND|ASKPASS) | SSH_AUTH_SOCK | NETRC
+    | (GH|GITHUB|GITLAB|CI_JOB|HF)_TOKEN
+    | PIP_(CONFIG_FILE|(EXTRA_)?INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST|PROXY|(CLIENT_)?CERT)
+    | PIP_((DEFAULT_)?TIMEOUT|RETRIES|(NO_)?CACHE_DIR)
+    # Compiler caches, but not the settings that swap the compiler.
+    | CCACHE_(?!(CC|COMPILER|PATH)$)\w+ | SCCACHE_\w+
+    """,
+    re.VERBOSE,
+)
+# Module systems show a cluster's libraries through these, so they stay and join the cache key.
+_KEYED = re.compile(
+    r"""
+    CPATH | C_INCLUDE_PATH | CPLUS_INCLUDE_PATH | LIBRARY_PATH | PKG_CONFIG_(PATH|LIBDIR)
+    | COMPILER_PATH | GCC_EXEC_PREFIX
+    # Cray's and Nix's compilers are wrappers that take their search paths from these.
+    | (CRAY|CRAYPE|PE)_\w+ | NIX_(CFLAGS|LDFLAGS|CC|BINTOOLS)\w*
+    """,
+    re.VERBOSE,
+)
+# The two halves of a name such as FORCE_ONLY_CPU.
+_SWITCH_WORDS = {"BUILD", "FORCE", "SKIP", "USE", "WITH", "WITHOUT", "ENABLE", "DISABLE", "EXT"}
+_SWITCHED_WORDS = {"CUDA", "ROCM", "GPU", "CPU", "CPP", "CXX", "OPS"}
+_BUILD_SCRIPTS = ("*.py", "build*/*.py", "CMakeLists.txt", "cmake/*.cmake")
+_READS_VARIABLE = re.compile(r"""(?:(?:environ(?:\.get)?|getenv)[(\[]\s*["']|ENV\{)(\w+)""")
+
+
+def inherited(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that reach a build."""
+    neutral = {name: value for name, value in env.items() if _NEUTRAL.fullmatch(name)}
+    return {**neutral, **keyed(env)}
+
+
+def keyed(env: Mapping[str, str]) -> dict[str, str]:
+    """The inherited variables that can shape the binary."""
+    return {name: env[name] for name in sorted(env) if env[name] and _KEYED.fullmatch(name)}
+
+
+def likely_switches(env: Mapping[str, str], package: str) -> list[str]:
+    """The variables that are kept out although their names suggest they were meant for a build."""
+    prefix = f"{package.upper().replace('-', '_')}_"
+
+    def is_switch(name: str) -> bool:
+        words = set(name.split("_"))
+        return name.startswith(prefix) or bool(words & _SWITCH_WORDS and words & _SWITCHED_WORDS)
+
+    return sorted(filter(is_switch, env.keys() - inherited(env).keys()))
+
+
+def read_by_source(root: Path, names: Sequence[str]) -> list[str]:
+    """Those of these variables that the source's build scripts look up by name."""
+    scripts = [path for pattern in _BUILD_SCRIPTS for path in glob(root, pattern)]
+    read = {name for script in scripts for name in _READS_VARIABLE.findall(text_of(script))}
+    return sorted(read.intersection(names))
