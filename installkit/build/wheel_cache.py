@@ -11,12 +11,17 @@ from pathlib import Path
 
 from installkit.host.search import glob
 from installkit.model import digest
+from installkit.model.secrets import differing
 from installkit.target import storage
-from installkit.target.locks import locked
-from installkit.target.places import cache_area, cache_root
+from installkit.target.leases import Hold, no_hold
+from installkit.target.places import cache_area, cache_root, discard, filling, share
 
 MANIFEST = "wheel.json"
 BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
+# Raise this when installkit starts to make another binary from the same request.
+BUILD_LOGIC = "2"
+# The parts of a key that tell equally valid builds apart. The first release's keys have none.
+_METHOD = ("build logic", "unity", "build tools", "search paths")
 _FIELDS = ("sha256", "key", "inputs", "facts", "host_dirs")
 
 
@@ -32,6 +37,20 @@ class BuiltWheel:
     def is_whole(self) -> bool:
         return self.path.is_file() and digest.of_file(self.path) == self.sha256
 
+    def has_version(self, version: str) -> bool:
+        return same_version(self.path.name.split("-")[1], version)
+
+
+def same_version(one: str, other: str) -> bool:
+    """Whether these are one release: 1.0, 1.0.0 and 1.0+cpu are."""
+    from packaging.version import InvalidVersion, Version  # slow to import
+
+    one, other = one.partition("+")[0], other.partition("+")[0]
+    try:
+        return Version(one) == Version(other)
+    except InvalidVersion:
+        return one == other
+
 
 def entry_name(key: Mapping[str, str]) -> str:
     return f"{key['package']}-{digest.of_data(key)}"
@@ -44,9 +63,26 @@ def read_manifest(folder: Path) -> BuiltWheel | None:
     return BuiltWheel(folder / Path(data["file"]).name, *(data[name] for name in _FIELDS))
 
 
-def look_up(key: Mapping[str, str]) -> BuiltWheel | None:
+def look_up(key: Mapping[str, str], hold: Hold = no_hold) -> BuiltWheel | None:
     """None when the entry is missing or damaged, or needs a host folder that is not here."""
-    wheel = read_manifest(cache_root() / "wheels" / entry_name(key))
+    return _usable(cache_root() / "wheels" / entry_name(key), hold)
+
+
+def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
+    """The entry that differs least from `key`, and only in the method by which it was built."""
+    candidates = []
+    for folder in glob(cache_root() / "wheels", f"{key['package']}-*"):
+        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
+        if wheel and folder.suffix != ".corrupt" and wheel.has_version(key["version"]):
+            different = differing(key, wheel.key)
+            if set(different).issubset(_METHOD):
+                candidates.append((len(different), folder))
+    return next(filter(None, (_usable(folder, hold) for _, folder in sorted(candidates))), None)
+
+
+def _usable(folder: Path, hold: Hold) -> BuiltWheel | None:
+    hold(folder)
+    wheel = read_manifest(folder)
     return wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
 
 
@@ -56,7 +92,8 @@ def bundled(wheelhouse: Path | None) -> list[BuiltWheel]:
 
 def holding(key: Mapping[str, str], say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
     """Whoever holds this builds the wheel; the others wait and find it."""
-    return locked(cache_area("wheels") / f"{entry_name(key)}.lock", f"the cached build of {key['package']}", say)
+    entry = cache_area("wheels") / entry_name(key)
+    return filling(entry, f"the cached build of {key['package']}", say)
 
 
 def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
@@ -64,10 +101,11 @@ def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
     folder = (parent or cache_area("wheels")) / entry_name(wheel.key)
     old = read_manifest(folder)
     if folder.exists() and not (old and old.is_whole()):
-        shutil.rmtree(folder.with_name(f"{folder.name}.corrupt"), ignore_errors=True)
+        discard(folder.with_name(f"{folder.name}.corrupt"))
         storage.set_aside(folder)
-    shutil.rmtree(folder, ignore_errors=True)
+    discard(folder)
     folder.mkdir(parents=True)
     shutil.copyfile(wheel.path, folder / wheel.path.name)
     storage.save(folder / MANIFEST, {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}})
+    share(folder)
     return replace(wheel, path=folder / wheel.path.name)
