@@ -1,12 +1,13 @@
 """One of two Horovod ranks: collectives with known answers, then training that must match a single process.
 
-Usage: horovod_ranks.py cpu|cuda gloo|mpi
+Usage: horovod_ranks.py cpu|cuda gloo|mpi SIZE,SIZE,...
 """
 
 from __future__ import annotations
 
 import copy
 import importlib
+import itertools
 import json
 import os
 import sys
@@ -18,6 +19,8 @@ import horovod.torch as hvd
 import torch
 
 STEPS = 5
+TYPES = ("float16", "float32", "float64")  # Horovod has no bfloat16
+REDUCTIONS = ("allreduce", "grouped_allreduce", "reducescatter")
 
 
 def require(holds: object, complaint: str) -> None:
@@ -54,14 +57,69 @@ def choose_device(kind: str) -> Any:
 
 
 def check_collectives(device: Any) -> None:
-    for dtype in (torch.float32, torch.float16, torch.int64):
-        base = torch.arange(256, device=device).to(dtype)
-        total = hvd.allreduce(base * (hvd.rank() + 1), op=hvd.Sum)
-        require(torch.equal(total.double(), base.double() * 3), f"allreduce of {dtype} gave {total[:4].tolist()}...")
+    base = torch.arange(257, device=device)
+    total = hvd.allreduce(base * (hvd.rank() + 1), op=hvd.Sum)
+    require(torch.equal(total, base * 3), "the sum of integers is wrong")
     mine = torch.full((1,), float(hvd.rank() + 1), device=device)
     require(hvd.allreduce(mine, prescale_factor=4.0).tolist() == [6.0], "a scaled average is wrong")
     require(hvd.allgather(mine).tolist() == [1.0, 2.0], "allgather is wrong")
     require(hvd.broadcast(mine, root_rank=1).tolist() == [2.0], "broadcast is wrong")
+
+
+def rank_groups() -> list[tuple[list[int], dict[str, Any]]]:
+    """Each set of ranks to reduce over, with the options that name it."""
+    if not hasattr(hvd, "add_process_set"):  # before 0.23
+        return [([0, 1], {})]
+    alone = [hvd.add_process_set([rank]) for rank in (0, 1)]
+    return [([0, 1], {}), ([hvd.rank()], {"process_set": alone[hvd.rank()]})]
+
+
+def reduced(reduction: str, tensor: Any, **options: Any) -> list[Any]:
+    """Each output of the reduction, on the CPU."""
+    # An output is not cleared, and tends to get the memory that was freed last.
+    torch.full_like(tensor, float("nan"))
+    if reduction == "grouped_allreduce":
+        outputs = hvd.grouped_allreduce([tensor, tensor], **options)
+    else:
+        outputs = [getattr(hvd, reduction)(tensor, **options)]
+    return [output.cpu() for output in outputs]
+
+
+def compare(output: Any, expected: Any, case: str) -> None:
+    require(output.shape == expected.shape, f"{case} has the shape {list(output.shape)}")
+    wrong = (output.double() != expected).nonzero(as_tuple=True)[0].tolist()
+    if wrong:
+        first = wrong[0]
+        raise RuntimeError(
+            f"{case} is wrong in {len(wrong)} elements: "
+            f"element {first} is {output[first].item()}, not {expected[first].item()}"
+        )
+
+
+def check_reductions(device: Any, sizes: list[int]) -> str:
+    """Compares every element of every case, and returns what was covered."""
+    reductions = [name for name in REDUCTIONS if hasattr(hvd, name)]
+    groups = rank_groups()
+    generator = torch.Generator().manual_seed(0)
+    cases = itertools.product(groups, reductions, ("Sum", "Average"), TYPES, sizes)
+    for (ranks, options), reduction, op, dtype, size in cases:
+        # New for each case and never zero, so that neither recycled nor fresh memory holds the
+        # answer. Their sums and halves are exact even in float16.
+        values = torch.randint(1, 1000, (2, size), generator=generator)
+        mine = values[hvd.rank()].to(device, getattr(torch, dtype))
+        outputs = reduced(reduction, mine, op=getattr(hvd, op), **options)
+        expected = values[ranks].sum(dim=0).double() / (len(ranks) if op == "Average" else 1)
+        if reduction == "reducescatter" and len(ranks) == 2:
+            middle = (size + 1) // 2
+            expected = expected[middle:] if hvd.rank() else expected[:middle]
+        case = f"{reduction} ({op}) of {size} {dtype} over ranks {ranks}"
+        for output in outputs:
+            compare(output, expected, case)
+    over = " and ".join(str(len(ranks)) for ranks, _ in groups)
+    return (
+        f"every element right in Sum and Average by {', '.join(reductions)} over {over} ranks, "
+        f"in {', '.join(TYPES)}, at sizes {', '.join(map(str, sizes))}"
+    )
 
 
 def batch(rank: int, device: Any) -> Any:
@@ -99,10 +157,11 @@ def train(device: Any) -> tuple[float, float]:
 
 
 def main() -> None:
-    kind, controller = sys.argv[1:]
+    kind, controller, sizes = sys.argv[1:]
     # Horovod falls back to the CPU without a word; its timeline says which library really did the work.
     library = "NCCL" if kind == "cuda" and hvd.nccl_built() else controller.upper()
     os.environ["HOROVOD_TIMELINE"] = "timeline.json"
+    os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
     do_without_the_compiler()
     hvd.init()
     rank = hvd.rank()
@@ -110,11 +169,13 @@ def main() -> None:
     require(hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled(), f"{controller} is not in control")
     device = choose_device(kind)
     check_collectives(device)
+    covered = check_reductions(device, [int(size) for size in sizes.split(",")])
     before, after = train(device)
     hvd.shutdown()
     require(rank or f"{library}_ALLREDUCE" in Path("timeline.json").read_text(), f"{library} did not do the allreduce")
     where = torch.cuda.get_device_name(device) if kind == "cuda" else "the CPU"
-    summary = f"2 ranks trained on {where} over {library}: loss {before:.2f} -> {after:.2f}, weights equal"
+    training = f"loss {before:.2f} -> {after:.2f}, weights equal"
+    summary = f"2 ranks trained on {where} over {library}: {training}; {covered}"
     Path(f"rank-{rank}.json").write_text(json.dumps({"module": hvd.__file__, "summary": summary}))
 
 

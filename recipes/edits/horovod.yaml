@@ -86,6 +86,21 @@
   old: make_args.append('VERBOSE=1')
   new: pass
 
+# --- To give the right numbers ---
+
+# This is Horovod's only use of ncclAvg, and grouped allreduces share it. Reducescatter and the
+# hierarchical and torus allreduces sum and then scale, as everything does before 0.26.
+# NCCL's version is no condition: the library that is loaded may be older than the headers.
+- reason: >-
+    NCCL before 2.29.7 leaves the last elements of an average over one rank unwritten.
+    Over one rank the sum is the average, and NCCL makes it with a plain copy.
+  when: [torch.device == cuda, gpu_operations == NCCL, package.version >= 0.26]
+  file: horovod/common/ops/nccl_operations.cc
+  old: "    ncclOp = ncclAvg;\n"
+  new: |2
+        auto& members = global_state_->process_set_table.Get(first_entry.process_set_id);
+        ncclOp = members.controller->GetSize() > 1 ? ncclAvg : ncclSum;
+
 # --- To work across hosts ---
 - reason: >-
     A process set forgets the chosen interface and listens on the host name's address,

@@ -11,6 +11,9 @@ from installkit.steps.verify.launching import script
 from installkit.steps.verify.proof import Disproved, Proof, Subject, ranks_report
 
 _SECTIONS = {"gloo": "controllers", "mpi": "controllers", "nccl": "tensor operations"}
+# Odd, so that a kernel's last block is a partial one. As an argument they are part of what a pass
+# is remembered for, so an install that passed with other sizes is proven again.
+_SIZES = "1,4913,8193,100001"
 
 
 def _frameworks(subject: Subject) -> list[str]:
@@ -50,7 +53,7 @@ def allreduce(spec: ProofSpec, subject: Subject) -> list[Proof]:
     return [
         Proof(
             spec.name if only else f"{spec.name}-{controller}",
-            _horovodrun(subject, f"--{controller}", *launch, *ranks, controller),
+            _horovodrun(subject, f"--{controller}", *launch, *ranks, controller, _SIZES),
             ranks_report(subject.target, 2),
             on_gpu=device == "cuda",
             uses_nccl=device == "cuda" and "nccl.version" in subject.facts,
