@@ -2,7 +2,7 @@ name: deepspeed
 description: DeepSpeed with its ops prebuilt, so that nothing is compiled in the middle of a launch.
 vars:
   deepspeed: {default: auto, description: "A version; auto keeps the installed one, or else installs 0.20.3"}
-  ops: {default: auto, description: "Comma-separated names, or all; auto is cpu_adam, fused_adam with a GPU, and what is there"}
+  ops: {default: auto, description: "Comma-separated names, or all; auto is the Adam ops and what is there"}
   skip_cuda_check: {default: "no", choices: ["no", "yes"], description: Set DS_SKIP_CUDA_CHECK for the build}
 steps:
   - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
@@ -35,9 +35,10 @@ steps:
       ops:
         names: ${ops}
         default: [cpu_adam, {name: fused_adam, when: [torch.device == cuda]}]
-        # What a plain ZeRO run with offload would JIT-build.
+        # What a ZeRO run with Adam or AdamW would JIT-build.
         always:
-          - cpu_adam
+          - cpu_adam  # with offload
+          - fused_adam  # without; the CPU accelerator has an op of this name too
           - {name: deepspeed_shm_comm, when: [torch.device == cpu]}
           - {name: utils, when: [package.version < 0.10]}
       unity: "yes"

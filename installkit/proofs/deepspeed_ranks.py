@@ -1,11 +1,10 @@
-"""One of two DeepSpeed ranks: ZeRO steps with CPU offload and JIT blocked, which must match a single process.
+"""One of two DeepSpeed ranks: steps at each ZeRO stage, with JIT blocked, that must match one process.
 
 Usage: deepspeed_ranks.py cpu|cuda
 """
 
 from __future__ import annotations
 
-import copy
 import json
 import os
 import sys
@@ -16,6 +15,18 @@ import torch
 import torch.utils.cpp_extension
 
 STEPS = 4
+RATE, DECAY = 0.01, 0.1
+# The stage, whether the optimizer is offloaded, and its name. Offload takes cpu_adam, and the rest
+# take fused_adam. Stage 0 has no offload.
+RUNS = (
+    (0, False, "Adam"),
+    (1, False, "Adam"),
+    (2, False, "AdamW"),
+    (3, False, "AdamW"),
+    (1, True, "AdamW"),
+    (2, True, "AdamW"),
+    (3, True, "Adam"),
+)
 
 
 def refuse_jit(*arguments: Any, **options: Any) -> NoReturn:
@@ -37,14 +48,60 @@ def batch(rank: int) -> Any:
     return inputs, inputs.sum(dim=1, keepdim=True)
 
 
-def trained_alone(model: Any) -> Any:
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+def new_model() -> Any:
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Linear(16, 33), torch.nn.Tanh(), torch.nn.Linear(33, 1))
+
+
+def trained_alone() -> Any:
+    """Under either name, DeepSpeed's optimizer decays weights as AdamW does."""
+    model = new_model()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=RATE, weight_decay=DECAY)
     inputs, wanted = (torch.cat(parts) for parts in zip(batch(0), batch(1)))
     for _ in range(STEPS):
         optimizer.zero_grad()
         torch.nn.functional.mse_loss(model(inputs), wanted).backward()
         optimizer.step()
     return model
+
+
+def trained_together(device: str, stage: int, offload: bool, optimizer: str) -> Any:
+    import deepspeed
+
+    zero: dict[str, Any] = {"stage": stage, "reduce_bucket_size": 100_000}
+    if offload:
+        zero["offload_optimizer"] = {"device": "cpu"}
+    config = {
+        "train_micro_batch_size_per_gpu": 8,
+        "gradient_clipping": 0.0,
+        "optimizer": {"type": optimizer, "params": {"lr": RATE, "weight_decay": DECAY}},
+        "zero_optimization": zero,
+    }
+    model = new_model()
+    engine = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)[0]
+    if engine.device.type != device or torch.distributed.get_world_size() != 2:
+        raise RuntimeError(f"it runs on {engine.device} with {torch.distributed.get_world_size()} ranks")
+    inputs, wanted = (tensor.to(engine.device) for tensor in batch(torch.distributed.get_rank()))
+    for _ in range(STEPS):
+        engine.backward(torch.nn.functional.mse_loss(engine(inputs), wanted))
+        engine.step()
+    return engine
+
+
+def check_runs(device: str) -> float:
+    """The largest difference of any run's predictions from those of one process on all the data."""
+    unseen = batch(2)[0]
+    expected = trained_alone()(unseen).detach()
+    errors = []
+    for stage, offload, optimizer in RUNS:
+        engine = trained_together(device, stage, offload, optimizer)
+        with torch.no_grad():
+            error = (engine(unseen.to(engine.device)).cpu() - expected).abs().max().item()
+        if not error < 2e-3:
+            run = f"ZeRO-{stage} with {optimizer} and {'CPU' if offload else 'no'} offload"
+            raise RuntimeError(f"{run} differs by {error} from one process on all the data")
+        errors.append(error)
+    return float(max(errors))
 
 
 def main() -> None:
@@ -63,30 +120,12 @@ def main() -> None:
     for segment in Path("/dev/shm").glob(f"deepspeed_allreduce_buffer_{os.getuid()}_*_{os.getppid()}_{rank}"):
         segment.unlink()  # both ranks have it open by now, and DeepSpeed would leave it behind
 
-    torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(16, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1))
-    untrained = copy.deepcopy(model)
-    stage = 3 if device == "cuda" else 2
-    config = {
-        "train_micro_batch_size_per_gpu": 8,
-        "gradient_clipping": 0.0,
-        "optimizer": {"type": "Adam", "params": {"lr": 0.01}},
-        "zero_optimization": {"stage": stage, "offload_optimizer": {"device": "cpu"}, "reduce_bucket_size": 100_000},
-    }
-    engine = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)[0]
-    if engine.device.type != device or torch.distributed.get_world_size() != 2:
-        raise RuntimeError(f"it runs on {engine.device} with {torch.distributed.get_world_size()} ranks")
-    inputs, wanted = (tensor.to(engine.device) for tensor in batch(rank))
-    for _ in range(STEPS):
-        engine.backward(torch.nn.functional.mse_loss(engine(inputs), wanted))
-        engine.step()
-    expected = trained_alone(untrained)(batch(2)[0]).detach()
-    with torch.no_grad():
-        error = (engine(batch(2)[0].to(engine.device)).cpu() - expected).abs().max().item()
-    if not error < 2e-3:
-        raise RuntimeError(f"the model differs by {error} from one trained by one process on all the data")
+    error = check_runs(device)
     where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
-    summary = f"2 ranks took {STEPS} ZeRO-{stage} steps with CPU offload on {where}, within {error:.0e} of torch's Adam"
+    summary = (
+        f"2 ranks took {STEPS} steps on {where} at each of ZeRO 0 to 3, and of 1 to 3 with CPU "
+        f"offload, compiling nothing, within {error:.0e} of torch's AdamW"
+    )
     Path(f"rank-{rank}.json").write_text(json.dumps({"module": deepspeed.__file__, "summary": summary}))
     torch.distributed.barrier()
     os._exit(0)  # the teardown only takes time
