@@ -10,7 +10,15 @@ from installkit.model.findings import Finding
 from installkit.steps.base import Undecided, settled
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.torch import torch_of
-from installkit.toolchain.archs import choose_archs, parse_archs, plain, runs_on
+from installkit.toolchain.archs import (
+    choose_archs,
+    missing_ptx,
+    parse_archs,
+    plain,
+    runs_on,
+    with_ptx,
+    without_ptx,
+)
 from installkit.toolchain.choice import Choice, Objection
 from installkit.toolchain.compiler import CompilerNeeds, choose_compiler
 from installkit.toolchain.cuda import ToolkitNeeds, choose_toolkit, no_toolkit
@@ -21,17 +29,27 @@ class CudaStep(ChoosingStep):
 
     @settled
     def archs(self) -> list[str]:
+        """What a build is told to compile, and its receipt then records."""
         gpus = self.context.host.gpus
         installed = parse_archs(";".join(self.context.recorded("cuda.archs")))
-        archs = choose_archs(self.option("archs", "auto"), installed, gpus.archs)
-        if not archs:
+        chosen = choose_archs(self.option("archs", "auto"), installed, gpus.archs)
+        if not chosen:
             raise refusal(self._no_archs())
+        if (missing := missing_ptx(chosen, installed)) and not self.context.options.force:
+            summary = f"The earlier build is not known to have the PTX of {', '.join(missing)}"
+            remedy = "PTX alone causes no rebuild. The next build has it; --force makes one now."
+            self.context.note(Finding("ptx-not-built", "warning", summary, (), remedy))
+        archs = with_ptx(chosen)
         if left_out := [gpu for gpu in gpus.archs if not runs_on(archs, gpu)]:
-            summary = f"cuda_archs={';'.join(archs)} leaves out this host's GPU ({', '.join(left_out)})"
+            summary = f"cuda_archs={';'.join(chosen)} leaves out this host's GPU ({', '.join(left_out)})"
             self.context.note(
                 Finding("no-kernel-image", "warning", summary, (), "Add it, unless this build is for other hosts.")
             )
         return archs
+
+    def _machine_code(self) -> list[str]:
+        """An install is identified by these, so that one without PTX stays valid."""
+        return [without_ptx(arch) for arch in self.archs()]
 
     def _no_archs(self) -> Finding:
         return Finding(
@@ -66,7 +84,7 @@ class CudaStep(ChoosingStep):
 
     def needs(self) -> ToolkitNeeds:
         try:
-            archs = self.archs()
+            archs = self._machine_code()
         except PrerequisiteError:
             archs = []  # the survey has reported it; a missing toolkit is worth reporting too
         return ToolkitNeeds(self.torch(), archs, self.option("version"))
@@ -111,7 +129,7 @@ class CudaStep(ChoosingStep):
 
     def fact(self, name: str) -> str:
         if name == "cuda.archs":
-            return ";".join(self.archs())
+            return ";".join(self._machine_code())
         if name == "cuda.arch_numbers":
             return ",".join(dict.fromkeys(plain(arch).replace(".", "") for arch in self.archs()))
         toolkit = self.chosen()

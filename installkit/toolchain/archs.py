@@ -1,4 +1,4 @@
-"""GPU architectures, written as compute capabilities such as 9.0."""
+"""GPU architectures, written as compute capabilities such as 9.0, 9.0a or 9.0+PTX."""
 
 from __future__ import annotations
 
@@ -7,36 +7,63 @@ from collections.abc import Iterable, Sequence
 
 from installkit.model.versions import release
 
-_ONE = r"(?:sm_|compute_)?([0-9]{1,2})\.?([0-9])(a?)(?:\+PTX)?"
+_PTX = "+PTX"
+_ONE = r"(?:sm_|compute_)?([0-9]{1,2})\.?([0-9])(a?)(\+PTX)?"
 ARCHS_PATTERN = rf"auto|{_ONE}(?:[,; ]+{_ONE})*"
 
 
 def parse_archs(text: str) -> list[str]:
-    """Reads the spellings of torch (`8.0;9.0a`), Horovod (`80,90`) and nvcc (`sm_90`)."""
-    return ordered(f"{major}.{minor}{suffix}" for major, minor, suffix in re.findall(_ONE, text))
+    """Reads the spellings of torch (`8.0+PTX;9.0a`), Horovod (`80,90`) and nvcc (`sm_90`)."""
+    found = re.findall(_ONE, text)
+    return ordered(f"{major}.{minor}{suffix}{ptx}" for major, minor, suffix, ptx in found)
+
+
+def without_ptx(arch: str) -> str:
+    return arch.removesuffix(_PTX)
 
 
 def plain(arch: str) -> str:
-    return arch.rstrip("a")
+    return without_ptx(arch).rstrip("a")
+
+
+def _is_for_one_chip(arch: str) -> bool:
+    """Neither the machine code nor the PTX of 9.0a runs on anything but 9.0."""
+    return without_ptx(arch) != plain(arch)
 
 
 def ordered(archs: Iterable[str]) -> list[str]:
-    return sorted(set(archs), key=lambda arch: (release(plain(arch)), arch))
+    """Oldest first, and each once: 8.0+PTX includes 8.0."""
+    named = set(archs)
+    distinct = [arch for arch in named if arch + _PTX not in named]
+    return sorted(distinct, key=lambda arch: (release(plain(arch)), arch))
+
+
+def with_ptx(archs: Sequence[str]) -> list[str]:
+    """With PTX for the newest one that can reach later GPUs, as Horovod adds by itself."""
+    general = [arch for arch in ordered(archs) if not _is_for_one_chip(arch)]
+    return ordered([*archs, *(plain(arch) + _PTX for arch in general[-1:])])
+
+
+def _reaches(arch: str, gpu: str) -> bool:
+    if _is_for_one_chip(arch):
+        return plain(arch) == gpu
+    return release(plain(arch)) <= release(gpu)
 
 
 def covers(built: Sequence[str], gpu: str) -> bool:
-    """Machine code runs on the later minors of its major, unless it is for one chip alone (9.0a)."""
-    wanted = release(gpu)
-    return any(
-        plain(arch) == gpu or (arch == plain(arch) and release(arch)[0] == wanted[0] and release(arch) <= wanted)
-        for arch in built
-    )
+    """Machine code runs on the later minors of its major, unless it is for one chip alone."""
+    major = release(gpu)[0]
+    return any(_reaches(arch, gpu) and release(plain(arch))[0] == major for arch in built)
 
 
 def runs_on(built: Sequence[str], gpu: str) -> bool:
     """Whether the build has machine code for the GPU, or PTX that the driver can compile for it."""
-    with_ptx = [arch for arch in built if arch == plain(arch)][-1:]
-    return covers(built, gpu) or any(release(arch) <= release(gpu) for arch in with_ptx)
+    return covers(built, gpu) or any(arch.endswith(_PTX) and _reaches(arch, gpu) for arch in built)
+
+
+def missing_ptx(asked: Sequence[str], built: Sequence[str]) -> list[str]:
+    """Those that are asked for with PTX, and were built without it."""
+    return [arch for arch in asked if arch.endswith(_PTX) and without_ptx(arch) in built]
 
 
 def choose_archs(asked: str, installed: Sequence[str], gpus: Sequence[str]) -> list[str]:

@@ -1,13 +1,13 @@
 import pytest
 
 from installkit.host.cpu import Cpu
-from installkit.toolchain.archs import choose_archs, parse_archs, runs_on
+from installkit.toolchain.archs import choose_archs, parse_archs, runs_on, with_ptx
 from installkit.toolchain.cpu import choose_cpu_target
 from installkit.toolchain.driver import driver_findings
 from installkit.toolchain.torch import TorchNeeds, choose_flavour, flavours
 
 
-@pytest.mark.parametrize("text", ["8.0;10.0", "80,100", "sm_100 sm_80", "8.0, 10.0+PTX"])
+@pytest.mark.parametrize("text", ["8.0;10.0", "80,100", "sm_100 sm_80", "8.0, 10.0"])
 def test_architectures_in_each_spelling(text):
     assert parse_archs(text) == ["8.0", "10.0"]
 
@@ -20,8 +20,40 @@ def test_auto_keeps_what_is_installed_and_adds_what_it_lacks(installed, gpus, wa
     assert choose_archs("auto", installed, gpus) == wanted
 
 
-def test_ptx_reaches_newer_gpus_only():
-    assert [runs_on(["8.0"], "9.0"), runs_on(["9.0"], "8.0"), runs_on(["9.0a"], "10.0")] == [True, False, False]
+def test_ptx_is_kept():
+    assert parse_archs("10.0+PTX, 8.0;8.0+PTX 9.0a") == ["8.0+PTX", "9.0a", "10.0+PTX"]
+    assert choose_archs("auto", ["8.0+PTX"], ["8.0"]) == ["8.0+PTX"]
+
+
+@pytest.mark.parametrize(
+    ("built", "gpu", "runs"),
+    [
+        ("8.0", "8.6", True),
+        ("8.6", "8.0", False),
+        ("8.0", "9.0", False),
+        ("8.0+PTX", "9.0", True),
+        ("7.5+PTX;9.0", "8.0", True),
+        ("9.0+PTX", "8.0", False),
+        ("9.0a", "9.0", True),
+        ("10.0a", "10.3", False),
+        ("9.0a+PTX", "10.0", False),
+    ],
+)
+def test_only_ptx_reaches_a_newer_major(built, gpu, runs):
+    assert runs_on(parse_archs(built), gpu) == runs
+
+
+@pytest.mark.parametrize(
+    ("asked", "built"),
+    [
+        ("8.0;10.0", "8.0;10.0+PTX"),
+        ("8.0;9.0a", "8.0+PTX;9.0a"),
+        ("7.5+PTX;9.0", "7.5+PTX;9.0+PTX"),
+        ("9.0a", "9.0a"),
+    ],
+)
+def test_the_newest_general_architecture_gets_ptx(asked, built):
+    assert ";".join(with_ptx(parse_archs(asked))) == built
 
 
 @pytest.mark.parametrize(
