@@ -60,6 +60,7 @@ class Relinker:
     def _relink(self, library: Path, name: str, linkage: Linkage, bundled: set[str]) -> None:
         entries = list(filter(None, linkage.runpath.split(":")))
         runpath = [entry for entry in entries if entry.startswith("$")]
+        essential = list(runpath)
         for needed in linkage.needed:
             found = first_file(
                 [*self._package_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")], needed
@@ -69,17 +70,26 @@ class Relinker:
                 continue
             if folder and (entry := self._entry_for(folder, name)):
                 runpath.append(entry)
+                if self._depends_on_runpath(needed, entries):
+                    essential.append(entry)
             elif not self._loader_finds(needed):
                 summary = f"{name} needs {needed}, which neither the target nor the host provides"
                 remedy = "Install the package that has this library in the target, or leave out what needs it."
                 raise failure(
                     Finding("wheel-not-portable", "error", summary, [f"linked with {found}"] if found else (), remedy)
                 )
-        wanted = os.fsencode(":".join(dict.fromkeys(runpath)) or "$ORIGIN")
-        if len(wanted) <= len(os.fsencode(linkage.runpath)):
-            with library.open("r+b") as stream:
-                stream.seek(linkage.runpath_offset)
-                stream.write(wanted + b"\0")  # the rest stays: the linker may have shared the string's tail
+        if not linkage.runpath and not essential:
+            return
+        # "/" holds no library and fits anywhere. An empty entry would mean the working folder.
+        choices = [_joined(runpath) or "$ORIGIN", _joined(essential) or "/"]
+        if not any(_write_runpath(library, linkage, choice) for choice in choices):
+            raise failure(_no_room(name, linkage, choices[-1]))
+
+    def _depends_on_runpath(self, needed: str, entries: Sequence[str]) -> bool:
+        """Whether this library would be missing without an entry, or another taken for it."""
+        if first_file(self._package_dirs, needed):
+            return False  # importing the framework loads it
+        return bool(first_file(list(map(Path, entries)), needed)) or not self._loader_finds(needed)
 
     def _entry_for(self, folder: Path, name: str) -> str | None:
         here = Path(self._target.scheme["platlib"]).resolve() / PurePosixPath(name).parent
@@ -96,6 +106,32 @@ class Relinker:
     def _loader_finds(self, needed: str) -> bool:
         folders = [*self._system_dirs, *self._search.path_dirs("LD_LIBRARY_PATH"), self._target.base_prefix / "lib"]
         return bool(first_file(folders, needed)) or f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
+
+
+def _joined(entries: Sequence[str]) -> str:
+    return ":".join(dict.fromkeys(entries))
+
+
+def _write_runpath(library: Path, linkage: Linkage, runpath: str) -> bool:
+    """Whether it fitted in the old one's place."""
+    encoded = os.fsencode(runpath)
+    if len(encoded) > len(os.fsencode(linkage.runpath)):
+        return False
+    with library.open("r+b") as stream:
+        stream.seek(linkage.runpath_offset)
+        stream.write(encoded + b"\0")  # the rest stays: the linker may have shared the string's tail
+    return True
+
+
+def _no_room(name: str, linkage: Linkage, runpath: str) -> Finding:
+    return Finding(
+        "wheel-not-portable",
+        "error",
+        f"{name} has no room for the RUNPATH that finds its libraries",
+        [f"it has {linkage.runpath or 'none'}", f"it needs {runpath}"],
+        "Make the build pass $LDFLAGS to the linker, which reserves the room. "
+        "An entry in the recipe's `edits` can do that.",
+    )
 
 
 def _record_hash(path: Path) -> str:
