@@ -60,4 +60,6 @@ def plain_deepspeed(new_world):
 
 @pytest.fixture
 def with_deepspeed(new_world, plain_deepspeed):
-    return new_world(plain_deepspeed)
+    world = new_world(plain_deepspeed)
+    shutil.copy(plain_deepspeed / "bin/ninja", world.prefix / "bin")  # the host may have none
+    return world

@@ -1,6 +1,8 @@
 import os
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +13,7 @@ JIT = "from torch.utils.cpp_extension import load; load('tiny', ['tiny.cpp'], is
 
 
 @pytest.mark.provokes("ops-silently-not-prebuilt")
-def test_cpu_adam_is_built_over_a_plain_install_and_repaired(with_deepspeed):
+def test_the_adam_ops_are_built_over_a_plain_install_and_repaired(with_deepspeed):
     world, asked = with_deepspeed, {"DS_BUILD_CPU_ADAM": 1}
     world.pip("install", "-q", "deepspeed", env=asked)
     assert world.run("doctor", env=asked).finding("ops-silently-not-prebuilt")["commands"] == [
@@ -19,7 +21,10 @@ def test_cpu_adam_is_built_over_a_plain_install_and_repaired(with_deepspeed):
     ]
     result = world.run("apply", "deepspeed", env=asked)
     assert result.proofs("deepspeed") == {"ops": "ok", "zero": "ok"}
-    assert "right results from cpu_adam" in result.step("deepspeed")["proofs"][0]["reason"]
+    ops, zero = (proof["reason"] for proof in result.step("deepspeed")["proofs"])
+    assert "right results from cpu_adam, fused_adam" in ops
+    assert "each of ZeRO 0 to 3, and of 1 to 3 with CPU offload" in zero
+    assert not world.run("apply", "deepspeed", "--set=ops=cpu_adam").changed
     assert world.run("doctor", env=asked).ids("error", "warning") == []
 
     (library,) = world.site.glob("deepspeed/ops/adam/cpu_adam_op*.so")
@@ -28,6 +33,14 @@ def test_cpu_adam_is_built_over_a_plain_install_and_repaired(with_deepspeed):
     assert world.run("apply", "deepspeed").step("deepspeed")["reason"].endswith(f"{library.name} is missing")
     assert library.exists()
     assert not world.run("apply", "deepspeed").changed
+
+    # DeepSpeed JIT-builds an op that this file does not list as prebuilt.
+    with (world.site / "deepspeed/git_version_info_installed.py").open("a") as listing:
+        listing.write("\ninstalled_ops['fused_adam'] = False\n")
+    result = world.run("verify", "deepspeed", code=1)
+    assert result.proofs("deepspeed")["zero"] == "failed"
+    log = Path(result.step("deepspeed")["log"]).read_text()
+    assert "a plain ZeRO run would JIT-build fused_adam" in log
 
 
 @pytest.mark.provokes("op-needs-optional-dependency")
@@ -56,6 +69,7 @@ def test_an_old_deepspeed_is_refused_with_the_nearest_pair_that_works(with_deeps
 def jit(with_deepspeed):
     with_deepspeed.write("tiny.cpp", "int answer() { return 42; }")
     with_deepspeed.env["TORCH_EXTENSIONS_DIR"] = str(with_deepspeed.folder / "extensions")
+    with_deepspeed.env["PATH"] += f":{with_deepspeed.prefix}/bin"  # for its Ninja
     with_deepspeed.env["HOME"] = str(with_deepspeed.home)
     return f'timeout 15 {with_deepspeed.python} -c "{JIT}"'
 
@@ -80,6 +94,7 @@ def test_a_killed_jit_build_leaves_its_lock(with_deepspeed, jit):
     assert_found_and_cured(world, "jit-stale-lock", then=jit)
 
 
+@pytest.mark.skipif(bool(BOUND_BY_MODES) and not shutil.which("setpriv"), reason="root needs setpriv")
 @pytest.mark.provokes("jit-cache-not-writable")
 def test_a_jit_folder_that_is_not_ours(with_deepspeed, jit):
     (with_deepspeed.folder / "extensions").mkdir(0o555)

@@ -17,6 +17,7 @@ from tests.support.world import ROOT, World, linked_copy, wait_until
 pytestmark = [
     pytest.mark.long,
     pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("sshd"), reason="needs root and sshd"),
+    pytest.mark.skipif(not shutil.which("ip"), reason="needs iproute2"),
 ]
 
 

@@ -1,5 +1,6 @@
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,34 @@ def test_make_demo_trains_two_ranks_and_then_changes_nothing(demo, clone):
     assert "2 ranks trained on the CPU over GLOO" in demo.first_run.stdout
     assert ("2 ranks trained on the CPU over MPI" in demo.first_run.stdout) == bool(shutil.which("mpicxx"))
     assert "Nothing changed." in demo.call("make", "demo", cwd=clone).stdout
-    assert demo.run("doctor").ids("error", "warning") == []
+    true_of_the_host = set() if shutil.which("ssh") else {"mpi-ssh-agent-missing"}
+    assert set(demo.run("doctor").ids("error", "warning")) <= true_of_the_host
+
+
+# As NCCL before 2.29.7 does, but to one element, in one type, at one size.
+UNWRITTEN_TAIL = """
+sound_allreduce = allreduce
+
+def allreduce(tensor, op=Average, process_set=global_process_set, **options):
+    output = tensor.new(tensor.shape)
+    result = sound_allreduce(tensor, op=op, process_set=process_set, **options)
+    case = (op, process_set.size(), tensor.dtype, len(tensor))
+    written = len(tensor) - 1 if case == (Average, 1, torch.float64, 8193) else len(tensor)
+    output[:written] = result[:written]
+    return output
+"""
+
+
+def test_one_unwritten_element_fails_the_proof(with_torch):
+    summary = with_torch.run("apply", "horovod").step("horovod")["proofs"][1]["reason"]
+    assert "over 2 and 1 ranks, in float16, float32, float64, at sizes 1, 4913, 8193" in summary
+    with (with_torch.site / "horovod/torch/mpi_ops.py").open("a") as module:
+        module.write(UNWRITTEN_TAIL)
+    result = with_torch.run("verify", "horovod", code=1)
+    assert result.proofs("horovod")["allreduce-gloo"] == "failed"
+    log = Path(result.step("horovod")["log"]).read_text()
+    assert "allreduce (Average) of 8193 float64 over ranks" in log
+    assert "is wrong in 1 elements: element 8192 is" in log
 
 
 @pytest.mark.provokes("horovod-built-without-framework", "horovod-cxx17")
@@ -47,4 +75,12 @@ def test_an_installed_installkit_finds_its_recipes_and_runs(with_torch, distribu
 @pytest.mark.provokes("torch-cpu-only", "no-gpu-visible-at-build")
 def test_every_unmet_prerequisite_of_a_gpu_recipe_is_named_at_once(with_torch):
     assert with_torch.run("apply", "horovod-nccl", code=3).ids() == ["torch-cpu-only", "no-gpu-visible-at-build"]
-    assert "mpi-not-cuda-aware" in with_torch.run("apply", "horovod-mpi", "--set=cuda_archs=9.0", code=3).ids()
+    refused = with_torch.run("apply", "horovod-mpi", "--set=cuda_archs=9.0", code=3)
+    assert "torch-cpu-only" in refused.ids()
+    assert "No CUDA-aware MPI" in refused.out
+
+
+@pytest.mark.skipif(not shutil.which("mpicxx"), reason="needs the host's MPI")
+def test_an_mpi_without_cuda_is_refused_for_gpu_collectives(with_torch):
+    refused = with_torch.run("plan", "horovod-mpi", "--set=cuda_archs=9.0", code=3)
+    assert "mpi-not-cuda-aware" in refused.ids()

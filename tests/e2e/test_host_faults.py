@@ -49,7 +49,7 @@ def test_a_torch_that_this_python_never_had(bare):
 
 @pytest.mark.provokes("shm-too-small", "disk-or-tmp-full")
 def test_a_containers_small_folders(bare):
-    if subprocess.run([*OWN_MOUNTS, "true"]).returncode:
+    if not shutil.which("unshare") or subprocess.run([*OWN_MOUNTS, "true"]).returncode:
         pytest.skip("needs a mount namespace")
     small = [*OWN_MOUNTS, "sh", "-c", 'mount -t tmpfs -o size=64m none /dev/shm && exec "$@"', "sh"]
     assert doctor_after(bare, [], under=small).finding("shm-too-small")["evidence"] == ["/dev/shm has 67 MB free"]

@@ -10,6 +10,7 @@ import pytest
 from tests.support.world import ROOT, World, linked_copy
 
 pytestmark = pytest.mark.long
+needs_micromamba = pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
 FOR_H100 = "--set=cuda_archs=9.0"
 
 
@@ -68,6 +69,8 @@ def as_an_ordinary_user(world):
     ]
 
 
+@needs_micromamba
+@pytest.mark.skipif(not shutil.which("unshare"), reason="needs unshare")
 @pytest.mark.provokes("cuda-toolkit-missing")
 @pytest.mark.parametrize(
     ("torch", "origin"), [("2.14.1", "CUDA 13.0 from NVIDIA's wheels"), ("2.6.0", "CUDA 12.4 from conda-forge")]
@@ -100,6 +103,7 @@ def conda(tmp_path):
     return World(tmp_path, tmp_path / "env").use_registries()
 
 
+@needs_micromamba
 @pytest.mark.parametrize("before", [None, "mine"])
 def test_conda_activation_leaves_the_shell_as_it_was(conda, before):
     conda.write("r.yaml", (ROOT / "recipes/mpi4py.yaml").read_text() + "    export: {NCCL_DEBUG: 'a b'}\n")
@@ -118,10 +122,12 @@ def test_conda_activation_leaves_the_shell_as_it_was(conda, before):
     assert "NCCL_DEBUG" not in (conda.folder / "settled").read_text()
 
 
+@needs_micromamba
 def test_mpi4py_from_source_survives_condas_linker(conda):
     assert conda.run("apply", "mpi4py", "--set=mpi4py=4.0.3").proofs("mpi4py") == {"mpi-sum": "ok"}
 
 
+@needs_micromamba
 def test_a_provided_compiler_builds_horovod_on_a_provided_mpi(tmp_path):
     world = World(tmp_path).use_registries()
     world.env["PATH"] = f"{world.path_without('g++', 'c++', 'mpi', 'orte', 'cmake', 'ninja')}:{tmp_path}/conda"

@@ -41,6 +41,7 @@ def applied(bare):
 
 @needs_open_mpi
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.skipif(not shutil.which("ssh"), reason="Open MPI's mpirun needs ssh")
 @pytest.mark.provokes("mpi-run-as-root")
 def test_open_mpi_refuses_root(applied):
     assert_found_and_cured(applied, "mpi-run-as-root", then="mpirun -n 1 true")
