@@ -86,6 +86,19 @@
   old: make_args.append('VERBOSE=1')
   new: pass
 
+# Older torches are left alone, so that their proven installs stay valid.
+- reason: torch is linked before Gloo, so torch's own newer Gloo is called, and hvd.init crashes.
+  when: [package.version < 0.27, torch.version >= 2.11]
+  file: horovod/torch/CMakeLists.txt
+  old: "list(APPEND PYTORCH_LINKER_LIBS ${Pytorch_LIBRARIES})\n"
+  new: ""
+
+- reason: torch is linked last instead.
+  when: [package.version < 0.27, torch.version >= 2.11]
+  file: horovod/torch/CMakeLists.txt
+  old: ${PYTORCH_LINKER_LIBS})
+  new: ${PYTORCH_LINKER_LIBS} ${Pytorch_LIBRARIES})
+
 # --- To give the right numbers ---
 
 # This is Horovod's only use of ncclAvg, and grouped allreduces share it. Reducescatter and the
