@@ -1,6 +1,6 @@
 # A safeguard, the edit that takes it away, and the test that must then fail.
-- {file: target/transaction.py, old: "    finally:\n        recover(target)", new: "    finally:\n        pass", test: "byte_for_byte and fault1"}
-- {file: engine/executor.py, old: "if transaction.recover(context.target):", new: "if False:", test: "sigkill_at and 0"}
+- {file: target/transaction.py, old: "warn(*recover(target, just_failed=True))", new: pass, test: "byte_for_byte and fault1"}
+- {file: engine/executor.py, old: "left = transaction.recover(context.target)", new: "left = []", test: "sigkill_at and plain"}
 - {file: target/transaction.py, old: "int(sum(map(unpacked_size, wheels)) * 1.1)", new: "0", test: too_small_is_foreseen}
 - {file: engine/retry.py, old: "(errno.ENOSPC, errno.EDQUOT, errno.EFBIG)", new: "()", test: disk_that_fills}
 - {file: process/guard.py, old: "ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)", new: "pass", test: "timeout_leaves_no_orphan"}
@@ -23,7 +23,7 @@
 - {file: target/storage.py, old: 'stored["format"] > FORMAT', new: "False", test: newer_format_is_refused_and}
 - {file: model/digest.py, old: "hexdigest()[:20]", new: "hexdigest()[:24]", test: a_released}
 - {file: engine/executor.py, old: "self._holding_lock or not context.target.writable", new: self._holding_lock, test: read_only_target}
-- {file: target/unpack.py, old: 'if not script.startswith(line) or', new: "if True or", test: "spaces_and_chinese and locale0"}
+- {file: target/relocation.py, old: 'if b" " not in line and', new: "if True or", test: "spaces_and_chinese and locale0"}
 - {file: cli/main.py, old: "        _restart_in_utf8(sys.argv[1:])", new: "        pass", test: "spaces_and_chinese and locale2"}
 - {file: target/places.py, old: "folder.is_absolute() and can_write(folder)", new: "True", test: unwritable_home}
 - {file: target/wheels.py, old: 'if "pip" in installed_in(self.target.site_dirs):', new: "if True:", test: made_by_uv}

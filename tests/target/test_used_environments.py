@@ -15,9 +15,8 @@ def tree(world):
 
 
 def package(world, name, version, files=None):
-    return write_wheel(
-        world.packages, name, version, {f"{name}/__init__.py": f"VERSION = {version!r}", **(files or {})}
-    )
+    files = {f"{name}/__init__.py": f"VERSION = {version!r}", **(files or {})}
+    return write_wheel(world.packages, name, version, files)
 
 
 def version_of(world, name):
