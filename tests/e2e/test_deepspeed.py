@@ -17,7 +17,7 @@ def test_the_adam_ops_are_built_over_a_plain_install_and_repaired(with_deepspeed
     world, asked = with_deepspeed, {"DS_BUILD_CPU_ADAM": 1}
     world.pip("install", "-q", "deepspeed", env=asked)
     assert world.run("doctor", env=asked).finding("ops-silently-not-prebuilt")["commands"] == [
-        "installkit apply deepspeed"
+        f"installkit apply deepspeed --python {world.python}"
     ]
     result = world.run("apply", "deepspeed", env=asked)
     assert result.proofs("deepspeed") == {"ops": "ok", "zero": "ok"}

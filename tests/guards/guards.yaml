@@ -15,7 +15,7 @@
 - {file: target/network.py, old: "if response.length:", new: "if False:", test: "fault_is_retried and source and truncate"}
 - {file: target/network.py, old: "_SLOWEST_BYTES_PER_SECOND = 1000", new: "_SLOWEST_BYTES_PER_SECOND = 0", test: drip_counts}
 - {file: target/network.py, old: "if status in (401, 403):", new: "if False:", test: "401_is_not"}
-- {file: steps/build_wheel.py, old: "return StepError(summary, diagnose", new: "return __import__('installkit').model.errors.TransientError(summary, diagnose", test: compile_error}
+- {file: steps/build_wheel.py, old: "return StepError(summary, findings)", new: "return __import__('installkit').model.errors.TransientError(summary, findings)", test: compile_error}
 - {file: steps/build_wheel.py, old: "max(1, self.jobs // 2)", new: self.jobs, test: killed_for_memory}
 - {file: host/resources.py, old: "for group in _groups(root):", new: "for group in ():", test: cgroup_limits}
 - {file: target/storage.py, old: ' and stored.get("checksum") == digest.of_data(data)', new: "", test: edited_is_not_believed}
