@@ -263,6 +263,11 @@ class Identity:
             key["libstdc++"] = "static"
         return key
 
+    def as_masked(self, key: Mapping[str, str]) -> dict[str, str]:
+        """The key with the digest that the first release took, after it had hidden the secrets."""
+        shaping = self._shaping([Role.IDENTITY, Role.TOOL], storable)
+        return {**key, "with tools": digest.of_data(shaping)}
+
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     changed = differing(new, old)

@@ -182,7 +182,8 @@ class WheelMaker:
         """The cached wheel that will do when the build's tools cannot be had."""
         if self.context.options.force:
             return None
-        return wheel_cache.nearest(self.key(), self.context.supply.hold)
+        key, hold = self.key(), self.context.supply.hold
+        return wheel_cache.nearest(key, hold) or wheel_cache.nearest(self.identity.as_masked(key), hold)
 
     def key(self) -> dict[str, str]:
         """It is complete once no tool is missing."""
