@@ -91,7 +91,8 @@ def cache(args: Namespace, _: Listener) -> Answer:
     report = Report("cache")
     with reporting(report):
         pruning = args.action == "prune"
-        entries = cache_upkeep.prune(0 if args.all else float(args.older_than)) if pruning else cache_upkeep.entries()
+        days = 0 if args.all else float(args.older_than)
+        entries = cache_upkeep.prune(days, report.findings.append) if pruning else cache_upkeep.entries()
     lines = [f"{entry.kind:10} {size(entry.bytes):>8}  {entry.last_used}  {entry.name}" for entry in entries]
     lines.append(f"{size(sum(entry.bytes for entry in entries))} {'removed from' if pruning else 'in'} {cache_root()}")
     return Answer(report, "\n".join(lines), {"path": str(cache_root()), "entries": [vars(entry) for entry in entries]})

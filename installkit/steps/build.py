@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from installkit.build.wheel_cache import BuiltWheel
+from installkit.build.wheel_cache import BuiltWheel, same_version
 from installkit.model.errors import PrerequisiteError, StepError, TransientError, failure, refusal
 from installkit.model.findings import Finding
-from installkit.model.versions import release, satisfies
 from installkit.model.wording import some
 from installkit.steps.base import Step, Undecided, settled
 from installkit.steps.build_identity import Identity, differences
@@ -118,9 +117,7 @@ class BuildStep(Step):
         present = self.context.installed[receipt.package]
         if present[0].version != receipt.facts["package.installed"]:
             return [f"{receipt.package} {present[0].version} has taken its place"]
-        if release(present[0].version) != release(receipt.version) and not satisfies(
-            present[0].version, receipt.version
-        ):
+        if present[0].version != receipt.version and not same_version(present[0].version, receipt.version):
             return [f"{receipt.package} {present[0].version} was installed for {receipt.version}"]
         if len([found for found in present if found.info.parent == present[0].info.parent]) > 1:
             return [f"{receipt.package} is installed twice"]
