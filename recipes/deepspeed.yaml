@@ -2,7 +2,9 @@ name: deepspeed
 description: DeepSpeed with its ops prebuilt, so that nothing is compiled in the middle of a launch.
 vars:
   deepspeed: {default: auto, description: "A version; auto keeps the installed one, or else installs 0.20.3"}
-  ops: {default: auto, description: "Comma-separated names, or all; auto is the Adam ops and what is there"}
+  ops:
+    default: auto
+    description: Comma-separated names, or all; auto is cpu_adam, fused_adam and what is there
   skip_cuda_check: {default: "no", choices: ["no", "yes"], description: Set DS_SKIP_CUDA_CHECK for the build}
 steps:
   - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler

@@ -119,7 +119,8 @@ def _write_runpath(library: Path, linkage: Linkage, runpath: str) -> bool:
         return False
     with library.open("r+b") as stream:
         stream.seek(linkage.runpath_offset)
-        stream.write(encoded + b"\0")  # the rest stays: the linker may have shared the string's tail
+        # The rest stays: the linker may have shared the string's tail.
+        stream.write(encoded + b"\0")
     return True
 
 

@@ -1,4 +1,4 @@
-"""One of two DeepSpeed ranks: steps at each ZeRO stage, with JIT blocked, that must match one process.
+"""One of two DeepSpeed ranks: with JIT blocked, each ZeRO stage must match one process.
 
 Usage: deepspeed_ranks.py cpu|cuda
 """
@@ -78,9 +78,11 @@ def trained_together(device: str, stage: int, offload: bool, optimizer: str) -> 
         "zero_optimization": zero,
     }
     model = new_model()
-    engine = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)[0]
-    if engine.device.type != device or torch.distributed.get_world_size() != 2:
-        raise RuntimeError(f"it runs on {engine.device} with {torch.distributed.get_world_size()} ranks")
+    parameters = model.parameters()
+    engine = deepspeed.initialize(model=model, model_parameters=parameters, config=config)[0]
+    ranks = torch.distributed.get_world_size()
+    if engine.device.type != device or ranks != 2:
+        raise RuntimeError(f"it runs on {engine.device} with {ranks} ranks")
     inputs, wanted = (tensor.to(engine.device) for tensor in batch(torch.distributed.get_rank()))
     for _ in range(STEPS):
         engine.backward(torch.nn.functional.mse_loss(engine(inputs), wanted))
@@ -88,12 +90,24 @@ def trained_together(device: str, stage: int, offload: bool, optimizer: str) -> 
     return engine
 
 
-def check_runs(device: str) -> float:
+def highest_stage(device: str) -> int:
+    """Stage 3 needs a reduce-scatter, which the Gloo of an older torch lacks."""
+    if device == "cpu":
+        try:
+            torch.distributed.reduce_scatter_tensor(torch.zeros(1), torch.zeros(2))
+        except (AttributeError, RuntimeError):
+            return 2
+    return 3
+
+
+def check_runs(device: str, highest: int) -> float:
     """The largest difference of any run's predictions from those of one process on all the data."""
     unseen = batch(2)[0]
     expected = trained_alone()(unseen).detach()
     errors = []
     for stage, offload, optimizer in RUNS:
+        if stage > highest:
+            continue
         engine = trained_together(device, stage, offload, optimizer)
         with torch.no_grad():
             error = (engine(unseen.to(engine.device)).cpu() - expected).abs().max().item()
@@ -120,12 +134,15 @@ def main() -> None:
     for segment in Path("/dev/shm").glob(f"deepspeed_allreduce_buffer_{os.getuid()}_*_{os.getppid()}_{rank}"):
         segment.unlink()  # both ranks have it open by now, and DeepSpeed would leave it behind
 
-    error = check_runs(device)
+    highest = highest_stage(device)
+    error = check_runs(device, highest)
     where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
     summary = (
-        f"2 ranks took {STEPS} steps on {where} at each of ZeRO 0 to 3, and of 1 to 3 with CPU "
-        f"offload, compiling nothing, within {error:.0e} of torch's AdamW"
+        f"2 ranks took {STEPS} steps on {where} at each of ZeRO 0 to {highest}, and of 1 to "
+        f"{highest} with CPU offload, compiling nothing, within {error:.0e} of torch's AdamW"
     )
+    if highest < 3:
+        summary += "; ZeRO 3 cannot run on this torch's Gloo"
     Path(f"rank-{rank}.json").write_text(json.dumps({"module": deepspeed.__file__, "summary": summary}))
     torch.distributed.barrier()
     os._exit(0)  # the teardown only takes time

@@ -41,7 +41,8 @@ class CudaStep(ChoosingStep):
             self.context.note(Finding("ptx-not-built", "warning", summary, (), remedy))
         archs = with_ptx(chosen)
         if left_out := [gpu for gpu in gpus.archs if not runs_on(archs, gpu)]:
-            summary = f"cuda_archs={';'.join(chosen)} leaves out this host's GPU ({', '.join(left_out)})"
+            named = ";".join(chosen)
+            summary = f"cuda_archs={named} leaves out this host's GPU ({', '.join(left_out)})"
             self.context.note(
                 Finding("no-kernel-image", "warning", summary, (), "Add it, unless this build is for other hosts.")
             )

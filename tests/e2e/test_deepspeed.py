@@ -94,7 +94,7 @@ def test_a_killed_jit_build_leaves_its_lock(with_deepspeed, jit):
     assert_found_and_cured(world, "jit-stale-lock", then=jit)
 
 
-@pytest.mark.skipif(bool(BOUND_BY_MODES) and not shutil.which("setpriv"), reason="root needs setpriv")
+@pytest.mark.skipif(os.geteuid() == 0 and not shutil.which("setpriv"), reason="needs setpriv")
 @pytest.mark.provokes("jit-cache-not-writable")
 def test_a_jit_folder_that_is_not_ours(with_deepspeed, jit):
     (with_deepspeed.folder / "extensions").mkdir(0o555)

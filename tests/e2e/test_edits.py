@@ -27,7 +27,6 @@ def test_every_edit_fits_each_version_that_the_recipe_pins(tmp_path, name, versi
     root = unpack_source(archive, tmp_path / "source")
     apply_edits(root, edits)
     assert all(edit.new in (root / edit.file).read_text() for edit in edits)
-    averages = [
-        line for path in root.glob("horovod/**/*.cc") for line in path.read_text().splitlines() if "ncclAvg" in line
-    ]
+    source = "\n".join(path.read_text() for path in root.glob("horovod/**/*.cc"))
+    averages = [line for line in source.splitlines() if "ncclAvg" in line]
     assert all("GetSize() > 1" in line for line in averages), "NCCL would average over one rank"

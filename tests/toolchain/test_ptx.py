@@ -16,7 +16,7 @@ from tests.support.hosts import MadeUpHost
 
 @pytest.fixture
 def build_for(world, monkeypatch):
-    """The DeepSpeed recipe's build step on a made-up host, given an earlier build's architectures."""
+    """DeepSpeed's build step on a made-up host, given an earlier build's architectures."""
     monkeypatch.setattr("installkit.build.trial.Trial.compiler", lambda *_: None)
     host = MadeUpHost(world.folder, world.prefix)
     host.gcc("12.2.0")
@@ -39,7 +39,8 @@ def build_for(world, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("asked", "built"), [("8.0", "8.0+PTX"), ("8.0+PTX", "8.0+PTX"), ("7.0+PTX,9.0", "7.0+PTX;9.0+PTX")]
+    ("asked", "built"),
+    [("8.0", "8.0+PTX"), ("8.0+PTX", "8.0+PTX"), ("7.0+PTX,9.0", "7.0+PTX;9.0+PTX")],
 )
 def test_the_build_is_asked_for_the_ptx_that_its_receipt_records(build_for, tmp_path, asked, built):
     maker = build_for(asked).maker()
