@@ -252,6 +252,8 @@ class Identity:
         key["archive"] = source_sha256
         key["requires"] = hidden(" ".join(self.requires()))
         key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL], _hidden_by_name))
+        if tools.archs:
+            key["gpu code"] = ";".join(tools.archs)
         key["build logic"] = BUILD_LOGIC
         key["unity"] = "yes" if self.unity else "no"
         key["build tools"] = " ".join(f"{name}=={build_tools[name]}" for name in sorted(build_tools))
