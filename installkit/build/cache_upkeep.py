@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from installkit.target.locks import open_lock, try_lock
 from installkit.target.places import ENTRY_AREAS, cache_root, fill_lock, not_writable, sweep
 
 _DAY = 24 * 3600
+_ENTRY_NAMES = {"wheels": r".+-[0-9a-f]{20}", "sources": r"[0-9a-f]{64}", "downloads": r".+\.whl"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,20 @@ def _entry(path: Path) -> Entry:
     return Entry(path.parent.name, name, sum(file.stat().st_size for file in files), used, str(path))
 
 
+def _is_ours(path: Path) -> bool:
+    """The cache may have been put in a folder that the user also keeps things in."""
+    if path.suffix == ".lock":
+        return False
+    name = re.sub(r"(-[0-9a-f]{8})?\.corrupt$", "", path.name)
+    if path.parent.name == "tools":
+        return os.path.exists(path / "installkit.json") or os.path.exists(fill_lock(path.with_name(name)))
+    return bool(re.fullmatch(_ENTRY_NAMES[path.parent.name], name))
+
+
 def entries() -> list[Entry]:
     found = []
     for path in (path for area in ENTRY_AREAS for path in glob(cache_root() / area, "*")):
-        if path.suffix != ".lock":
+        if _is_ours(path):
             with contextlib.suppress(FileNotFoundError):  # another process has just removed it
                 found.append(_entry(path))
     return found

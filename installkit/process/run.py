@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Union
+from typing import Union
 
 from installkit.process.parallel import raise_if_cancelled
 
@@ -48,19 +48,22 @@ def run(
     on_output: Callable[[str], object] | None = None,
 ) -> Outcome:
     """`env` is the whole environment. `on_output` gets whole lines, several at a time when they come fast."""
-    import subprocess
+    import subprocess  # an apply with nothing to do may start no process
 
-    from plumbum import local  # slow to import, and an apply with nothing to do may start no process
-
-    # The command travels over the pipe: plumbum's own environment is a snapshot that cannot unset a variable.
     variables = {os.fsencode(name): os.fsencode(value) for name, value in (os.environ if env is None else env).items()}
     if sys.flags.utf8_mode and variables.get(b"PYTHONUTF8") == b"0":
         variables[b"PYTHONUTF8"] = b"1"  # pip, venv and the target must read paths as we do
     order = marshal.dumps(([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd())))
-    guard: Any = local[sys.executable].popen(
-        ["-I", "-S", _GUARD], stdin=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/", start_new_session=True
+    guard = subprocess.Popen(
+        [sys.executable, "-I", "-S", _GUARD],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        cwd="/",
+        start_new_session=True,
     )
     lifeline, stream = guard.stdin, guard.stdout
+    assert lifeline and stream
     output = ""
     try:
         lifeline.write(order)

@@ -11,12 +11,13 @@ from typing import Any
 from installkit.build.edits import Edit
 from installkit.recipe import grammar, shipped
 from installkit.recipe.conditions import Condition
-from installkit.recipe.document import Fields, Text, Value, read_document
+from installkit.recipe.document import Fields, Text, Value, read_document, text_at
 from installkit.recipe.names import Uses, bind_variables, check_uses
 from installkit.recipe.problems import Problems, Where
 from installkit.recipe.scopes import Include, Scopes
 from installkit.recipe.shapes import Reading
 from installkit.recipe.spec import ProofSpec, Recipe, Settings, StepSpec, Variable
+from installkit.recipe.template import references
 
 MOST_INCLUDE_DEPTH = 16
 MOST_REPEATS = 500
@@ -210,12 +211,24 @@ class _Loader:
             self.problems.raise_any()
         elif path:
             when = (*parent.when, *entry.get("when", ()))
-            include = Include(os.path.realpath(path), parent, when, entry.get("with", {}))
+            given = {name: self._passed_on(value, parent) for name, value in entry.get("with", {}).items()}
+            include = Include(os.path.realpath(path), parent, when, given)
             self.include(path, include)
             own, outer = (self._parsed[one.file].variables for one in (include, parent))
             for name, variable in own.items():
                 outer[name] = _merged(outer.get(name), variable)
             self._check_fixed(include)
+
+    def _passed_on(self, value: Text, parent: Include) -> Text:
+        """Fill in the variables that an outer `with` has fixed. Any other `${...}` is plain text."""
+        fixed, passed = parent.bindings(), str(value)
+        for name in references(value):
+            if name in fixed:
+                passed = passed.replace(f"${{{name}}}", fixed[name])
+            elif name in self.declared:
+                cause = f"`with` cannot pass on '{name}', as no outer `with` has fixed it"
+                self.problems.add(value.where, cause, "Give both variables one name, and leave out the `with`.")
+        return value if passed == value else text_at(passed, value.where)
 
     def _check_fixed(self, include: Include) -> None:
         """Check each value by the included file's choices: another file's may differ."""

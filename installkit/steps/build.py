@@ -300,7 +300,7 @@ class BuildStep(Step):
                     receipt.record_files(context.target, placed[identity.package])
                 else:
                     receipt.record_files(context.target, self._present_files(old))
-                if failures := self._prove(receipt):
+                if failures := self._prove(receipt, added=list(closure.wheels)):
                     raise _Unproven(failures, list(receipt.dependencies))
                 receipt.save(context.target)
         finally:
@@ -344,9 +344,12 @@ class BuildStep(Step):
         ]
         return relocated_files(context.target, ours)
 
-    def _prove(self, receipt: Receipt, *, skip_proven: bool = False, again: bool = False) -> list[Finding]:
+    def _prove(
+        self, receipt: Receipt, *, added: Sequence[str] = (), skip_proven: bool = False, again: bool = False
+    ) -> list[Finding]:
         target = self.context.target
         modules = [module for module in integrity.own_modules(receipt) if "." not in module]
+        modules += [name.replace("-", "_") for name in added]
         if hiding := ownership.shadows(target, modules):
             summary = f"{hiding[0]} shadows the install; check PYTHONPATH and ~/.local"
             return [Finding("package-shadowed", "error", summary)]

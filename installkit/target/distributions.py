@@ -104,8 +104,13 @@ def installed_in(site_dirs: Iterable[Path]) -> dict[str, list[Distribution]]:
         distinct.setdefault(os.path.realpath(site), site)
     found: dict[str, list[Distribution]] = {}
     for site in distinct.values():
+        here: dict[str, list[Distribution]] = {}
         for distribution in _distributions_in(site):
-            found.setdefault(distribution.name, []).append(distribution)
+            here.setdefault(distribution.name, []).append(distribution)
+        for name, distributions in here.items():
+            if len(distributions) > 1:  # the later install wrote over the earlier one's files
+                distributions.sort(key=lambda one: one.info.lstat().st_mtime_ns, reverse=True)
+            found.setdefault(name, []).extend(distributions)
     return found
 
 

@@ -75,6 +75,15 @@ def bytecode_of(paths: set[Path]) -> set[Path]:
     return compiled
 
 
+def folder_modes(target: Target, paths: Iterable[Path]) -> dict[Path, int]:
+    """Return the mode of each of the environment's folders that holds one of these paths, outermost first."""
+    folders = {path.parent for path in paths}
+    folders.update(*(folder.parents for folder in tuple(folders)))
+    roots = environment_roots(target)
+    inside = (folder for folder in sorted(folders) if str(folder).startswith(roots))
+    return {folder: folder.stat().st_mode & 0o7777 for folder in inside if folder.is_dir()}
+
+
 def partial_path(path: Path) -> Path:
     """Return where a copy is written before it takes its place."""
     return path.with_name(f".{path.name[:200]}.installkit")

@@ -22,6 +22,7 @@ class Replacement:
 
     old: Mapping[Path, Path]  # each removed file's backup
     new: Mapping[Path, str]  # each written file's SHA-256, or nothing when it is not known
+    folders: Mapping[Path, int]  # the mode of each folder that was there, around those files
 
 
 def folder_of(target: Target) -> Path:
@@ -48,6 +49,7 @@ def save(target: Target, replacements: Mapping[str, Replacement], others: list[s
         package: {
             "old": [int(backup.name) for backup in change.old.values()],
             "new": dict(zip(files.relative_names(target, change.new), change.new.values())),
+            "folders": dict(zip(files.relative_names(target, change.folders), change.folders.values())),
         }
         for package, change in replacements.items()
     }
@@ -70,11 +72,16 @@ def load(target: Target) -> tuple[dict[str, Replacement], list[str]] | None:
     replacements = {
         package: Replacement(
             old={old[number]: backup_path(target, number) for number in stored["old"]},
-            new=dict(zip(files.named_paths(target, stored["new"]), stored["new"].values())),
+            new=_by_path(target, stored["new"]),
+            folders=_by_path(target, stored.get("folders", {})),
         )
         for package, stored in packages.items()
     }
     return replacements, data.get("others", [])
+
+
+def _by_path(target: Target, by_name: Mapping[str, Any]) -> dict[Path, Any]:
+    return dict(zip(files.named_paths(target, by_name), by_name.values()))
 
 
 def _packages_from_records(target: Target, data: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

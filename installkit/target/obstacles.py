@@ -112,7 +112,7 @@ def _in_the_way(old: set[Path], new: Collection[Path], nearest: Mapping[Path, Pa
     }
     for path in new:
         if path.is_dir() and not path.is_symlink():
-            strangers = [file for file in files.files_under(path) - old if not files.is_bytecode(file)]
+            strangers = [file for file in files.files_under(path) - old if not _is_removable_bytecode(file)]
             if strangers:
                 evidence.add(f"{path} is a folder that holds {min(strangers).name}, and a file must go there")
     if not evidence:
@@ -120,6 +120,10 @@ def _in_the_way(old: set[Path], new: Collection[Path], nearest: Mapping[Path, Pa
     summary = "Files that belong to no package being replaced are in the way"
     remedy = "Nothing was changed. Move them away, and apply again."
     return [Finding("path-conflict", "error", summary, sorted(evidence)[:_MOST_SHOWN], remedy)]
+
+
+def _is_removable_bytecode(path: Path) -> bool:
+    return files.is_bytecode(path) and os.access(path.parent, os.W_OK)
 
 
 def _behind_links(target: Target, old: set[Path]) -> list[Finding]:

@@ -88,13 +88,16 @@ def _unlisted_files(distribution: Distribution, installed: Installed) -> set[Pat
         for other in found
         if name != distribution.name and not other.checksums()
     ]
-    shared = set().union(*map(_module_names, others))
     site = Path(os.path.realpath(distribution.site))
+    # toy_plugin may live in toy/plugin/.
+    names = set().union(*map(_module_names, others))
+    theirs = {site / place for name in names for place in (name, name.replace("_", "/", 1))}
     found: set[Path] = set()
-    for name in filter(str.isidentifier, _module_names(distribution) - shared):
+    for name in filter(str.isidentifier, _module_names(distribution)):
         for entry in (site / name, site / f"{name}.py", *glob(site, f"{name}.*so")):
             found |= files.files_under(entry)
-    return found
+    code = (path for path in found if path.suffix in (".py", ".pyc", ".so"))
+    return {path for path in code if theirs.isdisjoint([path.with_suffix(""), *path.parents])}
 
 
 def _module_names(distribution: Distribution) -> set[str]:

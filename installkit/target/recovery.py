@@ -6,8 +6,10 @@ and run again.
 
 from __future__ import annotations
 
+import contextlib
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,10 +18,13 @@ from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.model.wording import some
-from installkit.target import files, journal, ownership
-from installkit.target.distributions import Distribution, Installed, canonical, installed_in, version_in_name
+from installkit.target import displaced, files, journal, ownership, storage
+from installkit.target.distributions import EGG_LIST, Distribution, Installed, canonical, installed_in, version_in_name
+from installkit.target.env_files import read_exactly
 from installkit.target.interpreter import Target
 from installkit.target.journal import Replacement
+
+_EXTRA = re.compile(r"""extra *== *["']([^"']+)""")
 
 
 def interrupted(target: Target) -> bool:
@@ -87,7 +92,9 @@ def _undo(
         if not any(map(files.is_file, change.new.keys() - theirs)):
             left[package] = f"{package} has been uninstalled since"
         elif changed := [path.name for path in edited[package] if path not in theirs]:
-            kept = _keep_backups(target, package, change)
+            kept = ""
+            if change.old:
+                kept = f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
             left[package] = f"{package} has been edited since ({some(changed)}){kept}"
     newcomers = [found for found in bystanders if found.info.name not in others]
     newcomers += [installed[name][0] for name in left if name in installed]
@@ -131,8 +138,9 @@ def _is_new(change: Replacement, path: Path) -> bool:
 
 
 def _was_edited(target: Target, change: Replacement, path: Path) -> bool:
-    is_receipt = path.parent == target.home.resolve() / "packages"
-    return files.is_file(path) and not is_receipt and not _is_new(change, path) and not _is_old(change, path)
+    if path.name == EGG_LIST or path.parent == target.home.resolve() / "packages":
+        return False
+    return files.is_file(path) and not _is_new(change, path) and not _is_old(change, path)
 
 
 def _needed_by(
@@ -140,38 +148,34 @@ def _needed_by(
 ) -> dict[str, str]:
     """pip took our new packages for granted. Return those whose undoing would break what it installed."""
     needed: dict[str, str] = {}
-    queue = list(newcomers)
+    # Nothing records which extras the user asked for, so a newcomer may need any of them.
+    queue = [(found, found, frozenset(_EXTRA.findall("\n".join(found.requirements())))) for found in newcomers]
+    visited = set()
     while queue:
         from installkit.target.dependencies import admits, applicable  # slow to import
 
-        user = queue.pop()
-        for requirement in applicable(user.requirements(), target):
+        newcomer, user, extras = queue.pop()
+        for requirement in applicable(user.requirements(), target, extras):
             name = canonical(requirement.name)
-            if name in needed or name not in undone or name not in installed:
+            if name not in installed:
                 continue
-            present, before = installed[name][0], _old_version(undone[name])
-            whole = all(map(files.is_file, undone[name].new))
-            old_will_do = before is not None and admits(requirement.specifier, before)
-            if whole and not old_will_do and admits(requirement.specifier, present.version):
-                needed[name] = f"{name} {present.version} is needed by {user.name}, which has been installed since"
-                queue.append(present)
+            present = installed[name][0]
+            if name in undone and name not in needed:
+                before = _old_version(undone[name])
+                old_will_do = before is not None and admits(requirement.specifier, before)
+                is_whole = all(map(files.is_file, undone[name].new))
+                if old_will_do or not is_whole or not admits(requirement.specifier, present.version):
+                    continue
+                needed[name] = f"{name} {present.version} is needed by {newcomer.name}, which has been installed since"
+            if (visit := (name, frozenset(requirement.extras))) not in visited:
+                visited.add(visit)
+                queue.append((newcomer, present, visit[1]))
     return needed
 
 
 def _old_version(change: Replacement) -> str | None:
     versions = (version_in_name(name) for path in change.old for name in (path.parent.name, path.name))
     return next(filter(None, versions), "0" if change.old else None)
-
-
-def _keep_backups(target: Target, package: str, change: Replacement) -> str:
-    """Save the old version, which nothing has replaced by the user's wish. Return where, for a message."""
-    folder = target.home / "replaced" / package
-    shutil.rmtree(folder, ignore_errors=True)
-    for path, backup in change.old.items():
-        kept = folder / path.relative_to("/")
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        files.link_or_copy(backup, kept)
-    return f"; the files that it replaced are in {folder}" if change.old else ""
 
 
 def _remove_remnants(target: Target, change: Replacement, theirs: set[Path]) -> None:
@@ -183,6 +187,10 @@ def _remove_remnants(target: Target, change: Replacement, theirs: set[Path]) -> 
 
 
 def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: set[Path]) -> None:
+    for path in change.new:
+        if path.name == EGG_LIST and path.is_file() and not _is_new(change, path):
+            keep.add(path)
+            _restore_lines(path, change.old[path])
     # A file that another package has come to share stays, unless there is an older one to put back.
     unwanted = {path for path in change.new if path not in keep and (path in change.old or path not in shared)}
     unwanted |= files.bytecode_of(unwanted)
@@ -194,3 +202,14 @@ def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: s
             files.make_room(path)
             files.link_or_copy(change.old[path], path)
     files.remove_empty_folders(target, change.new)
+    for folder, mode in change.folders.items():
+        with contextlib.suppress(OSError):  # it may be another user's, and then we have not changed it
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(mode)
+
+
+def _restore_lines(path: Path, backup: Path) -> None:
+    """Other projects may have added their own lines since."""
+    lines = dict.fromkeys([*read_exactly(backup).splitlines(), *read_exactly(path).splitlines()])
+    if read_exactly(path) != read_exactly(backup):
+        storage.write_atomically(path, "".join(f"{line}\n" for line in lines))

@@ -15,7 +15,7 @@ from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.process.run import run
-from installkit.target import files, journal, obstacles, ownership, storage
+from installkit.target import displaced, files, journal, obstacles, ownership, storage
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.interpreter import Target
 from installkit.target.journal import NO_PACKAGE, Replacement
@@ -42,7 +42,9 @@ def replacing(
     A clean exit commits, with the receipts that were saved meanwhile.
     """
     try:
-        yield _swap(target, wheels, receipted, rewritten or {})
+        placed, unlisted = _swap(target, wheels, receipted, rewritten or {})
+        yield placed
+        warn(*(displaced.keep_and_tell(target, package, backups) for package, backups in unlisted.items()))
         journal.journal_path(target).unlink()
     finally:
         warn(*recover(target, just_failed=True))
@@ -50,7 +52,8 @@ def replacing(
 
 def _swap(
     target: Target, wheels: Sequence[Path], receipted: Sequence[str], rewritten: Mapping[Path, bytes]
-) -> dict[str, list[Path]]:
+) -> tuple[dict[str, list[Path]], dict[str, dict[Path, Path]]]:
+    """Return each package's new files, and the backups of those that it displaced."""
     installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
     packages = {canonical(wheel.name.partition("-")[0]): wheel for wheel in wheels}
     _refuse(obstacles.shadowed(target, installed, packages) + _space_findings(target, wheels))
@@ -73,13 +76,21 @@ def _swap(
         new[NO_PACKAGE][receipt] = ""
     for package, paths in old.items():
         paths.update(filter(files.is_file, new[package]))
+        paths.update(displaced.rivals(target, new[package]).difference(staged))
         paths.update(_bytecode_to_remove(paths, set(new[package])))
+    # A file may pass from one of these packages to another.
+    listed = set().union(*(ownership.listed_files(found) for name in packages for found in installed.get(name, ())))
+    unlisted = {name: displaced.unlisted(target, name, old[name] - listed, new[name]) for name in packages}
+    _refuse([found for name in packages for found in displaced.conflicts(installed, name, unlisted[name])])
     removed = set().union(*old.values())
     _refuse(obstacles.file_obstacles(target, removed, [path for paths in new.values() for path in paths]))
 
+    folders = {package: files.folder_modes(target, [*old[package], *new[package]]) for package in old}
     backups = _back_up(target, removed)
     replacements = {
-        package: Replacement(old={path: backups[path] for path in sorted(paths)}, new=new[package])
+        package: Replacement(
+            old={path: backups[path] for path in sorted(paths)}, new=new[package], folders=folders[package]
+        )
         for package, paths in old.items()
     }
     others = [found.info.name for name in installed if name not in packages for found in installed[name]]
@@ -88,7 +99,7 @@ def _swap(
     for package in packages:
         journal.placed_marker(target, package).touch()
     _compile(target, list(staged))
-    return installed_files
+    return installed_files, {name: {path: backups[path] for path in paths} for name, paths in unlisted.items() if paths}
 
 
 def _refuse(findings: Sequence[Finding]) -> None:

@@ -109,3 +109,12 @@ def test_the_library_says_nothing_and_leaves_the_process_alone(inside, capfd):
     assert ("changed", "make-marker") in [(event.kind, event.step) for event in events]
     assert (dict(os.environ), os.getcwd()) == before
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_with_passes_on_what_an_outer_one_fixed(world):
+    world.write("inner.yaml", 'vars: {f: x}\nsteps: [{name: s, run: [touch, "out-${f}"]}]')
+    middle = world.write("middle.yaml", 'vars: {g: x}\nsteps: [{include: inner.yaml, with: {f: "${g}"}}]')
+    steps = "[{include: middle.yaml, with: {g: a}}, {include: middle.yaml, with: {g: b}}]"
+    world.run("apply", world.write("r.yaml", f"steps: {steps}"))
+    assert sorted(path.name for path in world.folder.glob("out-*")) == ["out-a", "out-b"]
+    assert "cannot pass on 'g'" in world.run("apply", middle, code=2).report["error"]["message"]

@@ -1,5 +1,6 @@
 """Run the command in a fork of this process, and SIGKILL it just before a chosen change to the target."""
 
+import importlib
 import json
 import os
 import signal
@@ -8,6 +9,11 @@ import sys
 from installkit.cli.main import main
 
 _CHANGES = {"os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir", "os.utime", "shutil.rmtree"}
+
+# Once here, or each fork would import them again.
+for module in ("steps.build_wheel", "steps.supply", "steps.facts", "target.unpack", "diagnose.explain"):
+    importlib.import_module(f"installkit.{module}")
+importlib.import_module("installkit.diagnose.causes").causes()
 
 
 def _kill_at(prefix, number):

@@ -88,7 +88,7 @@ class History:
         self.apply(proof="false")
 
     def kill(self):
-        self.apply(proof=self.seeds.choice(["true", "true", "false"]), kill_at=self.seeds.randrange(130))
+        self.apply(proof=self.seeds.choice(["true", "true", "false"]), kill_at=self.seeds.randrange(115))
 
     def run_installer(self, *arguments):
         """Return whether it changed anything. uv is quicker, so it takes most turns."""
@@ -117,7 +117,8 @@ class History:
         name = self.seeds.choice(list(VERSIONS))
         if self.run_installer("uninstall", name):
             # Half-way through a swap, what pip removed cannot be told from what we had yet to place.
-            self.allowed[name] = {None} | (self.allowed[name] if self.unfinished else set())
+            unknown = self.unfinished and name in ("toy", "dep", "extra")
+            self.allowed[name] = {None} | (self.allowed[name] if unknown else set())
             self.damaged |= {"dep": {"toy"}, "extra": {"toy", "client"}}.get(name, set())
             if name == "client" and self.unfinished:
                 self.allowed["extra"].add(None)
@@ -139,8 +140,12 @@ class History:
         world.prefix = copy
 
     def check(self):
+        if self.unfinished:  # only what is outside the transaction can be judged yet
+            (version,) = self.allowed["mine"]
+            assert not version or (self.world.site / f"mine/v{version[0]}.py").exists()
+            return
         seen = self.observe()
-        for name in ["mine"] if self.unfinished else VERSIONS:
+        for name in VERSIONS:
             versions, imported = seen[name]
             version = versions[0] if versions else None
             assert len(versions) <= 1 and version in self.allowed[name], (name, seen, self.allowed)

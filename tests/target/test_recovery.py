@@ -51,8 +51,9 @@ def test_what_pip_installed_since_is_left_and_named(world, toy, killed, version)
     assert (toy.installed, world.evaluate("import dep; print(dep.VERSION)")) == ("1.0", version)
 
 
-def test_what_a_later_install_relies_on_stays(world, killed):
-    world.pip("install", write_wheel(world.folder, "mine", "1.0", requires=["extra", "dep"]))
+@pytest.mark.parametrize("need", ["extra", "extra; extra == 'gpu'"])
+def test_what_a_later_install_relies_on_stays(world, killed, need):
+    world.pip("install", write_wheel(world.folder, "mine", "1.0", requires=[need, "dep"]))
     assert recover(world) == ["extra 1.0 is needed by mine, which has been installed since"]
     assert versions(world) == ["dep-1.0", "extra-1.0", "mine-1.0", "toy-1.0"]
 

@@ -224,3 +224,60 @@ def test_a_wrong_record_removes_nothing_that_is_anothers(world, toy, upgrade):
 def test_a_requirement_that_cannot_be_read_is_not_dropped(toy):
     toy.publish("1.0", requires=["dep=1.0"])
     assert "dep=1.0" in toy.apply(code=1).finding("wheel-invalid")["summary"]
+
+
+def kept_copies(world):
+    return sorted(path.name for path in (world.prefix / ".installkit/replaced").rglob("*") if path.is_file())
+
+
+def test_with_no_file_list_only_its_own_modules_go_and_copies_are_kept(world, toy):
+    install_as_setuptools_did(world, "toy", "no list")
+    theirs = [world.write(world.site / name, "") for name in ("toy/plugin/__init__.py", "toy/settings.cfg")]
+    world.write(world.site / "toy_plugin-1.0-py3.egg-info", "Name: toy-plugin")
+    assert toy.apply().ids("warning") == ["files-replaced"]
+    assert (all(path.exists() for path in theirs), kept_copies(world)) == (True, ["__init__.py", "only_old.py"])
+
+
+@pytest.mark.parametrize("stale", ["toy/v1_0/__init__.py", "toy/v1_0.abi3.so", "toy/v1_0.py"])
+def test_a_stale_module_cannot_stand_in_for_a_new_one(world, toy, stale):
+    world.write(world.site / stale, "NAME = 'stale'")
+    toy.apply()
+    assert (world.evaluate("import toy; print(toy.v1_0.NAME)"), len(kept_copies(world))) == ("v1_0", 1)
+
+
+def test_another_packages_own_module_is_not_overwritten(world, toy):
+    world.pip("install", package(world, "tests", "1.0"))
+    toy.publish("1.0", files={"tests/__init__.py": ""})
+    assert (toy.apply(code=3).ids(), version_of(world, "tests")) == (["path-conflict"], "1.0")
+
+
+def test_a_rollback_keeps_folders_and_their_modes(world, toy, upgrade):
+    upgrade(None, {"dep/empty/new.py": ""})
+    (world.site / "dep/empty").mkdir()
+    (world.site / "dep-1.0.dist-info").chmod(0o2770)
+    toy.apply(version="2.0", proof="false", code=1)
+    assert (world.site / "dep/empty").is_dir()
+    assert (world.site / "dep-1.0.dist-info").stat().st_mode & 0o7777 == 0o2770
+
+
+def test_a_checkout_with_no_metadata_cannot_stand_in_for_a_new_dependency(world, toy):
+    package(world, "dep", "2.0")
+    toy.publish("1.0", requires=["dep>=2"])
+    env = {"PYTHONPATH": world.write("checkout/dep.py", "").parent}
+    assert toy.apply(code=1, env=env).ids() == ["package-shadowed"]
+
+
+def test_of_two_metadata_folders_the_later_counts(world, toy):
+    for version in ("1.0", "2.0"):
+        world.pip("install", "--ignore-installed", package(world, "dep", version))
+    toy.publish("1.0", requires=["dep<2"])
+    toy.apply()
+    assert (version_of(world, "dep"), len(list(world.site.glob("dep-*")))) == ("1.0", 1)
+
+
+def test_prune_leaves_what_installkit_did_not_make(world, toy):
+    toy.apply()
+    names = ("sources/project/a.c", "tools/scripts/b.sh", "downloads/data.csv", "wheels/mine.whl")
+    mine = {world.write(world.cache / name, "") for name in names}
+    world.cli("cache", "prune", "--all")
+    assert {path for path in world.cache.rglob("*") if path.is_file() and path.suffix != ".lock"} == mine

@@ -117,7 +117,7 @@ class Patient:
             return []
         if receipt.modules or package in PACKAGES:
             return receipt.modules
-        files = receipt.files or map(str, self.context.installed[package][0].files())
+        files = receipt.files or self.context.installed[package][0].checksums()
         # A bare extension only finds torch's libraries once torch is loaded.
         first = ["torch"] if "torch" in receipt.inputs else []
         return [*first, *top_level_modules(files)]
