@@ -53,7 +53,7 @@ def team():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)
-        for library in ("installer", "packaging", "plumbum", "tenacity", "yaml"):
+        for library in ("installer", "packaging", "tenacity", "yaml"):
             shutil.copytree(Path(sysconfig.get_path("purelib"), library), folder / "libraries" / library)
         yield Team(folder / "team")
 
