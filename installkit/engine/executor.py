@@ -17,7 +17,7 @@ from installkit.process.parallel import side_by_side
 from installkit.steps.base import Step, Undecided
 from installkit.steps.context import Context
 from installkit.steps.kinds import KINDS
-from installkit.target import transaction
+from installkit.target import recovery
 from installkit.target.interpreter import (
     create_venv,
     forget_unfinished_venv,
@@ -40,7 +40,7 @@ class Executor:
         report.steps = [step.result for step in self._steps]
 
     def plan(self) -> None:
-        if transaction.interrupted(self._context.target):
+        if recovery.interrupted(self._context.target):
             summary = "An apply is under way or was killed; the next one first puts back what it was replacing"
             self._context.note(Finding("apply-interrupted", "warning", summary))
         try:
@@ -71,7 +71,7 @@ class Executor:
         context = self._context
         if os.path.exists(context.target.home):
             self._lock()
-        if transaction.interrupted(context.target):  # it is not ours to recover
+        if recovery.interrupted(context.target):  # it is not ours to recover
             raise refusal(read_only(context.target))
         self._assess(self._steps)
         if self._pending or context.target.created_from:
@@ -223,8 +223,8 @@ class Executor:
 
         before = context.receipts, context.installed
         context.cleanup.enter_context(locked(context.target.home / "lock", str(context.target.prefix), announce))
-        interrupted = transaction.interrupted(context.target)
-        left = transaction.recover(context.target)
+        interrupted = recovery.interrupted(context.target)
+        left = recovery.recover(context.target)
         context.note(*left)
         if interrupted:
             but = ", apart from what has been changed since" if left else ""

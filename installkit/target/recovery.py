@@ -86,19 +86,13 @@ def _undo(
         package: [] if just_failed else [path for path in change.new if _was_edited(target, change, path)]
         for package, change in replacements.items()
     }
-    placed = [name for name in replacements if name not in left and journal.placed_marker(target, name).exists()]
-    for package in placed:
-        change = replacements[package]
-        if not any(map(files.is_file, change.new.keys() - theirs)):
-            left[package] = f"{package} has been uninstalled since"
-        elif changed := [path.name for path in edited[package] if path not in theirs]:
-            kept = ""
-            if change.old:
-                kept = f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
-            left[package] = f"{package} has been edited since ({some(changed)}){kept}"
+    for package, change in replacements.items():
+        if package not in left and (reason := _changed_by_hand(target, package, change, edited[package], theirs)):
+            left[package] = reason
     newcomers = [found for found in bystanders if found.info.name not in others]
     newcomers += [installed[name][0] for name in left if name in installed]
-    left |= _needed_by(newcomers, target, installed, {n: c for n, c in replacements.items() if n not in left})
+    undone = {package: change for package, change in replacements.items() if package not in left}
+    left |= _needed_by(newcomers, target, installed, undone)
 
     sentences = list(left.values())
     for package, change in replacements.items():
@@ -111,15 +105,34 @@ def _undo(
     return sentences
 
 
+def _changed_by_hand(
+    target: Target, package: str, change: Replacement, edited: Sequence[Path], theirs: set[Path]
+) -> str | None:
+    """Say how the user has changed a package that was wholly placed, if they have."""
+    if not journal.placed_marker(target, package).exists():
+        return None
+    if not any(map(files.is_file, change.new.keys() - theirs)):
+        return f"{package} has been uninstalled since"
+    names = [path.name for path in edited if path not in theirs]
+    if not names:
+        return None
+    reason = f"{package} has been edited since ({some(names)})"
+    if change.old:
+        reason += f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
+    return reason
+
+
 def _is_from(change: Replacement, found: Distribution) -> bool:
     """Whether this is the metadata that the transaction removed or wrote, whole or in part."""
     links = [path for path in change.old if path.suffix == ".egg-link"]
     if any(ownership.site_of_link(link) == os.path.realpath(found.site) for link in links):
         return True
-    metadata = files.files_under(files.physical([found.info])[0])
-    return all(files.is_bytecode(path) or _is_old(change, path) or _is_new(change, path) for path in metadata) and (
-        found.installer in ("", "installkit") or _is_old(change, files.physical([found.info / "INSTALLER"])[0])
-    )
+    (info,) = files.physical([found.info])
+    # A journal of version 0.1.0 has no checksums to tell pip's copy of the same version from ours.
+    if found.installer not in ("", "installkit") and not _is_old(change, info / "INSTALLER"):
+        return False
+    metadata = (path for path in files.files_under(info) if not files.is_bytecode(path))
+    return all(_is_old(change, path) or _is_new(change, path) for path in metadata)
 
 
 def _is_old(change: Replacement, path: Path) -> bool:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.model import digest
@@ -16,16 +17,31 @@ from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.process.run import run
 from installkit.target import displaced, files, journal, obstacles, ownership, storage
-from installkit.target.distributions import canonical, installed_in
+from installkit.target.distributions import Installed, canonical, installed_in
 from installkit.target.interpreter import Target
 from installkit.target.journal import NO_PACKAGE, Replacement
 from installkit.target.places import space_findings
 from installkit.target.receipts import receipt_path
-from installkit.target.recovery import interrupted, recover
-
-__all__ = ["interrupted", "recover", "replacing"]
+from installkit.target.recovery import recover
 
 Staged = dict[Path, Path]  # where each new file waits
+
+
+@dataclass(frozen=True)
+class _Changes:
+    """What a transaction will do, by package."""
+
+    old: dict[str, set[Path]]  # the files to remove
+    new: dict[str, dict[Path, str]]  # the files to write, with their SHA-256
+    staged: Staged
+
+    @property
+    def removed(self) -> set[Path]:
+        return set().union(*self.old.values())
+
+    @property
+    def written(self) -> list[Path]:
+        return [path for paths in self.new.values() for path in paths]
 
 
 @contextlib.contextmanager
@@ -41,65 +57,80 @@ def replacing(
 
     A clean exit commits, with the receipts that were saved meanwhile.
     """
+    installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
+    packages = {canonical(wheel.name.partition("-")[0]): wheel for wheel in wheels}
+    _refuse(obstacles.shadowed(target, installed, packages) + _space_findings(target, wheels))
     try:
-        placed, unlisted = _swap(target, wheels, receipted, rewritten or {})
-        yield placed
-        warn(*(displaced.keep_and_tell(target, package, backups) for package, backups in unlisted.items()))
+        staged, new = _stage_wheels(target, packages)
+        wheel_files = {package: sorted(paths) for package, paths in new.items()}
+        changes = _Changes(old=obstacles.files_to_remove(target, installed, packages), new=new, staged=staged)
+        _add_other_files(target, changes, {*packages, *receipted}, rewritten or {})
+        _add_files_in_the_way(target, changes)
+        unlisted = _unlisted_files(target, installed, changes)
+        _refuse(obstacles.file_obstacles(target, changes.removed, changes.written))
+        backups = _write_journal(target, installed, changes)
+        _exchange(target, changes)
+        yield wheel_files
+        for package, paths in unlisted.items():
+            warn(displaced.keep_and_tell(target, package, {path: backups[path] for path in paths}))
         journal.journal_path(target).unlink()
     finally:
         warn(*recover(target, just_failed=True))
 
 
-def _swap(
-    target: Target, wheels: Sequence[Path], receipted: Sequence[str], rewritten: Mapping[Path, bytes]
-) -> tuple[dict[str, list[Path]], dict[str, dict[Path, Path]]]:
-    """Return each package's new files, and the backups of those that it displaced."""
-    installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
-    packages = {canonical(wheel.name.partition("-")[0]): wheel for wheel in wheels}
-    _refuse(obstacles.shadowed(target, installed, packages) + _space_findings(target, wheels))
-    old = obstacles.files_to_remove(target, installed, packages)
-    staged, new = _stage_wheels(target, packages)
-    installed_files = {package: sorted(paths) for package, paths in new.items()}
-
-    old[NO_PACKAGE], new[NO_PACKAGE] = set(), {}
-    for path, content in rewritten.items():
-        new[NO_PACKAGE][path] = _stage_file(target, path, content, staged)
-    removed = set().union(*old.values())
-    for path, content in ownership.egg_lists_without(target, removed).items():
-        checksum = _stage_file(target, path, content, staged)
-        for package in packages:
-            if any(map(ownership.is_in_egg_list, old[package])):
-                new[package][path] = checksum
-    for receipt in files.physical(receipt_path(target, package) for package in {*packages, *receipted}):
+def _add_other_files(
+    target: Target, changes: _Changes, receipted: Iterable[str], rewritten: Mapping[Path, bytes]
+) -> None:
+    """Add the files that come from no wheel: rewritten ones, setuptools' list of eggs, and receipts."""
+    for path, content in ownership.egg_lists_without(target, changes.removed).items():
+        checksum = _stage_file(target, path, content, changes.staged)
+        for package, paths in changes.old.items():
+            if any(map(ownership.is_in_egg_list, paths)):
+                changes.new[package][path] = checksum
+    others = {path: _stage_file(target, path, content, changes.staged) for path, content in rewritten.items()}
+    for receipt in files.physical(receipt_path(target, package) for package in receipted):
         if storage.load(receipt) is None:
             storage.set_aside(receipt)
-        new[NO_PACKAGE][receipt] = ""
-    for package, paths in old.items():
-        paths.update(filter(files.is_file, new[package]))
-        paths.update(displaced.rivals(target, new[package]).difference(staged))
-        paths.update(_bytecode_to_remove(paths, set(new[package])))
-    # A file may pass from one of these packages to another.
-    listed = set().union(*(ownership.listed_files(found) for name in packages for found in installed.get(name, ())))
-    unlisted = {name: displaced.unlisted(target, name, old[name] - listed, new[name]) for name in packages}
-    _refuse([found for name in packages for found in displaced.conflicts(installed, name, unlisted[name])])
-    removed = set().union(*old.values())
-    _refuse(obstacles.file_obstacles(target, removed, [path for paths in new.values() for path in paths]))
+        others[receipt] = ""
+    changes.old[NO_PACKAGE], changes.new[NO_PACKAGE] = set(), others
 
-    folders = {package: files.folder_modes(target, [*old[package], *new[package]]) for package in old}
-    backups = _back_up(target, removed)
+
+def _add_files_in_the_way(target: Target, changes: _Changes) -> None:
+    for package, old in changes.old.items():
+        new = set(changes.new[package])
+        old.update(filter(files.is_file, new))
+        old.update(displaced.rivals(target, new).difference(changes.staged))
+        old.update(_bytecode_to_remove(old, new))
+
+
+def _unlisted_files(target: Target, installed: Installed, changes: _Changes) -> dict[str, set[Path]]:
+    """Return the files of which copies must be kept, and refuse to take another package's own."""
+    packages = [package for package in changes.old if package != NO_PACKAGE]
+    # A file may pass from one of these packages to another.
+    replaced = [found for package in packages for found in installed.get(package, ())]
+    listed = set().union(*map(ownership.listed_files, replaced))
+    unlisted = {}
+    for package in packages:
+        if paths := displaced.unlisted(target, package, changes.old[package] - listed, changes.new[package]):
+            _refuse(displaced.conflicts(installed, package, paths))
+            unlisted[package] = paths
+    return unlisted
+
+
+def _write_journal(target: Target, installed: Installed, changes: _Changes) -> dict[Path, Path]:
+    """Back up the old files, record them, and return their backups."""
+    backups = _back_up(target, changes.removed)
     replacements = {
         package: Replacement(
-            old={path: backups[path] for path in sorted(paths)}, new=new[package], folders=folders[package]
+            old={path: backups[path] for path in sorted(old)},
+            new=changes.new[package],
+            folders=files.folder_modes(target, [*old, *changes.new[package]]),
         )
-        for package, paths in old.items()
+        for package, old in changes.old.items()
     }
-    others = [found.info.name for name in installed if name not in packages for found in installed[name]]
+    others = [found.info.name for name in installed if name not in replacements for found in installed[name]]
     journal.save(target, replacements, others)
-    _exchange(target, removed, staged)
-    for package in packages:
-        journal.placed_marker(target, package).touch()
-    _compile(target, list(staged))
-    return installed_files, {name: {path: backups[path] for path in paths} for name, paths in unlisted.items() if paths}
+    return backups
 
 
 def _refuse(findings: Sequence[Finding]) -> None:
@@ -153,13 +184,16 @@ def _back_up(target: Target, paths: set[Path]) -> dict[Path, Path]:
     return backups
 
 
-def _exchange(target: Target, removed: set[Path], staged: Staged) -> None:
+def _exchange(target: Target, changes: _Changes) -> None:
     """Metadata goes first and comes last, so that after a kill pip does not take half a package for a whole one."""
-    files.remove(sorted(removed, key=files.is_metadata, reverse=True))
-    for path in sorted(staged, key=files.is_metadata):
+    files.remove(sorted(changes.removed, key=files.is_metadata, reverse=True))
+    for path in sorted(changes.staged, key=files.is_metadata):
         files.make_room(path)
-        files.move(staged[path], path)
-    files.remove_empty_folders(target, removed)
+        files.move(changes.staged[path], path)
+    files.remove_empty_folders(target, changes.removed)
+    for package in changes.new.keys() - {NO_PACKAGE}:
+        journal.placed_marker(target, package).touch()
+    _compile(target, list(changes.staged))
 
 
 def _compile(target: Target, paths: Sequence[Path]) -> None:

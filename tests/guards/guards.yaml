@@ -1,6 +1,6 @@
 # A safeguard, the edit that takes it away, and the test that must then fail.
 - {file: target/transaction.py, old: "warn(*recover(target, just_failed=True))", new: pass, test: "byte_for_byte and fault1"}
-- {file: engine/executor.py, old: "left = transaction.recover(context.target)", new: "left = []", test: "sigkill_at and plain"}
+- {file: engine/executor.py, old: "left = recovery.recover(context.target)", new: "left = []", test: "sigkill_at and plain"}
 - {file: target/transaction.py, old: "int(sum(map(unpacked_size, wheels)) * 1.1)", new: "0", test: too_small_is_foreseen}
 - {file: engine/retry.py, old: "(errno.ENOSPC, errno.EDQUOT, errno.EFBIG)", new: "()", test: disk_that_fills}
 - {file: process/guard.py, old: "ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)", new: "pass", test: "timeout_leaves_no_orphan"}

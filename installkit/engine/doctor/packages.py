@@ -13,7 +13,7 @@ from installkit.model.findings import ANY_PACKAGE, Finding
 from installkit.model.versions import release
 from installkit.model.wording import some
 from installkit.process.run import Outcome
-from installkit.target import transaction
+from installkit.target import recovery
 from installkit.target.receipts import receipt_path
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
@@ -92,7 +92,7 @@ def _removed(patient: Patient, package: str) -> Finding:
 
 
 def receipts(patient: Patient) -> Iterator[Finding]:
-    if transaction.interrupted(patient.target):
+    if recovery.interrupted(patient.target):
         yield Finding("apply-interrupted", "warning", "An apply is under way or was killed", (), "Apply again.")
     host = patient.host
     for package, receipt in patient.context.receipts.items():
