@@ -6,6 +6,7 @@ from installkit import load_recipe
 from installkit.build.edits import apply_edits
 from installkit.build.sources import find_source, unpack_source
 from installkit.target.index import Index
+from installkit.target.leases import no_hold
 from installkit.target.pip_config import pip_settings
 
 
@@ -18,7 +19,9 @@ def test_every_edit_fits_each_version_that_the_recipe_pins(tmp_path, name, versi
     """On whatever host: only the conditions on the package's own version are judged."""
     step, index = load_recipe(name).steps[-1], Index(pip_settings(os.environ, tmp_path), None, offline=False)
     archive = tmp_path / "source.tar.gz"
-    index.download(find_source(name, version, "", index), archive, step.options["sha256"][version], lambda _: None)
+    index.download(
+        find_source(name, version, "", index, no_hold), archive, step.options["sha256"][version], lambda _: None
+    )
     edits = [
         edit
         for when, edit in step.edits
