@@ -95,11 +95,11 @@ def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
     interpreter = world.write("python", f'#!/bin/sh\nexec {escape} {bare_python} "$@"\n')
     interpreter.chmod(0o755)
     keywords = {"async": 10, "poll": 1, "vars": {"ansible_python_interpreter": str(interpreter)}}
-    hanging = apply(world, keywords, vars={"hook": f"TEST_MARK={world.folder} setsid sleep 600", "version": "2.0"})
+    hanging = apply(world, keywords, vars={"hook": f"LOGNAME={world.folder} setsid sleep 600", "version": "2.0"})
     (done, overdue), _ = tasks(apply(world, {"async": 120, "poll": 1}), hanging)
     assert "did not complete" in overdue["msg"] or "Timeout" in overdue["msg"]
     assert (done["changed"], len(toy.builds)) == (True, 2)
-    wait_until(lambda: not processes_marked(f"TEST_MARK={world.folder}\0"), 20)
+    wait_until(lambda: not processes_marked(f"LOGNAME={world.folder}\0"), 20)
     assert toy.installed == "1.0"
 
 

@@ -14,7 +14,7 @@ IN_OWN_GROUP = "import subprocess, os\nsubprocess.run({!r}, shell=True, preexec_
 @pytest.fixture
 def hanging(world):
     """Ninja makes such a group for each command. Where there is none, Python makes it."""
-    world.env["TEST_MARK"] = str(world.folder)
+    world.env["LOGNAME"] = str(world.folder)  # a mark that a build inherits
     command = HANG.format(world.folder)
     if ninja := shutil.which("ninja"):
         rules = f"rule hang\n  command = {command}\nbuild all: hang\n"
@@ -23,7 +23,7 @@ def hanging(world):
 
 
 def survivors(world):
-    return processes_marked(f"TEST_MARK={world.folder}\0")
+    return processes_marked(f"LOGNAME={world.folder}\0")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
