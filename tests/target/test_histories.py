@@ -112,6 +112,7 @@ class History:
             self.damaged.discard(name)
             if name == "client":
                 self.allowed["extra"] = {"1.0"}
+                self.damaged |= {"client"} if "extra" in self.damaged else set()
 
     def uninstall(self):
         name = self.seeds.choice(list(VERSIONS))
