@@ -13,8 +13,8 @@ def build_wheel(folder, *_):
     with open(os.environ["TOY_BUILDS"], "a") as builds:
         builds.write(os.environ["MAX_JOBS"] + "\\n")
     subprocess.run(os.environ["TOY_HOOK"], shell=True, check=True)
-    paths = [*pathlib.Path("toy").rglob("*.*"), *pathlib.Path("tests").rglob("*.*")]
-    files = {str(path): path.read_bytes() for path in paths}
+    paths = [*pathlib.Path("toy").rglob("*"), *pathlib.Path("tests").rglob("*")]
+    files = {str(path): path.read_bytes() for path in paths if path.is_file()}
     files["toy/flavour.txt"] = os.environ["TOY_FLAVOUR"]
     version, *requires = open("about").read().split()
     if os.path.exists("entry_points.txt"):
