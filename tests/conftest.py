@@ -8,7 +8,11 @@ from tests.support.toy import Toy
 from tests.support.world import World
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -46,7 +50,11 @@ def index(world):
     with LoopbackIndex(world.packages) as server:
         world.env.pop("PIP_NO_INDEX")
         world.env.pop("PIP_FIND_LINKS")
-        world.env |= {"PIP_INDEX_URL": server.url, "PIP_DEFAULT_TIMEOUT": "1", "PIP_NO_CACHE_DIR": "1"}
+        world.env |= {
+            "PIP_INDEX_URL": server.url,
+            "PIP_DEFAULT_TIMEOUT": "1",
+            "PIP_NO_CACHE_DIR": "1",
+        }
         world.lend_pip()
         yield server
 

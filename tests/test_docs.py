@@ -13,12 +13,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / path if path else page
-        headings = [re.sub(r"\W+", "-", title.lower()) for title in re.findall(r"(?m)^#+ (.*)", linked.read_text())]
+        headings = [
+            re.sub(r"\W+", "-", title.lower())
+            for title in re.findall(r"(?m)^#+ (.*)", linked.read_text())
+        ]
         assert not anchor or anchor in headings
 
 
 def test_the_worked_example_is_the_file_that_is_tested():
-    assert (ROOT / "examples/torch-scatter.yaml").read_text() in (ROOT / "docs/recipes.md").read_text()
+    assert (ROOT / "examples/torch-scatter.yaml").read_text() in (
+        ROOT / "docs/recipes.md"
+    ).read_text()
 
 
 def test_every_command_and_recipe_key_is_in_the_manual():

@@ -22,7 +22,15 @@ def build_zipapp(output: Path, work: Path) -> Path:
     metadata = configparser.ConfigParser()
     metadata.read(ROOT / "setup.cfg")
     # `pip download` holds each release to the stated Python, which `pip install --target` does not.
-    pip = [sys.executable, "-m", "pip", "download", "-q", "--only-binary=:all:", "--python-version=3.9"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "-q",
+        "--only-binary=:all:",
+        "--python-version=3.9",
+    ]
     requirements = metadata["options"]["install_requires"].split()
     subprocess.run([*pip, f"--dest={work}", *requirements], check=True)
     for wheel in list(work.glob("*.whl")):
@@ -36,7 +44,9 @@ def build_zipapp(output: Path, work: Path) -> Path:
     def is_portable(path: Path) -> bool:
         return path.suffix not in (".so", ".exe") and "__pycache__" not in path.parts
 
-    zipapp.create_archive(work, output / "installkit.pyz", "/usr/bin/env python3", filter=is_portable, compressed=True)
+    zipapp.create_archive(
+        work, output / "installkit.pyz", "/usr/bin/env python3", filter=is_portable, compressed=True
+    )
     return output / "installkit.pyz"
 
 
@@ -49,7 +59,12 @@ def build_collection(output: Path, work: Path, archive: Path) -> None:
     (work / "plugins/module_utils/archive.py").write_text(text)
     galaxy = Path(sys.executable).with_name("ansible-galaxy")
     command = [str(galaxy), "collection", "build", "--force", f"--output-path={output}", str(work)]
-    print(subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout, end="")
+    print(
+        subprocess.run(
+            command, check=True, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        ).stdout,
+        end="",
+    )
 
 
 def main() -> None:

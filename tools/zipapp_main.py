@@ -11,11 +11,18 @@ import zipfile
 
 def private_folder() -> str:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for folder in (f"{cache}/installkit-app", f"{tempfile.gettempdir()}/installkit-app-{os.geteuid()}"):
+    for folder in (
+        f"{cache}/installkit-app",
+        f"{tempfile.gettempdir()}/installkit-app-{os.geteuid()}",
+    ):
         with contextlib.suppress(OSError):
             os.makedirs(folder, 0o700, exist_ok=True)
             status = os.lstat(folder)
-            if status.st_uid == os.geteuid() and not status.st_mode & 0o077 and os.access(folder, os.W_OK):
+            if (
+                status.st_uid == os.geteuid()
+                and not status.st_mode & 0o077
+                and os.access(folder, os.W_OK)
+            ):
                 return folder
     sys.exit("installkit: there is no private folder to unpack into; set XDG_CACHE_HOME to one")
 
@@ -36,7 +43,9 @@ def unpacked(archive: str) -> str:
 
 if __name__ == "__main__":
     if sys.version_info < (3, 9):  # noqa: UP036 - this file may meet any Python
-        sys.exit("installkit needs Python 3.9 or newer; the environment that it installs into may be older")
+        sys.exit(
+            "installkit needs Python 3.9 or newer; the environment that it installs into may be older"
+        )
     sys.path[0] = unpacked(os.path.dirname(__file__))
     from installkit.cli.main import main
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from installkit.build.toolset import plainly
+from installkit.build.toolset import shell_safe_path
 from installkit.build.wheel_cache import same_version
 from installkit.host.search import text_of
 from installkit.model.errors import failure
@@ -25,8 +25,15 @@ def make_overlay(target: Target, tool_sites: Sequence[Path], folder: Path) -> Pa
     overlay = folder / "overlay"
     outcome = run([target.runnable, "-m", "venv", "--without-pip", overlay])
     if not outcome.ok:
-        raise failure(Finding("target-unusable", "error", "Could not make a build environment", [outcome.last_line]))
-    sites = [str(plainly(site, folder)) for site in (*tool_sites, *target.site_dirs)]
+        raise failure(
+            Finding(
+                "target-unusable",
+                "error",
+                "Could not make a build environment",
+                [outcome.last_line],
+            )
+        )
+    sites = [str(shell_safe_path(site, folder)) for site in (*tool_sites, *target.site_dirs)]
     listing = overlay / f"lib/python{target.short_version}/site-packages/installkit.pth"
     listing.write_text("".join(f"import site; site.addsitedir({site!a})\n" for site in sites))
     return overlay / "bin/python"
@@ -38,7 +45,10 @@ def wheel_command(python: Path, root: Path, output: Path, *, unity: bool) -> lis
     settings = table[1] if table else ""
     backend = re.search(r"""(?m)^build-backend *= *["']([^"']+)""", settings)
     listed = re.search(r"(?m)^backend-path *= *\[([^\]]*)", settings)
-    paths = [os.path.join(root, path) for path in re.findall(r"""["']([^"']+)["']""", listed[1] if listed else "")]
+    paths = [
+        os.path.join(root, path)
+        for path in re.findall(r"""["']([^"']+)["']""", listed[1] if listed else "")
+    ]
     order = {"output": str(output), "paths": paths, "unity": unity}
     order["backend"] = backend[1] if backend else "setuptools.build_meta:__legacy__"
     return [str(python), str(_DRIVER), json.dumps(order)]

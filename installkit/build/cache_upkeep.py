@@ -40,7 +40,9 @@ def _entry(path: Path) -> Entry:
         shown = ("torch", "cuda_archs", "mpi", "ops", "compiler")
         name = f"{wheel.path.name} ({'; '.join(f'{part} {wheel.key[part]}' for part in shown if part in wheel.key)})"
     used = time.strftime("%Y-%m-%d", time.localtime(path.stat().st_mtime))
-    return Entry(path.parent.name, name, sum(file.stat().st_size for file in files), used, str(path))
+    return Entry(
+        path.parent.name, name, sum(file.stat().st_size for file in files), used, str(path)
+    )
 
 
 def _is_ours(path: Path) -> bool:
@@ -49,7 +51,9 @@ def _is_ours(path: Path) -> bool:
         return False
     name = re.sub(r"(-[0-9a-f]{8})?\.corrupt$", "", path.name)
     if path.parent.name == "tools":
-        return os.path.exists(path / "installkit.json") or os.path.exists(fill_lock(path.with_name(name)))
+        return os.path.exists(path / "installkit.json") or os.path.exists(
+            fill_lock(path.with_name(name))
+        )
     return bool(re.fullmatch(_ENTRY_NAMES[path.parent.name], name))
 
 

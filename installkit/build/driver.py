@@ -22,7 +22,9 @@ _FILE_SCOPE_NAME = re.compile(r"(?m)^(?:static|const)\b[^=(;{\n]*?(\w+)\s*[=(;\[
 def guard_headers(source: Path, include_dirs: Sequence[str]) -> None:
     """A header with no include guard would be read twice in a merged file."""
     for name in re.findall(r'(?m)^#include [<"]([^">]+)', source.read_text(errors="replace")):
-        for header in (Path(folder, name).resolve() for folder in (str(source.parent), *include_dirs)):
+        for header in (
+            Path(folder, name).resolve() for folder in (str(source.parent), *include_dirs)
+        ):
             if Path.cwd() in header.parents and header.is_file():
                 content = header.read_bytes()
                 if not content.startswith(b"#pragma once"):
@@ -39,7 +41,9 @@ def merged_text(sources: Sequence[str]) -> str:
         names = set(_FILE_SCOPE_NAME.findall(Path(source).read_text(errors="replace")))
         clashes = sorted(names & taken)
         text += "".join(f"#define {name} {name}_{number}\n" for name in clashes)
-        text += f'#include "{os.path.abspath(source)}"\n' + "".join(f"#undef {name}\n" for name in clashes)
+        text += f'#include "{os.path.abspath(source)}"\n' + "".join(
+            f"#undef {name}\n" for name in clashes
+        )
         taken |= names
     return text
 
@@ -66,14 +70,22 @@ class Pool:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(merged_text(cxx))
             self.merged[str(path)] = cxx
-            extension.sources = [str(path), *(source for source in extension.sources if source not in cxx)]
+            extension.sources = [
+                str(path),
+                *(source for source in extension.sources if source not in cxx),
+            ]
 
     def compile(self, sources: Sequence[str], **options: Any) -> list[str]:
-        jobs = [(source, self.workers.submit(self.compile_one, source, options)) for source in sources]
+        jobs = [
+            (source, self.workers.submit(self.compile_one, source, options)) for source in sources
+        ]
         objects = []
         for source, job in jobs:
             if source in self.merged and job.exception() and not self.failure:
-                print(f"installkit: the errors above are harmless: {source} is now compiled file by file", flush=True)
+                print(
+                    f"installkit: the errors above are harmless: {source} is now compiled file by file",
+                    flush=True,
+                )
                 self.total += len(self.merged[source]) - 1
                 objects += self.compile(self.merged[source], **options)
             else:
@@ -101,7 +113,9 @@ def share_one_pool(unity: bool) -> None:
     original = build_ext.build_extensions
 
     def build_extensions(command: Any) -> None:
-        if getattr(command, "use_ninja", False):  # only torch's Ninja path is safe to call from several threads
+        if getattr(
+            command, "use_ninja", False
+        ):  # only torch's Ninja path is safe to call from several threads
             command.compiler.compile = Pool(command, unity).compile
             command.parallel = max(len(command.extensions), 1)
         original(command)
@@ -111,7 +125,10 @@ def share_one_pool(unity: bool) -> None:
 
 def main() -> None:
     order = json.loads(sys.argv[1])
-    sys.path[:] = [*order["paths"], *(path for path in sys.path if path != os.path.dirname(os.path.abspath(__file__)))]
+    sys.path[:] = [
+        *order["paths"],
+        *(path for path in sys.path if path != os.path.dirname(os.path.abspath(__file__))),
+    ]
     module, _, attribute = order["backend"].partition(":")
     if module.startswith("setuptools"):
         share_one_pool(order["unity"])

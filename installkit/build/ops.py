@@ -22,14 +22,18 @@ class WantedOps:
         return "all" if self.everything else ",".join(sorted({*self.required, *self.optional}))
 
 
-def wanted_ops(asked: str, default: Sequence[str], always: Sequence[str], installed: str) -> WantedOps:
+def wanted_ops(
+    asked: str, default: Sequence[str], always: Sequence[str], installed: str
+) -> WantedOps:
     """`auto` keeps the ops that are installed, so that a plain apply never takes one away."""
     names, kept = re.findall(r"\w+", asked.lower()), re.findall(r"\w+", installed)
     named = [name for name in names if name not in ("auto", "all")]
     automatic = "auto" in names
     required = (*named, *(default if automatic or "all" in names else ()))
     return WantedOps(
-        required, (*always, *(kept if automatic else ())), "all" in names or (automatic and kept == ["all"])
+        required,
+        (*always, *(kept if automatic else ())),
+        "all" in names or (automatic and kept == ["all"]),
     )
 
 
@@ -49,9 +53,13 @@ class Catalogue:
 def read_catalogue(root: Path) -> Catalogue:
     def names(pattern: str, containing: str = "") -> frozenset[str]:
         texts = [text for text in map(text_of, glob(root, pattern)) if containing in text]
-        found = {name for text in texts for name in re.findall(r"""(?m)^\s+NAME = ["'](\w+)["']""", text)}
+        found = {
+            name for text in texts for name in re.findall(r"""(?m)^\s+NAME = ["'](\w+)["']""", text)
+        }
         return frozenset(found - {"deepspeed_not_implemented"})
 
     return Catalogue(
-        names("op_builder/cpu/*.py"), names("op_builder/*.py"), names("op_builder/*.py", "(CUDAOpBuilder)")
+        names("op_builder/cpu/*.py"),
+        names("op_builder/*.py"),
+        names("op_builder/*.py", "(CUDAOpBuilder)"),
     )

@@ -16,7 +16,9 @@ from typing import Any
 
 
 def missing_library(extension: Any) -> str:
-    flags = [f"-L{folder}" for folder in extension.library_dirs] + [f"-l{name}" for name in extension.libraries]
+    flags = [f"-L{folder}" for folder in extension.library_dirs] + [
+        f"-l{name}" for name in extension.libraries
+    ]
     flags = [
         flag
         for flag in flags + extension.extra_link_args
@@ -31,7 +33,9 @@ def missing_library(extension: Any) -> str:
         "-o",
         os.path.join(os.environ["TMPDIR"], "probe.so"),
     ]
-    linked = subprocess.run(command + flags, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+    linked = subprocess.run(
+        command + flags, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
+    )
     return linked.stdout.strip().partition("\n")[0] if linked.returncode else ""
 
 
@@ -44,7 +48,10 @@ def obstacle(builder: Any) -> str:
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     warnings = re.sub(r"\x1b\[[0-9;]*m|\[WARNING\]", "", said.getvalue()).strip()
-    return warnings.partition("\n")[0].strip() or "its builder says that it is not compatible with this host"
+    return (
+        warnings.partition("\n")[0].strip()
+        or "its builder says that it is not compatible with this host"
+    )
 
 
 def main() -> None:
@@ -52,7 +59,11 @@ def main() -> None:
     from op_builder.all_ops import ALL_OPS
 
     wanted = sys.argv[1:] or list(ALL_OPS)
-    ops = {name: [builder.BUILD_VAR, obstacle(builder)] for name, builder in ALL_OPS.items() if name in wanted}
+    ops = {
+        name: [builder.BUILD_VAR, obstacle(builder)]
+        for name, builder in ALL_OPS.items()
+        if name in wanted
+    }
     print("\ninstallkit-ops:" + json.dumps(ops), flush=True)
     os._exit(0)
 

@@ -27,21 +27,30 @@ _FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 class Relinker:
     """Gives each library a RUNPATH of only the folders that it needs: relative when they are in the target."""
 
-    def __init__(self, target: Target, search: Search, fleeting: Sequence[Path]) -> None:
+    def __init__(self, target: Target, search: Search, temporary_dirs: Sequence[Path]) -> None:
         self._target = target
         self._search = search
-        self._fleeting = [folder.resolve() for folder in fleeting]
-        self._package_dirs = [site / folder for site in target.site_dirs for folder in _FRAMEWORK_FOLDERS]
+        self._temporary_dirs = [folder.resolve() for folder in temporary_dirs]
+        self._package_dirs = [
+            site / folder for site in target.site_dirs for folder in _FRAMEWORK_FOLDERS
+        ]
         self._package_dirs += search.nvidia_wheel_dirs("lib")
         self._system_dirs = {folder.resolve() for folder in search.library_dirs()}
         self.host_dirs: set[str] = set()  # outside the target, such as a cluster's MPI
 
     def rewrite(self, wheel: Path, output: Path) -> None:
         library = output.with_name("library.so")
-        with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as sink:
+        with (
+            zipfile.ZipFile(wheel) as source,
+            zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as sink,
+        ):
             bundled = {PurePosixPath(name).name for name in source.namelist()}
-            record = next(entry for entry in source.infolist() if entry.filename.endswith(".dist-info/RECORD"))
-            rows = {row[0]: row for row in csv.reader(source.read(record).decode().splitlines()) if row}
+            record = next(
+                entry for entry in source.infolist() if entry.filename.endswith(".dist-info/RECORD")
+            )
+            rows = {
+                row[0]: row for row in csv.reader(source.read(record).decode().splitlines()) if row
+            }
             for entry in source.infolist():
                 if entry is record:
                     continue
@@ -49,8 +58,15 @@ class Relinker:
                     shutil.copyfileobj(content, copy)
                 if re.search(r"\.so(\.|$)", entry.filename) and (linkage := read_linkage(library)):
                     self._relink(library, entry.filename, linkage, bundled)
-                    rows[entry.filename] = [entry.filename, _record_hash(library), str(library.stat().st_size)]
-                with library.open("rb") as copy, sink.open(entry, "w", force_zip64=entry.file_size > 1 << 30) as out:
+                    rows[entry.filename] = [
+                        entry.filename,
+                        _record_hash(library),
+                        str(library.stat().st_size),
+                    ]
+                with (
+                    library.open("rb") as copy,
+                    sink.open(entry, "w", force_zip64=entry.file_size > 1 << 30) as out,
+                ):
                     shutil.copyfileobj(copy, out)
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(rows.values())
@@ -63,7 +79,8 @@ class Relinker:
         essential = list(runpath)
         for needed in linkage.needed:
             found = first_file(
-                [*self._package_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")], needed
+                [*self._package_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")],
+                needed,
             )
             folder = found.resolve().parent if found else None
             if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:
@@ -76,7 +93,13 @@ class Relinker:
                 summary = f"{name} needs {needed}, which neither the target nor the host provides"
                 remedy = "Install the package that has this library in the target, or leave out what needs it."
                 raise failure(
-                    Finding("wheel-not-portable", "error", summary, [f"linked with {found}"] if found else (), remedy)
+                    Finding(
+                        "wheel-not-portable",
+                        "error",
+                        summary,
+                        [f"linked with {found}"] if found else (),
+                        remedy,
+                    )
                 )
         if not linkage.runpath and not essential:
             return
@@ -96,7 +119,7 @@ class Relinker:
         for site in self._target.site_dirs:
             if folder.is_relative_to(site.resolve()):
                 return f"$ORIGIN/{os.path.relpath(folder.relative_to(site.resolve()), PurePosixPath(name).parent)}"
-        if any(map(folder.is_relative_to, self._fleeting)):
+        if any(map(folder.is_relative_to, self._temporary_dirs)):
             return None
         if folder.is_relative_to(self._target.prefix.resolve()):
             return f"$ORIGIN/{os.path.relpath(folder, here)}"
@@ -104,8 +127,15 @@ class Relinker:
         return str(folder)
 
     def _loader_finds(self, needed: str) -> bool:
-        folders = [*self._system_dirs, *self._search.path_dirs("LD_LIBRARY_PATH"), self._target.base_prefix / "lib"]
-        return bool(first_file(folders, needed)) or f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
+        folders = [
+            *self._system_dirs,
+            *self._search.path_dirs("LD_LIBRARY_PATH"),
+            self._target.base_prefix / "lib",
+        ]
+        return (
+            bool(first_file(folders, needed))
+            or f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
+        )
 
 
 def _joined(entries: Sequence[str]) -> str:
@@ -136,4 +166,7 @@ def _no_room(name: str, linkage: Linkage, runpath: str) -> Finding:
 
 
 def _record_hash(path: Path) -> str:
-    return "sha256=" + base64.urlsafe_b64encode(bytes.fromhex(digest.of_file(path))).rstrip(b"=").decode()
+    return (
+        "sha256="
+        + base64.urlsafe_b64encode(bytes.fromhex(digest.of_file(path))).rstrip(b"=").decode()
+    )

@@ -36,7 +36,11 @@ def _has_checksum(path: Path, sha256: str) -> bool:
 
 def find_source(package: str, version: str, sha256: str, index: Index, hold: Hold) -> Offer:
     """Reads index pages at most. The cache only answers for a checksum that is known beforehand, or when offline."""
-    for path in glob(cache_root() / "sources", f"{sha256.lower() or '*'}/*") if sha256 or index.offline else ():
+    for path in (
+        glob(cache_root() / "sources", f"{sha256.lower() or '*'}/*")
+        if sha256 or index.offline
+        else ()
+    ):
         offer = Offer(path.name, str(path), path.parent.name)
         if _is_source_of(offer, package, version):
             hold(path)
@@ -53,18 +57,28 @@ def find_source(package: str, version: str, sha256: str, index: Index, hold: Hol
         for offer in offers:
             if _is_source_of(offer, package, version):
                 return offer
-        others.update(offer.name_and_version[1] for offer in offers if not offer.filename.endswith(".whl"))
+        others.update(
+            offer.name_and_version[1] for offer in offers if not offer.filename.endswith(".whl")
+        )
     if outage:
         raise outage
     if index.offline:
         raise refusal(not_in_wheelhouse([f"{package}-{version}.tar.gz"], index))
     newest = sorted(others, key=release)[-8:]
-    evidence = [f"the newest on offer: {', '.join(newest)}" if newest else f"no index has a source for {package}"]
+    evidence = [
+        f"the newest on offer: {', '.join(newest)}"
+        if newest
+        else f"no index has a source for {package}"
+    ]
     summary = f"There is no source archive of {package} {version}"
-    raise refusal(Finding("version-not-found", "error", summary, evidence, "Check the name and the version."))
+    raise refusal(
+        Finding("version-not-found", "error", summary, evidence, "Check the name and the version.")
+    )
 
 
-def fetch_source(offer: Offer, sha256: str, index: Index, on_progress: Callable[[int], object], hold: Hold) -> Path:
+def fetch_source(
+    offer: Offer, sha256: str, index: Index, on_progress: Callable[[int], object], hold: Hold
+) -> Path:
     """The archive in the cache, in a folder named for its checksum."""
     area = cache_area("sources")
     if Path(offer.location).parent.parent == area:
@@ -90,7 +104,9 @@ def source_digest(source: Path) -> str:
         return digest.of_file(source)
     files = [path for path in sorted(source.rglob("*")) if path.is_file()]
     named = [(path.relative_to(source), path) for path in files]
-    return digest.of_data([(name, digest.of_file(path)) for name, path in named if not _is_litter(name)])
+    return digest.of_data(
+        [(name, digest.of_file(path)) for name, path in named if not _is_litter(name)]
+    )
 
 
 def _is_litter(name: Path) -> bool:
@@ -103,7 +119,11 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes], bool]]:
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
                 if not entry.is_dir():
-                    yield entry.filename, zipped.open(entry), bool(entry.external_attr >> 16 & 0o100)
+                    yield (
+                        entry.filename,
+                        zipped.open(entry),
+                        bool(entry.external_attr >> 16 & 0o100),
+                    )
         return
     with tarfile.open(archive) as tar:
         for member in tar:
@@ -116,7 +136,11 @@ def _members(archive: Path) -> Iterator[tuple[str, IO[bytes], bool]]:
 
 
 def _unsafe(archive: Path, evidence: str) -> StepError:
-    return failure(Finding("archive-unsafe", "error", f"{archive.name} reaches outside its own folder", [evidence]))
+    return failure(
+        Finding(
+            "archive-unsafe", "error", f"{archive.name} reaches outside its own folder", [evidence]
+        )
+    )
 
 
 def unpack_source(source: Path, folder: Path) -> Path:
@@ -125,7 +149,9 @@ def unpack_source(source: Path, folder: Path) -> Path:
         shutil.copytree(
             source,
             folder,
-            ignore=lambda parent, names: [n for n in names if _is_litter(Path(parent, n).relative_to(source))],
+            ignore=lambda parent, names: [
+                n for n in names if _is_litter(Path(parent, n).relative_to(source))
+            ],
             copy_function=shutil.copyfile,
         )
         return folder
@@ -141,7 +167,9 @@ def unpack_source(source: Path, folder: Path) -> Path:
                 (folder / name).chmod(0o755)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         summary = f"{source.name} is not a whole archive"
-        raise failure(Finding("archive-invalid", "error", summary, [str(error)], "Get it again.")) from error
+        raise failure(
+            Finding("archive-invalid", "error", summary, [str(error)], "Get it again.")
+        ) from error
     top = list(folder.iterdir())
     return top[0] if len(top) == 1 and top[0].is_dir() else folder
 

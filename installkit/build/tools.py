@@ -17,14 +17,20 @@ from installkit.target.places import cache_area, cache_root, discard, filling, s
 _COMPLETE = "installkit.json"
 
 
-def host_tools(wanted: Mapping[str, str], search: Search | None) -> tuple[dict[str, Path], list[str]]:
+def host_tools(
+    wanted: Mapping[str, str], search: Search | None
+) -> tuple[dict[str, Path], list[str]]:
     """The host's programs that will do, and PyPI requirements for the rest."""
     found = {}
     for name, limits in wanted.items():
         tools = (inspect_tool(path, search) for path in tool_paths(name, search)) if search else ()
-        if tool := next((tool for tool in tools if tool.version and satisfies(tool.version, limits)), None):
+        if tool := next(
+            (tool for tool in tools if tool.version and satisfies(tool.version, limits)), None
+        ):
             found[name] = tool.path
-    return found, [name + _specifier(limits) for name, limits in wanted.items() if name not in found]
+    return found, [
+        name + _specifier(limits) for name, limits in wanted.items() if name not in found
+    ]
 
 
 def program_versions(programs: Mapping[str, Path], search: Search) -> dict[str, str]:
@@ -39,14 +45,25 @@ def _specifier(limits: str) -> str:
         comparison = limit[: -len(number)] or "=="
         head, dot, last = number.rpartition(".")
         following = f"{head}{dot}{int(last) + 1}"
-        forms = {"==": f"=={number}.*", "!=": f"!={number}.*", "<=": f"<{following}", ">": f">={following}"}
+        forms = {
+            "==": f"=={number}.*",
+            "!=": f"!={number}.*",
+            "<=": f"<{following}",
+            ">": f">={following}",
+        }
         parts.append(forms.get(comparison, limit))
     return ",".join(parts)
 
 
 def _listing(folder: Path) -> str:
-    files = (path for path in sorted(folder.rglob("*")) if path.name != _COMPLETE and path.suffix != ".pyc")
-    return digest.of_data([(path.relative_to(folder), path.stat().st_size) for path in files if path.is_file()])
+    files = (
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.name != _COMPLETE and path.suffix != ".pyc"
+    )
+    return digest.of_data(
+        [(path.relative_to(folder), path.stat().st_size) for path in files if path.is_file()]
+    )
 
 
 def provided(name: str, hold: Hold = no_hold) -> Path | None:
@@ -57,7 +74,9 @@ def provided(name: str, hold: Hold = no_hold) -> Path | None:
     return folder if record and record["listing"] == _listing(folder) else None
 
 
-def provide(name: str, fill: Callable[[Path], object], say: Callable[[str], object], hold: Hold) -> Path:
+def provide(
+    name: str, fill: Callable[[Path], object], say: Callable[[str], object], hold: Hold
+) -> Path:
     """A folder in the cache, filled once however many applies want it, and again if it is damaged."""
     folder = cache_area("tools") / name
     with filling(folder, f"the cached {name}", say):
@@ -73,7 +92,13 @@ def unpack_tools(wheels: Sequence[Path], folder: Path, target: Target) -> None:
     from installkit.target.unpack import unpack
 
     site = str(folder / "site")
-    scheme = {"purelib": site, "platlib": site, "scripts": str(folder / "bin"), "data": str(folder), "headers": site}
+    scheme = {
+        "purelib": site,
+        "platlib": site,
+        "scripts": str(folder / "bin"),
+        "data": str(folder),
+        "headers": site,
+    }
     for wheel in wheels:
         unpack(wheel, scheme, target.runnable)
 

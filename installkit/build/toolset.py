@@ -19,7 +19,7 @@ from installkit.host.torch import Torch
 from installkit.model import digest
 from installkit.process.run import run
 from installkit.target.interpreter import Target
-from installkit.target.places import is_plain
+from installkit.target.places import is_shell_safe
 
 _BUILD_SETTINGS = re.compile(
     r"(C|CXX|CPP|LD|CUDA|MAKE|AR)FLAGS|NVCC_\w+|CMAKE_\w+|CUDA(ARCHS|CXX|HOSTCXX)|LD(CXX)?SHARED|LD_RUN_PATH"
@@ -29,7 +29,11 @@ _BUILD_SETTINGS = re.compile(
 
 def ambient_settings(env: Mapping[str, str], prefixes: Sequence[str]) -> list[str]:
     """The variables that are known to steer builds, such as those of a JIT compile."""
-    return sorted(name for name in env if _BUILD_SETTINGS.fullmatch(name) or name.upper().startswith(tuple(prefixes)))
+    return sorted(
+        name
+        for name in env
+        if _BUILD_SETTINGS.fullmatch(name) or name.upper().startswith(tuple(prefixes))
+    )
 
 
 def without(env: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
@@ -43,9 +47,9 @@ def link(folder: Path, name: str, destination: Path) -> Path:
     return folder / name
 
 
-def plainly(path: Path, folder: Path) -> Path:
+def shell_safe_path(path: Path, folder: Path) -> Path:
     """`path`, or a link to it in `folder` when it holds a space or the like, which build scripts would trip over."""
-    if is_plain(path):
+    if is_shell_safe(path):
         return path
     return link(folder / "links", digest.of_data(str(path)), path)
 
@@ -63,7 +67,11 @@ class Toolset:
 
     def cuda_includes(self) -> list[Path]:
         """A partial toolkit will do: NVIDIA's wheels beside torch have the headers of cuBLAS, cuSPARSE and so on."""
-        return [*self.toolkit.include_dirs, *self.search.nvidia_wheel_dirs("include")] if self.toolkit else []
+        return (
+            [*self.toolkit.include_dirs, *self.search.nvidia_wheel_dirs("include")]
+            if self.toolkit
+            else []
+        )
 
     def _cuda_links(self, folder: Path) -> Path:
         """Wheels hold libcudart.so.13, and the linker wants libcudart.so."""
@@ -72,7 +80,9 @@ class Toolset:
         links.mkdir(parents=True, exist_ok=True)
         own = [] if self.toolkit.home == Path("/usr") else self.toolkit.library_dirs
         for library in (
-            path for d in (*own, *self.search.nvidia_wheel_dirs("lib")) for path in glob(d, "lib[cn]*.so.*")
+            path
+            for d in (*own, *self.search.nvidia_wheel_dirs("lib"))
+            for path in glob(d, "lib[cn]*.so.*")
         ):
             for name in (library.name, library.name.partition(".so.")[0] + ".so"):
                 if not os.path.lexists(links / name):
@@ -85,7 +95,11 @@ class Toolset:
             return False
         prefixes = [self.target.base_prefix / "lib", *self.search.path_dirs("LD_LIBRARY_PATH")]
         loaded = first_file([*prefixes, *self.search.library_dirs()], "libstdc++.so.6")
-        linked = Path(run([self.compiler.cxx, "-print-file-name=libstdc++.so.6"], env=self.search.env).last_line)
+        linked = Path(
+            run(
+                [self.compiler.cxx, "-print-file-name=libstdc++.so.6"], env=self.search.env
+            ).last_line
+        )
         if not loaded or not linked.is_file() or linked.samefile(loaded):
             return False
         return newest_glibcxx(linked) > newest_glibcxx(loaded)
@@ -98,33 +112,55 @@ class Toolset:
         link_flags = [f"-Wl,-rpath,/{'room/' * 60}"]
 
         def extend(name: str, folders: Sequence[Path]) -> None:
-            entries = [*(str(plainly(entry, folder)) for entry in folders), env.get(name, "")]
+            entries = [
+                *(str(shell_safe_path(entry, folder)) for entry in folders),
+                env.get(name, ""),
+            ]
             env[name] = ":".join(filter(None, entries))
 
         if self.compiler:
             cc = self.compiler.cc if self.compiler.cc.exists() else self.compiler.cxx
-            for name, program in (("g++", self.compiler.cxx), ("c++", self.compiler.cxx), ("gcc", cc), ("cc", cc)):
+            for name, program in (
+                ("g++", self.compiler.cxx),
+                ("c++", self.compiler.cxx),
+                ("gcc", cc),
+                ("cc", cc),
+            ):
                 link(folder / "bin", name, program)
             cxx_path, cc_path = (
-                str(p if is_plain(p) else folder / "bin" / n) for p, n in ((self.compiler.cxx, "g++"), (cc, "gcc"))
+                str(p if is_shell_safe(p) else folder / "bin" / n)
+                for p, n in ((self.compiler.cxx, "g++"), (cc, "gcc"))
             )
             env |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "OMPI_CXX", "MPICH_CXX"), cxx_path)
             env |= dict.fromkeys(("CC", "OMPI_CC", "MPICH_CC"), cc_path)
             # Python's own link command may name conda's linker, which cannot see the system's libraries.
             env |= {"LDSHARED": f"{cc_path} -shared", "LDCXXSHARED": f"{cxx_path} -shared"}
             if self.needs_static_libstdcxx():
-                link_flags += ["-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,libstdc++.a"]
+                link_flags += [
+                    "-static-libstdc++",
+                    "-static-libgcc",
+                    "-Wl,--exclude-libs,libstdc++.a",
+                ]
         if self.toolkit:
-            home, links = plainly(self.toolkit.home, folder), self._cuda_links(folder)
+            home, links = shell_safe_path(self.toolkit.home, folder), self._cuda_links(folder)
             path.append(home / "bin")
-            env |= {"CUDA_HOME": str(home), "CUDA_PATH": str(home), "TORCH_CUDA_ARCH_LIST": ";".join(self.archs)}
+            env |= {
+                "CUDA_HOME": str(home),
+                "CUDA_PATH": str(home),
+                "TORCH_CUDA_ARCH_LIST": ";".join(self.archs),
+            }
             # Searched after the build's own -I and -isystem, so that the toolkit's headers win over the wheels'.
-            extend("CPLUS_INCLUDE_PATH", [entry for entry in self.cuda_includes() if entry != Path("/usr/include")])
+            extend(
+                "CPLUS_INCLUDE_PATH",
+                [entry for entry in self.cuda_includes() if entry != Path("/usr/include")],
+            )
             extend("LIBRARY_PATH", [*self.toolkit.library_dirs, links])
-            extend("CMAKE_INCLUDE_PATH", self.toolkit.include_dirs)  # conda keeps them under targets/
+            extend(
+                "CMAKE_INCLUDE_PATH", self.toolkit.include_dirs
+            )  # conda keeps them under targets/
             extend("CMAKE_LIBRARY_PATH", [*self.toolkit.library_dirs, links])
             link_flags.append(f"-Wl,-rpath,{links}")
         if self.mpi and self.mpi.library:
-            link_flags.append(f"-Wl,-rpath,{plainly(self.mpi.library.parent, folder)}")
+            link_flags.append(f"-Wl,-rpath,{shell_safe_path(self.mpi.library.parent, folder)}")
         extend("PATH", path)
         return {**env, "LDFLAGS": " ".join(link_flags)}

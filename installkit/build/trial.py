@@ -11,16 +11,18 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.first_error import first_error
 from installkit.host.search import first_file
 from installkit.process.log import Log
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.process.run import Argv, Outcome
-from installkit.toolchain.archs import plain
+from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Objection
 
 _SECONDS = 180
 # ATen's CUDA context includes all of these, so every torch extension needs them.
 _TORCH_CUDA_HEADERS = ("cuda_runtime_api.h", "cublas_v2.h", "cusparse.h", "cusolverDn.h")
 _PLAIN_CXX = "#include <string>\nstd::string trial(int n) { return std::to_string(n); }\n"
-_TORCH_CXX = "#include <c10/util/Exception.h>\nconst char* trial(const c10::Error& e) { return e.what(); }\n"
+_TORCH_CXX = (
+    "#include <c10/util/Exception.h>\nconst char* trial(const c10::Error& e) { return e.what(); }\n"
+)
 _CUDA = """#include <functional>
 #include <cuda_fp16.h>
 __global__ void twice(__half* x) { x[0] = __float2half(2 * __half2float(x[0])); }
@@ -40,7 +42,9 @@ int main(int argc, char** argv) {
 
 def objection_from(outcome: Outcome, what: str, cause: str) -> Objection:
     root = diagnose_failure(what, outcome, cause)[0]
-    return Objection(root.id, f"{what} failed: {first_error(outcome.output.splitlines()) or outcome.last_line}")
+    return Objection(
+        root.id, f"{what} failed: {first_error(outcome.output.splitlines()) or outcome.last_line}"
+    )
 
 
 class Trial:
@@ -60,43 +64,71 @@ class Trial:
         return name
 
     def compiler(self) -> Objection | None:
-        return next(filter(None, side_by_side([self._cxx, self._nvcc])), None)
+        return next(filter(None, run_parallel([self._cxx, self._nvcc])), None)
 
     def _cxx(self) -> Objection | None:
         torch = self.tools.torch
         argv = [self.env["CXX"], "-shared", "-fPIC", "-o", "cxx.so"]
         if torch and torch.folder:
-            argv += [f"-std=c++{torch.cxx_standard}", f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}"]
-            argv += [f"-I{torch.folder}/include", self._source("t.cc", _TORCH_CXX), f"-L{torch.folder}/lib", "-lc10"]
+            argv += [
+                f"-std=c++{torch.cxx_standard}",
+                f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}",
+            ]
+            argv += [
+                f"-I{torch.folder}/include",
+                self._source("t.cc", _TORCH_CXX),
+                f"-L{torch.folder}/lib",
+                "-lc10",
+            ]
             return self._attempt("a trial build against torch", "toolchain-trial-failed", argv)
-        return self._attempt("a trial build", "cxx-compiler-missing", [*argv, self._source("t.cc", _PLAIN_CXX)])
+        return self._attempt(
+            "a trial build", "cxx-compiler-missing", [*argv, self._source("t.cc", _PLAIN_CXX)]
+        )
 
     def _nvcc(self) -> Objection | None:
         if not self.tools.toolkit:
             return None
-        argv: list[str | Path] = [self.tools.toolkit.nvcc, "-ccbin", self.env["CXX"], "-std=c++14", "-Xcompiler=-fPIC"]
-        argv += [f"-arch=sm_{plain(arch).replace('.', '')}" for arch in self.tools.archs[-1:]]
+        argv: list[str | Path] = [
+            self.tools.toolkit.nvcc,
+            "-ccbin",
+            self.env["CXX"],
+            "-std=c++14",
+            "-Xcompiler=-fPIC",
+        ]
+        argv += [f"-arch=sm_{base_arch(arch).replace('.', '')}" for arch in self.tools.archs[-1:]]
         argv += ["-c", self._source("t.cu", _CUDA), "-o", "cuda.o"]
         link = [self.env["CXX"], "-shared", "cuda.o", "-lcudart", "-o", "cuda.so"]
-        return self._attempt("a trial compile with nvcc", "toolchain-trial-failed", argv) or self._attempt(
-            "a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link
-        )
+        return self._attempt(
+            "a trial compile with nvcc", "toolchain-trial-failed", argv
+        ) or self._attempt("a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link)
 
     def mpi(self, launch_env: Mapping[str, str]) -> Objection | None:
         """Build with the wrapper's flags, and start two ranks with the launcher."""
         mpi = self.tools.mpi
         assert mpi and mpi.library
-        argv = [self.env["CXX"], "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", self._source("mpi.cc", _MPI), *mpi.flags]
+        argv = [
+            self.env["CXX"],
+            "-DOMPI_SKIP_MPICXX",
+            "-DMPICH_SKIP_MPICXX",
+            self._source("mpi.cc", _MPI),
+            *mpi.flags,
+        ]
         argv += ["-o", "ranks", "-Xlinker", f"-rpath={mpi.library.parent}"]
         if objection := self._attempt("a trial build with MPI", "mpi-cxx-test-fails", argv):
             return objection
         outcome = self.log.run(
-            [mpi.launcher, "-n", "2", "./ranks"], env=launch_env, cwd=self.folder, timeout=60, live=False
+            [mpi.launcher, "-n", "2", "./ranks"],
+            env=launch_env,
+            cwd=self.folder,
+            timeout=60,
+            live=False,
         )
         if not outcome.ok:
             return objection_from(outcome, "starting two ranks", "mpi-unusable")
         if outcome.output.count("size=2") != 2:
-            return Objection("mpi-launcher-mismatch", "its launcher starts ranks that do not see each other")
+            return Objection(
+                "mpi-launcher-mismatch", "its launcher starts ranks that do not see each other"
+            )
         return None
 
 

@@ -83,14 +83,22 @@ def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
 def _usable(folder: Path, hold: Hold) -> BuiltWheel | None:
     hold(folder)
     wheel = read_manifest(folder)
-    return wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
+    return (
+        wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
+    )
 
 
 def bundled(wheelhouse: Path | None) -> list[BuiltWheel]:
-    return list(filter(None, map(read_manifest, glob(wheelhouse, f"{BUNDLED}/*")))) if wheelhouse else []
+    return (
+        list(filter(None, map(read_manifest, glob(wheelhouse, f"{BUNDLED}/*"))))
+        if wheelhouse
+        else []
+    )
 
 
-def holding(key: Mapping[str, str], say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
+def holding(
+    key: Mapping[str, str], say: Callable[[str], object]
+) -> contextlib.AbstractContextManager[None]:
     """Whoever holds this builds the wheel; the others wait and find it."""
     entry = cache_area("wheels") / entry_name(key)
     return filling(entry, f"the cached build of {key['package']}", say)
@@ -106,6 +114,9 @@ def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
     discard(folder)
     folder.mkdir(parents=True)
     shutil.copyfile(wheel.path, folder / wheel.path.name)
-    storage.save(folder / MANIFEST, {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}})
+    storage.save(
+        folder / MANIFEST,
+        {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}},
+    )
     share(folder)
     return replace(wheel, path=folder / wheel.path.name)

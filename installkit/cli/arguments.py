@@ -56,23 +56,39 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 
 def _add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--python", metavar="PATH", help="the target's interpreter (default: the one running installkit)"
+        "--python",
+        metavar="PATH",
+        help="the target's interpreter (default: the one running installkit)",
     )
     parser.add_argument(
-        "--venv", metavar="DIR", help="a virtual environment; apply creates it, from --python, if absent"
+        "--venv",
+        metavar="DIR",
+        help="a virtual environment; apply creates it, from --python, if absent",
     )
 
 
 def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     parser.add_argument(
-        "recipe", metavar="RECIPE", nargs="?" if optional else None, help="a path, or a shipped recipe's name"
+        "recipe",
+        metavar="RECIPE",
+        nargs="?" if optional else None,
+        help="a path, or a shipped recipe's name",
     )
     _add_target(parser)
     parser.add_argument(
-        "--set", metavar="NAME=VALUE", type=_setting, action="append", default=[], help="set a variable"
+        "--set",
+        metavar="NAME=VALUE",
+        type=_setting,
+        action="append",
+        default=[],
+        help="set a variable",
     )
-    parser.add_argument("--offline", action="store_true", help="use only the wheelhouse and the cache")
-    parser.add_argument("--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first")
+    parser.add_argument(
+        "--offline", action="store_true", help="use only the wheelhouse and the cache"
+    )
+    parser.add_argument(
+        "--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first"
+    )
 
 
 def _matching(pattern: str, example: str) -> Callable[[str], str]:
@@ -86,7 +102,9 @@ def _matching(pattern: str, example: str) -> Callable[[str], str]:
 
 def _add_bundle(parser: argparse.ArgumentParser) -> None:
     _add_recipe(parser)
-    parser.add_argument("-o", "--output", metavar="DIR", required=True, help="the wheelhouse to fill")
+    parser.add_argument(
+        "-o", "--output", metavar="DIR", required=True, help="the wheelhouse to fill"
+    )
     parser.add_argument(
         "--python-version",
         metavar="X.Y",
@@ -100,9 +118,15 @@ def _add_bundle(parser: argparse.ArgumentParser) -> None:
         help="the C library over there (default: this host's)",
     )
     parser.add_argument(
-        "--skip", metavar="NAME", action="append", default=[], help="a package that is there already, such as torch"
+        "--skip",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="a package that is there already, such as torch",
     )
-    parser.add_argument("--built", action="store_true", help="add built wheels, so that no compiler is needed there")
+    parser.add_argument(
+        "--built", action="store_true", help="add built wheels, so that no compiler is needed there"
+    )
 
 
 def _add_cache(parser: argparse.ArgumentParser) -> None:
@@ -134,12 +158,20 @@ def parse(argv: list[str]) -> argparse.Namespace:
     for name in ("apply", "plan", "verify"):
         _add_recipe(commands[name])
     for name in ("apply", "verify"):
-        commands[name].add_argument("--require-proofs", action="store_true", help="exit 3 if a proof is deferred")
+        commands[name].add_argument(
+            "--require-proofs", action="store_true", help="exit 3 if a proof is deferred"
+        )
     for name in ("apply", "plan"):
-        commands[name].add_argument("--force", action="store_true", help="rebuild, ignoring cached wheels")
+        commands[name].add_argument(
+            "--force", action="store_true", help="rebuild, ignoring cached wheels"
+        )
     _add_recipe(commands["doctor"], optional=True)
-    commands["doctor"].add_argument("--markdown", action="store_true", help="for a bug report, with names removed")
-    commands["explain"].add_argument("log", metavar="LOG", nargs="?", default="-", help="default: standard input")
+    commands["doctor"].add_argument(
+        "--markdown", action="store_true", help="for a bug report, with names removed"
+    )
+    commands["explain"].add_argument(
+        "log", metavar="LOG", nargs="?", default="-", help="default: standard input"
+    )
     _add_bundle(commands["bundle"])
     _add_cache(commands["cache"])
     for name in ("env", "exec"):
@@ -148,10 +180,18 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--format", "--shell", choices=("sh", "fish", "dotenv"), default="sh", help="default: sh"
     )
     commands["env"].add_argument(
-        "--deepspeed-env", metavar="FILE", nargs="?", const=".deepspeed_env", help="also keep them in a .deepspeed_env"
+        "--deepspeed-env",
+        metavar="FILE",
+        nargs="?",
+        const=".deepspeed_env",
+        help="also keep them in a .deepspeed_env",
     )
-    commands["exec"].add_argument("argv", metavar="-- CMD", nargs="+", help="the command and its arguments")
-    commands["recipes"].add_argument("recipe", metavar="RECIPE", nargs="?", help="describe only this one")
+    commands["exec"].add_argument(
+        "argv", metavar="-- CMD", nargs="+", help="the command and its arguments"
+    )
+    commands["recipes"].add_argument(
+        "recipe", metavar="RECIPE", nargs="?", help="describe only this one"
+    )
     for command in commands.values():
         _add_output(command)
     return parser.parse_args(argv, argparse.Namespace(json=False, verbose=False, quiet=False))

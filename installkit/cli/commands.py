@@ -18,7 +18,7 @@ from installkit.engine.session import Request, existing_target, reporting
 from installkit.model.events import Listener
 from installkit.model.report import Report
 from installkit.model.wording import size
-from installkit.process.become import become
+from installkit.process.exec import exec_process
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
@@ -48,11 +48,15 @@ def apply(args: Namespace, on_event: Listener) -> Answer:
 
 
 def plan(args: Namespace, on_event: Listener) -> Answer:
-    return Answer(api.plan(args.recipe, force=args.force, **_sources(args), **_common(args, on_event)))
+    return Answer(
+        api.plan(args.recipe, force=args.force, **_sources(args), **_common(args, on_event))
+    )
 
 
 def verify(args: Namespace, on_event: Listener) -> Answer:
-    return Answer(api.verify(args.recipe, require_proofs=args.require_proofs, **_common(args, on_event)))
+    return Answer(
+        api.verify(args.recipe, require_proofs=args.require_proofs, **_common(args, on_event))
+    )
 
 
 def doctor(args: Namespace, _: Listener) -> Answer:
@@ -70,7 +74,9 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
     if args.log == "-" and sys.stdin.isatty():
         print("Paste the log, then press Ctrl-D.", file=sys.stderr)
     report = api.explain(sys.stdin.buffer if args.log == "-" else Path(args.log))
-    return Answer(report, "" if report.findings else "This log shows no install fault that installkit knows.")
+    return Answer(
+        report, "" if report.findings else "This log shows no install fault that installkit knows."
+    )
 
 
 def bundle(args: Namespace, on_event: Listener) -> Answer:
@@ -78,7 +84,9 @@ def bundle(args: Namespace, on_event: Listener) -> Answer:
 
     request = Request(args.recipe, args.python, args.venv, dict(args.set), on_event)
     output = Path(args.output).absolute()
-    there = Destination(args.python_version, args.glibc, [name for names in args.skip for name in names.split(",")])
+    there = Destination(
+        args.python_version, args.glibc, [name for names in args.skip for name in names.split(",")]
+    )
     report = api.bundle(request, output, there, built=args.built, **_sources(args))
     files = [path for path in output.rglob("*") if path.is_file()]
     text = f"{output}: {len(files)} files, {size(sum(path.stat().st_size for path in files))}."
@@ -92,10 +100,21 @@ def cache(args: Namespace, _: Listener) -> Answer:
     with reporting(report):
         pruning = args.action == "prune"
         days = 0 if args.all else float(args.older_than)
-        entries = cache_upkeep.prune(days, report.findings.append) if pruning else cache_upkeep.entries()
-    lines = [f"{entry.kind:10} {size(entry.bytes):>8}  {entry.last_used}  {entry.name}" for entry in entries]
-    lines.append(f"{size(sum(entry.bytes for entry in entries))} {'removed from' if pruning else 'in'} {cache_root()}")
-    return Answer(report, "\n".join(lines), {"path": str(cache_root()), "entries": [vars(entry) for entry in entries]})
+        entries = (
+            cache_upkeep.prune(days, report.findings.append) if pruning else cache_upkeep.entries()
+        )
+    lines = [
+        f"{entry.kind:10} {size(entry.bytes):>8}  {entry.last_used}  {entry.name}"
+        for entry in entries
+    ]
+    lines.append(
+        f"{size(sum(entry.bytes for entry in entries))} {'removed from' if pruning else 'in'} {cache_root()}"
+    )
+    return Answer(
+        report,
+        "\n".join(lines),
+        {"path": str(cache_root()), "entries": [vars(entry) for entry in entries]},
+    )
 
 
 def env(args: Namespace, _: Listener) -> Answer:
@@ -104,14 +123,18 @@ def env(args: Namespace, _: Listener) -> Answer:
         target = existing_target(args.python, args.venv)
         variables = activation.run_time_variables(target, os.environ)
         if args.deepspeed_env:
-            report.changed, report.findings = update_deepspeed_env(Path(args.deepspeed_env), variables)
+            report.changed, report.findings = update_deepspeed_env(
+                Path(args.deepspeed_env), variables
+            )
     return Answer(report, render(variables, args.format), {"env": variables})
 
 
 def execute(args: Namespace, _: Listener) -> Answer:
     with reporting(Report("exec")):
-        variables = activation.run_time_variables(existing_target(args.python, args.venv), os.environ)
-    complaint = become(args.argv, {**os.environ, **variables})
+        variables = activation.run_time_variables(
+            existing_target(args.python, args.venv), os.environ
+        )
+    complaint = exec_process(args.argv, {**os.environ, **variables})
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # they were reset for the command
         signal.signal(number, signal.SIG_IGN)
     return Answer(Report("exec", error={"kind": "cannot-run", "message": complaint}))
@@ -123,10 +146,13 @@ def recipes(args: Namespace, _: Listener) -> Answer:
         lines.append(f"{recipe.name}: {recipe.description}")
         for name, variable in recipe.declared.items():
             choices = f" ({', '.join(variable.choices)})" if variable.choices else ""
-            lines.append(f"    {f'{name}={variable.default}':24} {variable.description}{choices}".rstrip())
+            lines.append(
+                f"    {f'{name}={variable.default}':24} {variable.description}{choices}".rstrip()
+            )
         lines.append("")
         variables = {
-            name: {**vars(variable), "choices": list(variable.choices)} for name, variable in recipe.declared.items()
+            name: {**vars(variable), "choices": list(variable.choices)}
+            for name, variable in recipe.declared.items()
         }
         about = {"name": recipe.name, "description": recipe.description, "path": str(recipe.path)}
         listed.append({**about, "vars": variables, "files": list(map(str, own_files(recipe)))})
@@ -138,5 +164,6 @@ def schema(_: Namespace, __: Listener) -> Answer:
 
 
 HANDLERS: dict[str, Callable[[Namespace, Listener], Answer]] = {
-    handler.__name__: handler for handler in (apply, plan, verify, doctor, explain, bundle, cache, env, recipes, schema)
+    handler.__name__: handler
+    for handler in (apply, plan, verify, doctor, explain, bundle, cache, env, recipes, schema)
 } | {"exec": execute}

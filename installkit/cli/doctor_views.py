@@ -29,7 +29,8 @@ def screen(report: Report) -> str:
 def markdown(report: Report) -> str:
     lines = [f"### installkit {VERSION} doctor", "", "| Part | Found |", "|---|---|"]
     lines += [
-        f"| {name} | {'<br>'.join(values).replace('|', '/') or 'none'} |" for name, values in report.facts.items()
+        f"| {name} | {'<br>'.join(values).replace('|', '/') or 'none'} |"
+        for name, values in report.facts.items()
     ]
     lines += ["", _HEALTHY] if _is_healthy(report) else []
     for finding in report.findings:

@@ -36,7 +36,11 @@ class LiveLine:
             with self._drawing, contextlib.suppress(OSError):
                 seconds = int(time.monotonic() - self._since)
                 status.update(
-                    Text(f"{self._label} ({seconds // 60}:{seconds % 60:02})", no_wrap=True, overflow="ellipsis")
+                    Text(
+                        f"{self._label} ({seconds // 60}:{seconds % 60:02})",
+                        no_wrap=True,
+                        overflow="ellipsis",
+                    )
                 )
                 if not self._status and not self._stopped.is_set():
                     self._status = status

@@ -15,7 +15,7 @@ from installkit.cli.terminal import Terminal
 from installkit.model.errors import InstallkitError
 from installkit.model.report import Report
 from installkit.model.secrets import redact
-from installkit.process.become import become
+from installkit.process.exec import exec_process
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -30,7 +30,7 @@ def _restart_in_utf8(argv: list[str]) -> None:
     """With PYTHONUTF8=0 in the C locale, Python could not pass on a Chinese path or value."""
     path = f"import os, sys; sys.path[:] = map(os.fsdecode, {list(map(os.fsencode, sys.path))!r})"
     start = f"{path}; from installkit.cli.main import main; sys.exit(main())"
-    become([sys.executable, "-X", "utf8", "-c", start, *argv], os.environ)
+    exec_process([sys.executable, "-X", "utf8", "-c", start, *argv], os.environ)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -39,7 +39,9 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     streams.protect()
     for number in _STOPPING:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+        if (
+            number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+        ):  # nohup's choice stands
             signal.signal(number, _stop)
     own = argv[: argv.index("--")] if "--" in argv else argv
     command = next((word for word in own if word in arguments.COMMANDS), "")
@@ -54,13 +56,21 @@ def main(argv: list[str] | None = None) -> int:
         answer = Answer(error.report)
     except KeyboardInterrupt as interruption:
         number = signal.Signals(interruption.args[0] if interruption.args else signal.SIGINT)
-        answer, status = Answer(getattr(interruption, "report", None) or Report(command)), SIGNAL_BASE + number
+        answer, status = (
+            Answer(getattr(interruption, "report", None) or Report(command)),
+            SIGNAL_BASE + number,
+        )
         answer.report.error = {"kind": "interrupted", "message": f"Stopped by {number.name}"}
     except Exception as bug:
         import traceback
 
         print(redact(traceback.format_exc()), file=sys.stderr)
-        answer = Answer(Report(command, error={"kind": "internal", "message": redact(f"A bug in installkit: {bug!r}")}))
+        answer = Answer(
+            Report(
+                command,
+                error={"kind": "internal", "message": redact(f"A bug in installkit: {bug!r}")},
+            )
+        )
     answer.report.command = command
     if terminal.as_json:
         print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)

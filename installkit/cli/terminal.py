@@ -15,7 +15,15 @@ from installkit.model.report import Report
 if TYPE_CHECKING:
     from installkit.cli.live import LiveLine
 
-_COLOURS = {"ok": 32, "changed": 33, "would-change": 33, "failed": 31, "deferred": 35, "error": 31, "warning": 33}
+_COLOURS = {
+    "ok": 32,
+    "changed": 33,
+    "would-change": 33,
+    "failed": 31,
+    "deferred": 35,
+    "error": 31,
+    "warning": 33,
+}
 _STATUSES = ("ok", "changed", "would-change", "unknown", "skipped", "failed")
 _PLAIN_PROGRESS_SECONDS = 15
 
@@ -30,7 +38,11 @@ def _is_interactive(stream: TextIO) -> bool:
 
 def _paint(word: str, stream: TextIO, width: int = 0) -> str:
     coloured = _is_interactive(stream) and not os.environ.get("NO_COLOR")
-    return f"\x1b[{_COLOURS.get(word, 2)}m{word.ljust(width)}\x1b[0m" if coloured else word.ljust(width)
+    return (
+        f"\x1b[{_COLOURS.get(word, 2)}m{word.ljust(width)}\x1b[0m"
+        if coloured
+        else word.ljust(width)
+    )
 
 
 def finding_lines(finding: Finding, stream: TextIO) -> list[str]:
@@ -67,7 +79,9 @@ class Terminal:
         if event.kind in ("started", "progress"):
             self._show_progress(event)
         elif event.kind == "notice":
-            self._write(f"{event.step}: {event.message}" if event.step else event.message, sys.stderr)
+            self._write(
+                f"{event.step}: {event.message}" if event.step else event.message, sys.stderr
+            )
         elif event.kind == "output" and self._verbose:
             self._write(event.message, sys.stderr)
         elif event.kind.startswith("proof-"):
@@ -88,7 +102,10 @@ class Terminal:
         if (
             event.step
             and event.message
-            and (activity != self._last_activity or now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS)
+            and (
+                activity != self._last_activity
+                or now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS
+            )
         ):
             self._last_activity, self._last_progress_at = activity, now
             self._write(f"{'...':12} {label} ({duration(now - self._step_began)})", sys.stderr)
@@ -96,30 +113,45 @@ class Terminal:
     def _show_result(self, event: Event) -> None:
         seconds = time.monotonic() - self._step_began
         took = f" ({duration(seconds)})" if seconds >= 1 and event.kind in ("ok", "changed") else ""
-        self._write(f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out)
+        self._write(
+            f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out
+        )
         for proof in self._proofs:
             self._write(
-                f"{'':12} proof {_paint(proof.kind.removeprefix('proof-'), self._out)}: {proof.message}", self._out
+                f"{'':12} proof {_paint(proof.kind.removeprefix('proof-'), self._out)}: {proof.message}",
+                self._out,
             )
         self._proofs.clear()
         self._step_began = time.monotonic()
 
     def _write(self, line: str, stream: TextIO) -> None:
         # A reader that has gone away, such as `head`, is no reason to abandon an install.
-        with self._live.paused() if self._live else contextlib.nullcontext(), contextlib.suppress(OSError):
+        with (
+            self._live.paused() if self._live else contextlib.nullcontext(),
+            contextlib.suppress(OSError),
+        ):
             print(line, file=stream, flush=True)
 
     def conclude(self, report: Report, text: str | None) -> None:
         lines = []
-        stream = sys.stdout if report.command in ("doctor", "explain") and text is not None else sys.stderr
+        stream = (
+            sys.stdout
+            if report.command in ("doctor", "explain") and text is not None
+            else sys.stderr
+        )
         if text:
             print(text, flush=True)
         for finding in report.findings:
-            if not (finding.severity == "info" and self._quiet) and finding.id != "shipped-recipe-used":
+            if (
+                not (finding.severity == "info" and self._quiet)
+                and finding.id != "shipped-recipe-used"
+            ):
                 lines += finding_lines(finding, stream)
         if report.error and not any(finding.severity == "error" for finding in report.findings):
             lines.append(f"{_paint('error', stream)}: {report.error['message']}")
-        lines += [f"log: {step.log}" for step in report.steps if step.status == "failed" and step.log]
+        lines += [
+            f"log: {step.log}" for step in report.steps if step.status == "failed" and step.log
+        ]
         if lines:
             print("\n".join(lines), file=stream, flush=True)
         if report.ok and text is None and not self._quiet:
@@ -127,9 +159,17 @@ class Terminal:
 
     def _closing_line(self, report: Report) -> str:
         proofs = [proof.status for step in report.steps for proof in step.proofs]
-        deferred = f" Not proven on this host: {proofs.count('deferred')} deferred." if "deferred" in proofs else ""
+        deferred = (
+            f" Not proven on this host: {proofs.count('deferred')} deferred."
+            if "deferred" in proofs
+            else ""
+        )
         if report.command == "plan":
-            return "An apply would change the environment." if report.changed else "Nothing would change."
+            return (
+                "An apply would change the environment."
+                if report.changed
+                else "Nothing would change."
+            )
         if report.command == "verify":
             return f"{proofs.count('ok')} of {len(proofs)} proofs passed.{deferred}"
         if not report.changed:

@@ -32,10 +32,14 @@ class Sign:
 
     def accepts(self, captures: Mapping[str, str]) -> bool:
         if self.differ and captures.keys() >= set(self.differ[:2]):
-            one, other = (release(captures[name])[: int(self.differ[2])] for name in self.differ[:2])
+            one, other = (
+                release(captures[name])[: int(self.differ[2])] for name in self.differ[:2]
+            )
             if one == other:
                 return False
-        return all(re.search(pattern, captures.get(name, "")) for name, pattern in self.holds.items())
+        return all(
+            re.search(pattern, captures.get(name, "")) for name, pattern in self.holds.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,10 @@ class Cause:
         """A command with a value that is not known is left out, so that every one can be pasted."""
         known = {name: str(value) for name, value in values.items() if value}
         commands = [
-            _FIELD.sub(lambda found: shlex.quote(known[found[1]]) if found[1] in known else found[2], command)
+            _FIELD.sub(
+                lambda found: shlex.quote(known[found[1]]) if found[1] in known else found[2],
+                command,
+            )
             for command in self.commands
             if all(found[1] in known or found[2] for found in _FIELD.finditer(command))
         ]
@@ -79,11 +86,21 @@ def _signs(entries: Sequence[Any]) -> list[Sign]:
     for stated in entries:
         entry: Mapping[str, Any] = {"text": stated} if isinstance(stated, str) else stated
         beside, without = (
-            [_mark(text) for mark in entry.get(key, ()) for text in alternatives(mark)] for key in ("beside", "without")
+            [_mark(text) for mark in entry.get(key, ()) for text in alternatives(mark)]
+            for key in ("beside", "without")
         )
         flags = {key: entry.get(key) == "yes" for key in ("weak", "at_end")}
         for text in alternatives(entry["text"]):
-            signs.append(Sign(Phrase(text), beside, without, entry.get("holds", {}), entry.get("differ", ()), **flags))
+            signs.append(
+                Sign(
+                    Phrase(text),
+                    beside,
+                    without,
+                    entry.get("holds", {}),
+                    entry.get("differ", ()),
+                    **flags,
+                )
+            )
     return signs
 
 
@@ -94,7 +111,11 @@ _mark = functools.cache(Phrase)
 def _load(pattern: str) -> dict[str, Cause]:
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     return {
-        name: Cause(name, **{**entry, "signs": _signs(entry["signs"]), "noise": "noise" in entry}, group=path.stem)
+        name: Cause(
+            name,
+            **{**entry, "signs": _signs(entry["signs"]), "noise": "noise" in entry},
+            group=path.stem,
+        )
         for path in sorted(FOLDER.glob(pattern))
         for name, entry in yaml.load(path.read_bytes(), loader).items()
     }

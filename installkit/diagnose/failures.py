@@ -14,7 +14,9 @@ def diagnose_failure(
     summary: str, outcome: Outcome, fallback: str = "step-failed", log: Path | None = None
 ) -> list[Finding]:
     """`log` has the whole output, of which the outcome only keeps the end."""
-    from installkit.diagnose.explain import explain_stream  # loads the catalogue, which a good run never needs
+    from installkit.diagnose.explain import (
+        explain_stream,  # loads the catalogue, which a good run never needs
+    )
 
     with log.open("rb") if log else io.BytesIO(outcome.output.encode(errors="replace")) as stream:
         causes = errors(explain_stream(stream))
@@ -22,7 +24,9 @@ def diagnose_failure(
         first = (
             None
             if causes
-            else first_error(line.decode(errors="replace") for line in iter(lambda: stream.readline(4096), b""))
+            else first_error(
+                line.decode(errors="replace") for line in iter(lambda: stream.readline(4096), b"")
+            )
         )
     last = outcome.last_line if outcome.output.strip() and not causes and not outcome.ok else ""
     return [*causes, Finding(fallback, "error", summary, list(filter(None, [first or last])))]

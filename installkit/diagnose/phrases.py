@@ -12,7 +12,9 @@ from functools import cached_property
 
 _IGNORED = re.compile(r"""[^!#-&(-\[\]-_a-{}~\u4e00-\u9fff]+|\.{3,}|[·]""")
 _HOLE = re.compile(r"(\.\.\.|\{\w+\})")
-_LETTERS = bytes(ord(chr(code).lower()) if chr(code) in string.ascii_letters else 32 for code in range(256))
+_LETTERS = bytes(
+    ord(chr(code).lower()) if chr(code) in string.ascii_letters else 32 for code in range(256)
+)
 
 
 def squeeze(text: str) -> str:
@@ -51,7 +53,12 @@ class Phrase:
                 pieces.append(".{0,160}?")
             elif _HOLE.fullmatch(part):
                 is_number = part.endswith(("version}", "cuda}", "number}"))
-                pieces.append(f"(?P<{part[1:-1]}>{'[0-9]{1,6}(?:[.][0-9]{1,4}){0,3}' if is_number else '.{1,160}?'})")
+                pieces.append(
+                    f"(?P<{part[1:-1]}>{'[0-9]{1,6}(?:[.][0-9]{1,4}){0,3}' if is_number else '.{1,160}?'})"
+                )
             else:
-                pieces.append(re.escape(squeeze(part)) + (r"(?![0-9])" if re.search(r" [0-9]+ *$", part) else ""))
+                pieces.append(
+                    re.escape(squeeze(part))
+                    + (r"(?![0-9])" if re.search(r" [0-9]+ *$", part) else "")
+                )
         return re.compile("".join(pieces), re.IGNORECASE)

@@ -12,7 +12,9 @@ from itertools import chain
 from typing import IO
 
 BLOCK = 1 << 15
-_COLOUR = re.compile(r"(?:\x1b|\ufffd|␛|\^\[|\\x1b|\\033|\\u001b|#033)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m")
+_COLOUR = re.compile(
+    r"(?:\x1b|\ufffd|␛|\^\[|\\x1b|\\033|\\u001b|#033)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m"
+)
 # gcc, ld and the shell in Chinese, where the English keeps the order of the words.
 _CHINESE = {
     "没有那个文件或目录": "No such file or directory",
@@ -90,7 +92,9 @@ def _decode(raw: bytes) -> str:
     if len(lines) > 1:
         return "\n".join(map(_decode, lines))
     chinese = raw.decode("gb18030", "replace")
-    is_chinese = b"\xa1\xae" in raw or _CHINESE_WORDS.search(chinese)  # the first is GBK's opening quote
+    is_chinese = b"\xa1\xae" in raw or _CHINESE_WORDS.search(
+        chinese
+    )  # the first is GBK's opening quote
     return chinese if is_chinese else raw.decode(errors="replace")
 
 
@@ -103,7 +107,11 @@ def _tidy(text: str) -> str:
         text = html.unescape(text)
     if "\\n" in text:
         text = text.replace("\\n", " ")  # a log inside a JSON string
-    return text if text.isascii() else _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
+    return (
+        text
+        if text.isascii()
+        else _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
+    )
 
 
 def text_blocks(stream: IO[bytes]) -> Iterator[str]:

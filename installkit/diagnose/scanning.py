@@ -11,7 +11,9 @@ from typing import Callable
 from installkit.diagnose.phrases import Phrase, letters, squeeze
 from installkit.diagnose.reading import without_prefix
 
-_READ_CLOSELY = 2 << 20  # characters; past them a phrase is only tried where its words are, unbroken
+_READ_CLOSELY = (
+    2 << 20
+)  # characters; past them a phrase is only tried where its words are, unbroken
 _OVERLAP = 2000
 _BEFORE, _AFTER = 600, 1000
 _PATIENCE = 200  # fruitless tries of one phrase before it is only tried now and then
@@ -64,7 +66,9 @@ class Scanner:
                     self._unseen[phrase] += 1
                     misses, tries = self._unseen[phrase], tries + 1
                     if misses < _PATIENCE or (tries == 1 and misses % 8 == 0):
-                        self.examine(text[start:end], first_line + text.count("\n", 0, start), [phrase])
+                        self.examine(
+                            text[start:end], first_line + text.count("\n", 0, start), [phrase]
+                        )
                     else:
                         break
                 at = plain.find(phrase.rarest_word, at + _BEFORE // 2)

@@ -86,7 +86,10 @@ def apply(
     on_event: Listener | None = None,
 ) -> Report:
     """Bring the target to what the recipe states, and prove it."""
-    report, options = Report("apply"), Options("apply", force, offline, wheelhouse_path(wheelhouse), require_proofs)
+    report, options = (
+        Report("apply"),
+        Options("apply", force, offline, wheelhouse_path(wheelhouse), require_proofs),
+    )
     with _session(Request(recipe, python, venv, vars, on_event), options, report) as context:
         Executor(context, report).apply()
     return report
@@ -120,7 +123,10 @@ def verify(
     on_event: Listener | None = None,
 ) -> Report:
     """Run every proof again, installing nothing."""
-    report, options = Report("verify"), Options("verify", offline=True, require_proofs=require_proofs)
+    report, options = (
+        Report("verify"),
+        Options("verify", offline=True, require_proofs=require_proofs),
+    )
     with _session(Request(recipe, python, venv, vars, on_event), options, report) as context:
         Executor(context, report).verify()
     return report
@@ -139,7 +145,10 @@ def doctor(
     """Inspect the host and the target. A fault is the answer and not a failure, so it only makes `ok` false."""
     from installkit.engine.doctor.examination import examine
 
-    report, options = Report("doctor"), Options("doctor", False, offline, wheelhouse_path(wheelhouse))
+    report, options = (
+        Report("doctor"),
+        Options("doctor", False, offline, wheelhouse_path(wheelhouse)),
+    )
     with reporting(report):
         if vars and not recipe:
             raise RecipeError("Variables belong to a recipe: name one")

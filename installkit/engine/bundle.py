@@ -16,7 +16,7 @@ from installkit.engine.session import Request, StrPath, session, wheelhouse_path
 from installkit.model.errors import RecipeError, StepError, TransientError
 from installkit.model.report import Report
 from installkit.model.versions import release
-from installkit.model.wording import some
+from installkit.model.wording import abbreviate
 from installkit.steps.base import Step
 from installkit.steps.build import BuildStep
 from installkit.steps.build_workspace import tool_requirements
@@ -37,11 +37,20 @@ class Destination:
 
 
 def make_bundle(
-    request: Request, output: Path, there: Destination, *, built: bool, offline: bool, wheelhouse: StrPath | None
+    request: Request,
+    output: Path,
+    there: Destination,
+    *,
+    built: bool,
+    offline: bool,
+    wheelhouse: StrPath | None,
 ) -> Report:
     report = Report("bundle")
     options = Options(
-        "bundle", offline=offline, wheelhouse=wheelhouse_path(wheelhouse), skip=list(map(canonical, there.has))
+        "bundle",
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        skip=list(map(canonical, there.has)),
     )
     with session(request, options, report) as context:
         if there.python_version or there.glibc:
@@ -56,7 +65,10 @@ def make_bundle(
         for step in context.steps:
             unmet = with_retries(step, step.unmet_condition)
             names = [] if unmet else with_retries(step, partial(_collect, step, output, built))
-            step.result.status, step.result.reason = "skipped" if unmet else "ok", some(names, 4) or "nothing to carry"
+            step.result.status, step.result.reason = (
+                "skipped" if unmet else "ok",
+                abbreviate(names, 4) or "nothing to carry",
+            )
             step.result.log = str(step.log.path) if step.log.path else None
             context.emit(step.result.status, step.spec.name, step.result.reason)
     return report
@@ -70,7 +82,11 @@ def _retarget(context: Context, there: Destination) -> None:
         abi = f"cp{major}{minor}{'m' if minor < 8 else ''}"
         nowhere = context.scratch / "target"
         context.target = replace(
-            context.target, version=f"{major}.{minor}.{micro}", abi=abi, prefix=nowhere, site_dirs=()
+            context.target,
+            version=f"{major}.{minor}.{micro}",
+            abi=abi,
+            prefix=nowhere,
+            site_dirs=(),
         )
     context.refresh(ground_moved=True)
 
@@ -80,7 +96,9 @@ def _collect(step: Step, output: Path, built: bool) -> list[str]:
 
     def wheels(requirements: Iterable[str], fixed: Sequence[str] = ()) -> list[Path]:
         return list(
-            context.supply.gather(step, list(requirements), {}, fixed=[*fixed, *context.options.skip]).wheels.values()
+            context.supply.gather(
+                step, list(requirements), {}, fixed=[*fixed, *context.options.skip]
+            ).wheels.values()
         )
 
     files: list[Path] = []
@@ -90,7 +108,9 @@ def _collect(step: Step, output: Path, built: bool) -> list[str]:
         cuda = step.torch().cuda
         files = wheels([toolkit_requirement(context, cuda)]) if release(cuda) >= (13,) else []
     elif (
-        isinstance(step, MpiStep) and step.switch("use", "auto") == "required" and step.switch("provide", "no") != "no"
+        isinstance(step, MpiStep)
+        and step.switch("use", "auto") == "required"
+        and step.switch("provide", "no") != "no"
     ):
         files = wheels([step.switch("provide", "no")])
     elif isinstance(step, BuildStep):
@@ -112,7 +132,9 @@ def _collect(step: Step, output: Path, built: bool) -> list[str]:
             wheel = wheel_cache.store(maker.wheel(), output / wheel_cache.BUNDLED)
             files += wheels([*needed, *requirements_in(wheel_metadata(wheel.path))], step.fixed())
             return [wheel.path.name, *_copy(files, output)]
-        root = unpack_source(maker.source, context.scratch / f"bundle-{step.result.attempts}-{identity.package}")
+        root = unpack_source(
+            maker.source, context.scratch / f"bundle-{step.result.attempts}-{identity.package}"
+        )
         files += [] if identity.local_source else [maker.source]
         files += wheels([*needed, *declared_requirements(root)], step.fixed())
         files += wheels(tool_requirements(step, bare_host=True)[1], step.fixed())

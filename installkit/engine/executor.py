@@ -13,7 +13,7 @@ from installkit.model.errors import InstallkitError, PrerequisiteError, StepErro
 from installkit.model.findings import Finding, errors
 from installkit.model.report import Report, StepStatus
 from installkit.model.secrets import redact
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.steps.base import Step, Undecided
 from installkit.steps.context import Context
 from installkit.steps.kinds import KINDS
@@ -32,7 +32,9 @@ from installkit.target.locks import locked
 class Executor:
     def __init__(self, context: Context, report: Report) -> None:
         self._context, self._report = context, report
-        self._steps = context.steps = [KINDS[spec.kind](spec, context) for spec in context.recipe.steps]
+        self._steps = context.steps = [
+            KINDS[spec.kind](spec, context) for spec in context.recipe.steps
+        ]
         self._pending: dict[Step, str] = {}
         self._undecided: dict[Step, str] = {}
         self._sound: set[Step] = set()  # surveyed and checked, with nothing amiss
@@ -97,7 +99,11 @@ class Executor:
                 continue
             try:
                 with self._timed(step):
-                    step.confirm(thorough=any(later.result.status == "changed" for later in self._steps[number + 1 :]))
+                    step.confirm(
+                        thorough=any(
+                            later.result.status == "changed" for later in self._steps[number + 1 :]
+                        )
+                    )
             except InstallkitError as error:
                 self._finish(step, "failed", str(error))
                 raise
@@ -115,7 +121,11 @@ class Executor:
     def verify(self) -> None:
         context = self._context
         if context.target.created_from:
-            raise refusal(Finding("not-installed", "error", f"There is no environment at {context.target.prefix}"))
+            raise refusal(
+                Finding(
+                    "not-installed", "error", f"There is no environment at {context.target.prefix}"
+                )
+            )
         failures = []
         for step in self._steps:
             try:
@@ -123,7 +133,10 @@ class Executor:
             except StepError as error:
                 failures.append(error)
         if failures:
-            raise StepError(str(failures[0]), [finding for error in failures for finding in error.report.findings])
+            raise StepError(
+                str(failures[0]),
+                [finding for error in failures for finding in error.report.findings],
+            )
         self._insist_on_proofs()
 
     @staticmethod
@@ -142,7 +155,9 @@ class Executor:
                     self._context.emit("started", step.spec.name, "")
                     status, reason = action(step)
         except Undecided as why:
-            error = refusal(Finding("prerequisite-unmet", "error", f"{step.spec.name} cannot go on: {why}"))
+            error = refusal(
+                Finding("prerequisite-unmet", "error", f"{step.spec.name} cannot go on: {why}")
+            )
             self._finish(step, "failed", str(error))
             raise error from None
         except InstallkitError as error:
@@ -186,7 +201,7 @@ class Executor:
         else:
             checked = [step for step in steps if step.spec.kind != "run"]
             jobs = [partial(attempt, step, step.check) for step in checked]
-            side_by_side(jobs) if context.wants_toolchain() else [job() for job in jobs]
+            run_parallel(jobs) if context.wants_toolchain() else [job() for job in jobs]
         self._sound -= {step for step in steps if raised[step]}
         self._refuse(raised)
 
@@ -198,15 +213,26 @@ class Executor:
             if context.options.command == "apply":
                 findings.append(read_only(context.target))
             else:
-                context.note(Finding("target-read-only", "warning", read_only(context.target).summary))
+                context.note(
+                    Finding("target-read-only", "warning", read_only(context.target).summary)
+                )
         for step, its_errors in raised.items():
             # A step that only passes on an earlier step's refusal has not failed.
-            own = [finding for error in its_errors for finding in error.report.findings if finding not in findings]
+            own = [
+                finding
+                for error in its_errors
+                for finding in error.report.findings
+                if finding not in findings
+            ]
             if errors(own):
                 self._finish(step, "failed", errors(own)[0].summary)
             findings += own
         if errors(findings):
-            failed = any(isinstance(error, StepError) for its_errors in raised.values() for error in its_errors)
+            failed = any(
+                isinstance(error, StepError)
+                for its_errors in raised.values()
+                for error in its_errors
+            )
             raise StepError(errors(findings)[0].summary, findings) if failed else refusal(*findings)
 
     def _lock(self) -> None:
@@ -222,13 +248,19 @@ class Executor:
             context.emit("notice", None, message)
 
         before = context.receipts, context.installed
-        context.cleanup.enter_context(locked(context.target.home / "lock", str(context.target.prefix), announce))
+        context.cleanup.enter_context(
+            locked(context.target.home / "lock", str(context.target.prefix), announce)
+        )
         interrupted = recovery.interrupted(context.target)
         left = recovery.recover(context.target)
         context.note(*left)
         if interrupted:
             but = ", apart from what has been changed since" if left else ""
-            context.emit("notice", None, f"An earlier apply was stopped; what it was replacing has been put back{but}")
+            context.emit(
+                "notice",
+                None,
+                f"An earlier apply was stopped; what it was replacing has been put back{but}",
+            )
             self._report.changed = True
         if context.target.created_from and venv_is_ready(context.target):
             context.target = inspect_target(context.target.python)
@@ -248,11 +280,22 @@ class Executor:
 
     def _insist_on_proofs(self) -> None:
         deferred = [
-            f"{p.name}: {p.reason}" for step in self._report.steps for p in step.proofs if p.status == "deferred"
+            f"{p.name}: {p.reason}"
+            for step in self._report.steps
+            for p in step.proofs
+            if p.status == "deferred"
         ]
         if deferred and self._context.options.require_proofs:
             remedy = "Run this on a host that can run them, or leave out --require-proofs."
-            raise refusal(Finding("proof-deferred", "error", "A proof could not run on this host", deferred, remedy))
+            raise refusal(
+                Finding(
+                    "proof-deferred",
+                    "error",
+                    "A proof could not run on this host",
+                    deferred,
+                    remedy,
+                )
+            )
 
     @contextlib.contextmanager
     def _timed(self, step: Step) -> Iterator[None]:

@@ -36,9 +36,7 @@ def with_retries(step: Step, action: Callable[[], T]) -> T:
 
     def announce(state: tenacity.RetryCallState) -> None:
         assert state.outcome
-        message = (
-            f"{state.outcome.exception()}; attempt {state.attempt_number + 1} of {most} in {state.upcoming_sleep:g} s"
-        )
+        message = f"{state.outcome.exception()}; attempt {state.attempt_number + 1} of {most} in {state.upcoming_sleep:g} s"
         step.log.write(message)
         step.announce(message)
 
@@ -62,5 +60,9 @@ def _attempt(action: Callable[[], T]) -> T:
 def file_failure(error: OSError) -> StepError:
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = "Free some space and apply again. INSTALLKIT_CACHE and TMPDIR move the work to another disk."
-        return failure(Finding("disk-or-tmp-full", "error", "The disk or your quota is full", [str(error)], remedy))
+        return failure(
+            Finding(
+                "disk-or-tmp-full", "error", "The disk or your quota is full", [str(error)], remedy
+            )
+        )
     return failure(Finding("file-error", "error", str(error)))

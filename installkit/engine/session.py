@@ -19,7 +19,7 @@ from installkit.model.report import Report
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 from installkit.steps.context import Context, Options
-from installkit.target import remembered
+from installkit.target import interpreter_cache
 from installkit.target.interpreter import Target, inspect_target, inspect_venv
 
 StrPath = Union[str, "os.PathLike[str]"]
@@ -36,18 +36,22 @@ class Request:
 
 def find_target(python: StrPath | None, venv: StrPath | None, *, remember: bool = False) -> Target:
     named = Path(venv, "bin/python") if venv else python or sys.executable
-    if os.sep in os.fspath(named) and (known := remembered.recall(Path(os.path.abspath(named)))):
+    if os.sep in os.fspath(named) and (
+        known := interpreter_cache.load(Path(os.path.abspath(named)))
+    ):
         return known
     target = inspect_venv(venv, python or sys.executable) if venv else inspect_target(named)
     if remember and not target.created_from:
-        remembered.remember(target)
+        interpreter_cache.save(target)
     return target
 
 
 def existing_target(python: StrPath | None, venv: StrPath | None) -> Target:
     target = find_target(python, venv)
     if target.created_from:
-        raise refusal(Finding("not-installed", "error", f"There is no environment at {target.prefix}"))
+        raise refusal(
+            Finding("not-installed", "error", f"There is no environment at {target.prefix}")
+        )
     return target
 
 
@@ -60,7 +64,11 @@ def _recipe_of(request: Request) -> Recipe:
         return load(request.recipe, request.vars)
     if not request.vars:
         return request.recipe
-    earlier = {name: value for name, value in request.recipe.vars.items() if name in request.recipe.declared}
+    earlier = {
+        name: value
+        for name, value in request.recipe.vars.items()
+        if name in request.recipe.declared
+    }
     return load(request.recipe.path, {**earlier, **request.vars})
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from installkit.host.search import Search, glob, is_executable
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 
 
@@ -46,7 +46,9 @@ def parse_macros(output: str) -> tuple[str, str]:
 def inspect_compiler(cxx: Path, origin: str, search: Search) -> Compiler:
     outcome = run([cxx, "-x", "c++", "-dM", "-E", os.devnull], env={**search.env, "LC_ALL": "C"})
     family, version = parse_macros(outcome.output)
-    problem = "" if outcome.ok and version else " ".join(outcome.output.split())[:200] or outcome.ending
+    problem = (
+        "" if outcome.ok and version else " ".join(outcome.output.split())[:200] or outcome.ending
+    )
     return Compiler(cxx, origin, family, version, problem)
 
 
@@ -54,12 +56,18 @@ def locate_compiler(command: str, search: Search) -> Path:
     """The compiler in a value such as `ccache g++-12 -m64`."""
     word = next((word for word in command.split() if not word.endswith("ccache")), command)
     name = command if os.path.exists(command) else word
-    return Path(os.path.abspath(name)) if "/" in name else next(iter(search.on_path(name)), Path(name))
+    return (
+        Path(os.path.abspath(name)) if "/" in name else next(iter(search.on_path(name)), Path(name))
+    )
 
 
 def find_compilers(search: Search) -> list[Compiler]:
     """In order of preference: $CXX, the default on PATH, then the others."""
-    places = [(locate_compiler(search.env["CXX"], search), "$CXX")] if search.env.get("CXX", "").strip() else []
+    places = (
+        [(locate_compiler(search.env["CXX"], search), "$CXX")]
+        if search.env.get("CXX", "").strip()
+        else []
+    )
     places += [(path, "PATH") for name in ("g++", "c++") for path in search.on_path(name)]
     others = [
         path
@@ -74,4 +82,6 @@ def find_compilers(search: Search) -> list[Compiler]:
     for path, origin in places:
         if not os.path.realpath(path).endswith("ccache"):
             distinct.setdefault(os.path.realpath(path), (path, origin))
-    return side_by_side([partial(inspect_compiler, path, origin, search) for path, origin in distinct.values()])
+    return run_parallel(
+        [partial(inspect_compiler, path, origin, search) for path, origin in distinct.values()]
+    )

@@ -13,7 +13,9 @@ _LEVELS = (
     "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave",
     "avx512f avx512bw avx512cd avx512dq avx512vl",
 )
-_INSTRUCTIONS = re.compile(r"avx|amx|sse|ssse|fma|f16c|bmi|gfni|vaes|vpclmul|sha|asimd|sve|bf16|i8mm|fphp")
+_INSTRUCTIONS = re.compile(
+    r"avx|amx|sse|ssse|fma|f16c|bmi|gfni|vaes|vpclmul|sha|asimd|sve|bf16|i8mm|fphp"
+)
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,14 @@ class Cpu:
 def parse_cpu(machine: str, cpuinfo: str) -> Cpu:
     found = re.search(r"(?m)^(?:flags|Features)[ \t]*:(.*)$", cpuinfo)
     flags = set(found[1].split()) if found else set()
-    reached = next((n for n, needed in enumerate(_LEVELS, 1) if not flags.issuperset(needed.split())), 4)
-    return Cpu(machine, reached if machine == "x86_64" else 0, tuple(sorted(filter(_INSTRUCTIONS.match, flags))))
+    reached = next(
+        (n for n, needed in enumerate(_LEVELS, 1) if not flags.issuperset(needed.split())), 4
+    )
+    return Cpu(
+        machine,
+        reached if machine == "x86_64" else 0,
+        tuple(sorted(filter(_INSTRUCTIONS.match, flags))),
+    )
 
 
 def find_cpu(root: Path = Path("/")) -> Cpu:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from installkit.host.search import Search, first_file, glob, is_executable, text_of
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 
 HOME_VARIABLES = ("HOROVOD_CUDA_HOME", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
@@ -32,7 +32,9 @@ class Toolkit:
         return self.home / "bin/nvcc"
 
     def __str__(self) -> str:
-        return f"CUDA {self.version} ({self.home})" if self.version else f"{self.home} ({self.origin})"
+        return (
+            f"CUDA {self.version} ({self.home})" if self.version else f"{self.home} ({self.origin})"
+        )
 
 
 def parse_nvcc_version(output: str) -> str:
@@ -56,10 +58,19 @@ def _include_dirs(home: Path) -> list[Path]:
 
 def inspect_toolkit(home: Path, origin: str, search: Search) -> Toolkit:
     if ":" in str(home):
-        return Toolkit(home, origin, problem="it must name one folder, with no colon", cause="cuda-home-malformed")
+        return Toolkit(
+            home,
+            origin,
+            problem="it must name one folder, with no colon",
+            cause="cuda-home-malformed",
+        )
     nvcc = home / "bin/nvcc"
     if not is_executable(nvcc):
-        return Toolkit(home, origin, problem="it has no bin/nvcc" if os.path.isdir(home) else "it does not exist")
+        return Toolkit(
+            home,
+            origin,
+            problem="it has no bin/nvcc" if os.path.isdir(home) else "it does not exist",
+        )
     outcome = run([nvcc, "--version"], env=search.env)
     if not (version := parse_nvcc_version(outcome.output)):
         return Toolkit(home, origin, problem=f"its nvcc does not run: {outcome.last_line}")
@@ -68,7 +79,9 @@ def inspect_toolkit(home: Path, origin: str, search: Search) -> Toolkit:
     includes = _include_dirs(home)
     patterns = ("lib64", "targets/*-linux/lib", "lib/*-linux-gnu", "lib")
     libraries = [path for pattern in patterns for path in glob(home, pattern)]
-    newest_gcc = parse_newest_gcc(text_of(first_file(includes, "crt/host_config.h", "host_config.h")))
+    newest_gcc = parse_newest_gcc(
+        text_of(first_file(includes, "crt/host_config.h", "host_config.h"))
+    )
     return Toolkit(home, origin, version, archs, newest_gcc, tuple(includes), tuple(libraries))
 
 
@@ -94,4 +107,6 @@ def find_toolkits(search: Search) -> list[Toolkit]:
     distinct: dict[str, str] = {}
     for home, origin in places:
         distinct.setdefault(os.path.realpath(home), origin)
-    return side_by_side([partial(inspect_toolkit, Path(home), origin, search) for home, origin in distinct.items()])
+    return run_parallel(
+        [partial(inspect_toolkit, Path(home), origin, search) for home, origin in distinct.items()]
+    )

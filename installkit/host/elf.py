@@ -29,8 +29,12 @@ def parse_linkage(image: bytes | mmap.mmap) -> Linkage | None:
         return None
     try:
         table, entry_size, count = struct.unpack_from("<Q14xHH", image, 32)
-        segments = [struct.unpack_from("<I4xQQ8xQ", image, table + n * entry_size) for n in range(count)]
-        start, length = next((offset, size) for kind, offset, _, size in segments if kind == _PT_DYNAMIC)
+        segments = [
+            struct.unpack_from("<I4xQQ8xQ", image, table + n * entry_size) for n in range(count)
+        ]
+        start, length = next(
+            (offset, size) for kind, offset, _, size in segments if kind == _PT_DYNAMIC
+        )
         entries = [struct.unpack_from("<qQ", image, at) for at in range(start, start + length, 16)]
         address = next(value for tag, value in entries if tag == _DT_STRTAB)
         strings = next(
@@ -41,7 +45,10 @@ def parse_linkage(image: bytes | mmap.mmap) -> Linkage | None:
 
         def texts(*tags: int) -> list[tuple[str, int]]:
             offsets = [strings + value for tag, value in entries if tag in tags]
-            return [(image[at : image.find(b"\0", at)].decode(errors="surrogateescape"), at) for at in offsets]
+            return [
+                (image[at : image.find(b"\0", at)].decode(errors="surrogateescape"), at)
+                for at in offsets
+            ]
 
         soname, runpath = texts(_DT_SONAME) or [("", 0)], texts(_DT_RUNPATH, _DT_RPATH) or [("", 0)]
         return Linkage(tuple(name for name, _ in texts(_DT_NEEDED)), soname[0][0], *runpath[0])
@@ -51,7 +58,10 @@ def parse_linkage(image: bytes | mmap.mmap) -> Linkage | None:
 
 def read_linkage(path: Path) -> Linkage | None:
     try:
-        with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as image:
+        with (
+            open(path, "rb") as stream,
+            mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as image,
+        ):
             return parse_linkage(image)
     except (OSError, ValueError):
         return None
@@ -60,7 +70,9 @@ def read_linkage(path: Path) -> Linkage | None:
 def newest_glibcxx(path: Path | None) -> Release:
     """The newest GLIBCXX symbol version that a libstdc++ offers, or that another library needs."""
     try:
-        versions = re.findall(rb"GLIBCXX_([0-9]+(?:\.[0-9]+)+)\0", path.read_bytes()) if path else []
+        versions = (
+            re.findall(rb"GLIBCXX_([0-9]+(?:\.[0-9]+)+)\0", path.read_bytes()) if path else []
+        )
     except OSError:
         return ()
     return max((release(version.decode()) for version in versions), default=())

@@ -10,12 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from installkit.host.search import Search, first_file, glob, is_executable, text_of
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 
 OFF_PATH = "not on PATH"
 IN_TARGET = "in the target"
-RELAY_MARK = "# Written by installkit: the launcher of the MPI that this environment was built with."
+RELAY_MARK = (
+    "# Written by installkit: the launcher of the MPI that this environment was built with."
+)
 _LIBRARY_NAMES = {
     "openmpi": ("libmpi.so.40", "libmpi.so.20", "libmpi.so"),
     "mpich": ("libmpi.so.12", "libmpich.so.12", "libmpi.so"),
@@ -67,7 +69,11 @@ def parse_wrapper_flags(output: str) -> tuple[str, ...]:
 
 
 def parse_header_kind(header: str) -> str:
-    for kind, macro in (("openmpi", "OPEN_MPI"), ("intel", "I_MPI_VERSION"), ("mpich", "MPICH_VERSION")):
+    for kind, macro in (
+        ("openmpi", "OPEN_MPI"),
+        ("intel", "I_MPI_VERSION"),
+        ("mpich", "MPICH_VERSION"),
+    ):
         if re.search(rf"(?m)^#define[ \t]+{macro}\b", header):
             return kind
     return ""
@@ -77,16 +83,26 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     banner = run([launcher, "--version"], env=search.env)
     kind, version = parse_launcher(banner.output)
     if not kind:
-        return Mpi(launcher, origin, problem=f"`{launcher.name} --version` names no known MPI: {banner.last_line}")
+        return Mpi(
+            launcher,
+            origin,
+            problem=f"`{launcher.name} --version` names no known MPI: {banner.last_line}",
+        )
     cxx, cc = (launcher.with_name(name + launcher.suffix) for name in ("mpicxx", "mpicc"))
     wrapper = next(filter(is_executable, (cc, cxx)), None)
     shown = run([wrapper, "-show"], env=search.env) if wrapper else None
     flags = parse_wrapper_flags(shown.output) if shown and shown.ok else ()
     home = launcher.parent.parent
-    includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")] + ([home / "include"] if flags else [])
+    includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")] + (
+        [home / "include"] if flags else []
+    )
     folders = [Path(flag[2:]) for flag in flags if flag.startswith("-L")]
-    library = first_file([*folders, home / "lib", home / "lib64", *search.library_dirs()], *_LIBRARY_NAMES[kind])
-    extension = text_of(first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h"))
+    library = first_file(
+        [*folders, home / "lib", home / "lib64", *search.library_dirs()], *_LIBRARY_NAMES[kind]
+    )
+    extension = text_of(
+        first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h")
+    )
     return Mpi(
         launcher,
         origin,
@@ -97,7 +113,12 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
         cc if is_executable(cc) else None,
         flags,
         parse_header_kind(text_of(first_file(includes, "mpi.h"))),
-        bool(re.search(r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)", extension + banner.output)),
+        bool(
+            re.search(
+                r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)",
+                extension + banner.output,
+            )
+        ),
     )
 
 
@@ -114,14 +135,21 @@ def launchers_in(folder: Path) -> list[Path]:
     """Debian keeps each MPI under a suffix, and the plain names may point at different ones."""
     plain = [path for name in ("mpirun", "mpiexec") if is_executable(path := folder / name)][:1]
     plain = [path for path in plain if not is_relay(path)]
-    return plain + [path for path in glob(folder, "mpirun.*") if path.suffix in (".openmpi", ".mpich")]
+    return plain + [
+        path for path in glob(folder, "mpirun.*") if path.suffix in (".openmpi", ".mpich")
+    ]
 
 
 def launcher_places(search: Search) -> list[tuple[Path, str]]:
     folders = [(search.prefix / "bin", IN_TARGET)]
-    folders += [(home / "bin", origin) for home, origin in search.named_by("MPI_HOME", "MPI_ROOT", "I_MPI_ROOT")]
+    folders += [
+        (home / "bin", origin)
+        for home, origin in search.named_by("MPI_HOME", "MPI_ROOT", "I_MPI_ROOT")
+    ]
     folders += [(folder, "PATH") for folder in search.path_dirs()]
-    hidden = search.matching("usr/lib64/*mpi*/bin", "usr/local/*mpi*/bin", "opt/*mpi*/bin", "usr/mpi/gcc/*/bin")
+    hidden = search.matching(
+        "usr/lib64/*mpi*/bin", "usr/local/*mpi*/bin", "opt/*mpi*/bin", "usr/mpi/gcc/*/bin"
+    )
     folders += [(folder, OFF_PATH) for folder in hidden]
     distinct: dict[tuple[str, str], tuple[Path, str]] = {}
     for folder, origin in folders:
@@ -132,4 +160,4 @@ def launcher_places(search: Search) -> list[tuple[Path, str]]:
 
 
 def find_mpis(search: Search) -> list[Mpi]:
-    return side_by_side([partial(inspect_mpi, *place, search) for place in launcher_places(search)])
+    return run_parallel([partial(inspect_mpi, *place, search) for place in launcher_places(search)])

@@ -23,20 +23,34 @@ class Nccl:
     cuda: str = ""  # the CUDA that it was built for, where its name says so
 
     def __str__(self) -> str:
-        return f"NCCL {self.version} ({self.home}, {self.origin})" if self.version else f"{self.home} ({self.origin})"
+        return (
+            f"NCCL {self.version} ({self.home}, {self.origin})"
+            if self.version
+            else f"{self.home} ({self.origin})"
+        )
 
 
 def parse_nccl_version(header: str) -> str:
-    parts = dict(re.findall(r"(?m)^#define[ \t]+NCCL_(MAJOR|MINOR|PATCH)[ \t]+([0-9]{1,9})", header))
-    return ".".join(parts.get(name, "0") for name in ("MAJOR", "MINOR", "PATCH")) if "MAJOR" in parts else ""
+    parts = dict(
+        re.findall(r"(?m)^#define[ \t]+NCCL_(MAJOR|MINOR|PATCH)[ \t]+([0-9]{1,9})", header)
+    )
+    return (
+        ".".join(parts.get(name, "0") for name in ("MAJOR", "MINOR", "PATCH"))
+        if "MAJOR" in parts
+        else ""
+    )
 
 
-def inspect_nccl(home: Path, origin: str, includes: Sequence[Path] = (), libraries: Sequence[Path] = ()) -> Nccl:
+def inspect_nccl(
+    home: Path, origin: str, includes: Sequence[Path] = (), libraries: Sequence[Path] = ()
+) -> Nccl:
     header = first_file([*includes, home / "include"], "nccl.h")
     folders = [*libraries, home / "lib", home / "lib64", *glob(home, "lib/*-linux-gnu")]
     library = first_file(folders, "libnccl.so.2", "libnccl.so")
     cuda = re.search(r"\+cuda([0-9]+\.[0-9]+)", os.path.realpath(home))
-    return Nccl(home, origin, header, library, parse_nccl_version(text_of(header)), cuda[1] if cuda else "")
+    return Nccl(
+        home, origin, header, library, parse_nccl_version(text_of(header)), cuda[1] if cuda else ""
+    )
 
 
 def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
@@ -47,12 +61,17 @@ def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
     libraries = [path for path, _ in search.named_by("HOROVOD_NCCL_LIB", "NCCL_LIB_DIR")]
     if includes and libraries:
         found.append(inspect_nccl(libraries[0].parent, "named by variables", includes, libraries))
-    found += [inspect_nccl(*place) for place in search.named_by("HOROVOD_NCCL_HOME", "NCCL_HOME", "NCCL_ROOT")]
+    found += [
+        inspect_nccl(*place)
+        for place in search.named_by("HOROVOD_NCCL_HOME", "NCCL_HOME", "NCCL_ROOT")
+    ]
     others = [search.prefix, *([cuda_home] if cuda_home else [])]
     others += [folder.parent for folder in search.path_dirs("LD_LIBRARY_PATH")]
     others += search.matching("usr/local/nccl*", "opt/nccl*", "usr/local", "usr")
     others += [path for home, _ in search.named_by("HOME") for path in glob(home, "nccl*")]
-    found += [nccl for home in others if (nccl := inspect_nccl(home, "installed")).header or nccl.library]
+    found += [
+        nccl for home in others if (nccl := inspect_nccl(home, "installed")).header or nccl.library
+    ]
     distinct: dict[str, Nccl] = {}
     for nccl in found:
         distinct.setdefault(os.path.realpath(nccl.library or nccl.home), nccl)

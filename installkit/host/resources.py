@@ -35,13 +35,22 @@ def _groups(root: Path) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    return [int(word) for file in files for word in text_of(file).split() if re.fullmatch(r"[0-9]{1,20}", word)]
+    return [
+        int(word)
+        for file in files
+        for word in text_of(file).split()
+        if re.fullmatch(r"[0-9]{1,20}", word)
+    ]
 
 
 def find_resources(root: Path = Path("/")) -> Resources:
     cores = [len(os.sched_getaffinity(0))]
     available = re.search(r"MemAvailable:\s+([0-9]{1,20}) kB", text_of(root / "proc/meminfo"))
-    memory = [int(available[1]) * 1024 if available else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    memory = [
+        int(available[1]) * 1024
+        if available
+        else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    ]
     for group in _groups(root):
         share = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if len(share) == 2 and share[1]:

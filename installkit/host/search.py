@@ -16,21 +16,29 @@ class Search:
     root: Path = Path("/")
 
     def path_dirs(self, variable: str = "PATH") -> list[Path]:
-        return [Path(os.path.abspath(entry)) for entry in self.env.get(variable, "").split(":") if entry]
+        return [
+            Path(os.path.abspath(entry)) for entry in self.env.get(variable, "").split(":") if entry
+        ]
 
     def on_path(self, name: str) -> list[Path]:
         return [folder / name for folder in self.path_dirs() if is_executable(folder / name)]
 
     def named_by(self, *variables: str) -> list[tuple[Path, str]]:
         """The folders that these variables name, each with its origin."""
-        return [(Path(os.path.abspath(self.env[name])), f"${name}") for name in variables if self.env.get(name)]
+        return [
+            (Path(os.path.abspath(self.env[name])), f"${name}")
+            for name in variables
+            if self.env.get(name)
+        ]
 
     def matching(self, *patterns: str) -> list[Path]:
         return [path for pattern in patterns for path in glob(self.root, pattern)]
 
     def library_dirs(self) -> list[Path]:
         """The folders that the dynamic loader searches unasked."""
-        return self.matching("usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib")
+        return self.matching(
+            "usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib"
+        )
 
     def nvidia_wheel_dirs(self, leaf: str) -> list[Path]:
         return [path for site in self.site_dirs for path in glob(site, f"nvidia/*/{leaf}")]
@@ -48,7 +56,10 @@ def is_executable(path: Path) -> bool:
 
 
 def first_file(folders: Iterable[Path], *names: str) -> Path | None:
-    return next((folder / name for folder in folders for name in names if os.path.isfile(folder / name)), None)
+    return next(
+        (folder / name for folder in folders for name in names if os.path.isfile(folder / name)),
+        None,
+    )
 
 
 def text_of(path: Path | None) -> str:

@@ -9,12 +9,24 @@ from pathlib import Path
 
 from installkit.host.search import text_of
 
-_INSTALLERS = {"debian": "apt-get install -y", "rhel": "yum install -y", "suse": "zypper install -y"}
+_INSTALLERS = {
+    "debian": "apt-get install -y",
+    "rhel": "yum install -y",
+    "suse": "zypper install -y",
+}
 _PACKAGES = {
     "g++": {"debian": "g++", "rhel": "gcc-c++", "suse": "gcc-c++"},
     "libaio": {"debian": "libaio-dev", "rhel": "libaio-devel", "suse": "libaio-devel"},
-    "mpi": {"debian": "libopenmpi-dev openmpi-bin", "rhel": "openmpi-devel", "suse": "openmpi4-devel"},
-    "python-headers": {"debian": "python{0}-dev", "rhel": "python{0}-devel", "suse": "python3-devel"},
+    "mpi": {
+        "debian": "libopenmpi-dev openmpi-bin",
+        "rhel": "openmpi-devel",
+        "suse": "openmpi4-devel",
+    },
+    "python-headers": {
+        "debian": "python{0}-dev",
+        "rhel": "python{0}-devel",
+        "suse": "python3-devel",
+    },
     "cuda": {"debian": "cuda-toolkit-{0}", "rhel": "cuda-toolkit-{0}", "suse": "cuda-toolkit-{0}"},
     "ssh": {"debian": "openssh-client", "rhel": "openssh-clients", "suse": "openssh-clients"},
 }

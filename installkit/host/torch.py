@@ -47,7 +47,11 @@ def expected_torch(version: str, cuda: str) -> Torch:
 
 
 def _signature(folder: Path, fields: dict[str, str]) -> str:
-    libraries = [(path.name, os.path.getsize(path)) for path in glob(folder, "lib/*.so*") if os.path.exists(path)]
+    libraries = [
+        (path.name, os.path.getsize(path))
+        for path in glob(folder, "lib/*.so*")
+        if os.path.exists(path)
+    ]
     return digest.of_data([fields, libraries])
 
 
@@ -55,13 +59,25 @@ def find_torch(search: Search) -> Torch | None:
     for folder in (site / "torch" for site in search.site_dirs):
         fields = parse_version_file(text_of(folder / "version.py"))
         if version := fields.get("__version__"):
-            guards = "".join(text_of(folder / "include" / name) for name in ("ATen/ATen.h", "c10/util/C++17.h"))
+            guards = "".join(
+                text_of(folder / "include" / name) for name in ("ATen/ATen.h", "c10/util/C++17.h")
+            )
             standard = parse_cxx_standard(guards)
             # torch's own extension builder may ask for a newer standard than the headers insist on.
             asked = re.findall(r"-std=c\+\+([0-9]{2})", text_of(folder / "utils/cpp_extension.py"))
             floors = [_oldest_gcc(version, max([standard, *map(int, asked)]))]
             floors += map(int, re.findall(r"__GNUC__ < ([0-9]{1,3})\s*\n#error", guards))
-            old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in text_of(folder / "share/cmake/Torch/TorchConfig.cmake")
+            old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in text_of(
+                folder / "share/cmake/Torch/TorchConfig.cmake"
+            )
             cuda = fields.get("cuda", "")
-            return Torch(version, cuda, folder, standard, max(floors), not old_abi, _signature(folder, fields))
+            return Torch(
+                version,
+                cuda,
+                folder,
+                standard,
+                max(floors),
+                not old_abi,
+                _signature(folder, fields),
+            )
     return None

@@ -36,7 +36,10 @@ class Finding:
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
     """Drop repeats and put errors first. Within a severity the order stays, and with it the root cause."""
-    return sorted(dict.fromkeys(findings), key=lambda finding: ("error", "warning", "info").index(finding.severity))
+    return sorted(
+        dict.fromkeys(findings),
+        key=lambda finding: ("error", "warning", "info").index(finding.severity),
+    )
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -47,7 +47,11 @@ class Report:
     @property
     def proven(self) -> bool:
         settled = all(step.status in ("ok", "changed", "skipped") for step in self.steps)
-        return self.ok and settled and all(proof.status == "ok" for step in self.steps for proof in step.proofs)
+        return (
+            self.ok
+            and settled
+            and all(proof.status == "ok" for step in self.steps for proof in step.proofs)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -58,7 +62,11 @@ class Report:
             "proven": self.proven,
             "error": self.error,
             "steps": [
-                {**vars(step), "seconds": round(step.seconds, 2), "proofs": [dict(vars(p)) for p in step.proofs]}
+                {
+                    **vars(step),
+                    "seconds": round(step.seconds, 2),
+                    "proofs": [dict(vars(p)) for p in step.proofs],
+                }
                 for step in self.steps
             ],
             "findings": [finding.to_dict() for finding in self.findings],

@@ -16,7 +16,9 @@ _SHORTEST_SECRET = 4  # masking a value such as "1" would only garble the log
 _URL_PARTS = (
     (re.compile(r"(?<=://)[^\s/]{1,2048}(?=@)"), MASK),
     (
-        re.compile(r"(?i)([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature|auth|credential)=)[^\s&#'\"]+"),
+        re.compile(
+            r"(?i)([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature|auth|credential)=)[^\s&#'\"]+"
+        ),
         rf"\1{MASK}",
     ),
     (re.compile(r"(://[^\s/]{1,255}/(?:t|token|tokens)/)[^\s/]+"), rf"\1{MASK}"),
@@ -31,7 +33,9 @@ def is_secret_name(name: str) -> bool:
 def remember(*values: str) -> None:
     """Mask these values from now on, wherever they appear."""
     global _known
-    lines = {line for value in values for line in value.splitlines() if len(line) >= _SHORTEST_SECRET}
+    lines = {
+        line for value in values for line in value.splitlines() if len(line) >= _SHORTEST_SECRET
+    }
     if not lines.issubset(_known):
         _known = tuple(sorted(lines.union(_known), key=len, reverse=True))
 

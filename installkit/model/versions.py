@@ -40,4 +40,7 @@ def compare(left: str, comparison: str, right: str) -> bool:
 
 def satisfies(version: str, limits: str) -> bool:
     """Whether `version` meets limits such as `>=5,<13`. A bare number means `==`."""
-    return all(compare(version, comparison or "==", limit) for comparison, limit in re.findall(_LIMIT, limits))
+    return all(
+        compare(version, comparison or "==", limit)
+        for comparison, limit in re.findall(_LIMIT, limits)
+    )

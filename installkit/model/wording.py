@@ -18,13 +18,19 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     if near := closest(word, choices):
         return f"Did you mean '{near}'?"
-    return f"Choose from: {some(choices, 30)}." if choices else "There are none to choose from."
+    return (
+        f"Choose from: {abbreviate(choices, 30)}." if choices else "There are none to choose from."
+    )
 
 
-def some(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
+def abbreviate(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
 
 
 def size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.{0 if count >= 1e7 else 1}f} MB"
+    return (
+        f"{count / 1e9:.1f} GB"
+        if count >= 1e9
+        else f"{count / 1e6:.{0 if count >= 1e7 else 1}f} MB"
+    )

@@ -79,7 +79,9 @@ def main() -> int:
         signal.signal(number, lambda *_: None)
     try:
         os.chdir(cwd)
-        os.putenv(b"PATH", env.get(b"PATH", os.defpath.encode()))  # posix_spawnp searches our PATH, not the child's
+        os.putenv(
+            b"PATH", env.get(b"PATH", os.defpath.encode())
+        )  # posix_spawnp searches our PATH, not the child's
         child = os.posix_spawnp(
             argv[0],
             argv,
@@ -88,7 +90,11 @@ def main() -> int:
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
     except (OSError, ValueError) as error:
-        os.write(2, b"error: cannot run %s: %s\n" % (argv[0], os.fsencode(getattr(error, "strerror", str(error)))))
+        os.write(
+            2,
+            b"error: cannot run %s: %s\n"
+            % (argv[0], os.fsencode(getattr(error, "strerror", str(error)))),
+        )
         return CANNOT_START
     try:
         return wait_for(child, wakeups)

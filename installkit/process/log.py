@@ -14,7 +14,9 @@ from installkit.process.run import Argv, Outcome, run
 class Log:
     """The file is made by the first write, so a step that does nothing leaves none."""
 
-    def __init__(self, locate: Callable[[], Path], on_output: Callable[[str], object] | None = None) -> None:
+    def __init__(
+        self, locate: Callable[[], Path], on_output: Callable[[str], object] | None = None
+    ) -> None:
         self._locate = locate
         self._on_output = on_output
         self.path: Path | None = None

@@ -19,7 +19,7 @@ def raise_if_cancelled() -> None:
         raise Cancelled
 
 
-def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
+def run_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
     """The jobs' results, in order. The first failure is raised once every job has stopped."""
     if len(jobs) < 2:
         return [job() for job in jobs]
@@ -27,7 +27,9 @@ def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
     stops = (*getattr(_thread, "stops", ()), stop)
     results: dict[int, T] = {}
     failures: list[BaseException] = []
-    finished = [threading.Event() for _ in jobs]  # an interrupted Thread.join can take a live thread for dead
+    finished = [
+        threading.Event() for _ in jobs
+    ]  # an interrupted Thread.join can take a live thread for dead
 
     def work(number: int) -> None:
         _thread.stops = stops

@@ -50,10 +50,15 @@ def run(
     """`env` is the whole environment. `on_output` gets whole lines, several at a time when they come fast."""
     import subprocess  # an apply with nothing to do may start no process
 
-    variables = {os.fsencode(name): os.fsencode(value) for name, value in (os.environ if env is None else env).items()}
+    variables = {
+        os.fsencode(name): os.fsencode(value)
+        for name, value in (os.environ if env is None else env).items()
+    }
     if sys.flags.utf8_mode and variables.get(b"PYTHONUTF8") == b"0":
         variables[b"PYTHONUTF8"] = b"1"  # pip, venv and the target must read paths as we do
-    order = marshal.dumps(([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd())))
+    order = marshal.dumps(
+        ([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd()))
+    )
     guard = subprocess.Popen(
         [sys.executable, "-I", "-S", _GUARD],
         stdin=subprocess.PIPE,

@@ -27,14 +27,18 @@ OPTIMIZERS = {
 
 
 def refuse_jit(*arguments: Any, **options: Any) -> NoReturn:
-    raise RuntimeError(f"{options.get('name') or arguments[0]} is not prebuilt: DeepSpeed tried to JIT-build it")
+    raise RuntimeError(
+        f"{options.get('name') or arguments[0]} is not prebuilt: DeepSpeed tried to JIT-build it"
+    )
 
 
 def reference(kind: str, start: Any, gradients: list[Any]) -> Any:
     """torch's own optimizer; for Lion and LAMB, which torch lacks, their published rules."""
     weights, first, second = start.clone(), torch.zeros_like(start), torch.zeros_like(start)
     if kind in ("adam", "adagrad"):
-        return stepped(torch.optim.Adam if kind == "adam" else torch.optim.Adagrad, start, gradients)
+        return stepped(
+            torch.optim.Adam if kind == "adam" else torch.optim.Adagrad, start, gradients
+        )
     for number, gradient in enumerate(gradients, 1):
         if kind == "lion":
             weights -= RATE * torch.sign(0.9 * first + 0.1 * gradient)
@@ -60,7 +64,10 @@ def check_optimizer(op: str, device: str) -> None:
     path, kind = OPTIMIZERS[op]
     module, _, name = f"deepspeed.ops.{path}".rpartition(".")
     torch.manual_seed(0)
-    start, gradients = torch.randn(4099), [torch.randn(4099) for _ in range(5)]  # odd, to reach the scalar tail too
+    start, gradients = (
+        torch.randn(4099),
+        [torch.randn(4099) for _ in range(5)],
+    )  # odd, to reach the scalar tail too
     ours = stepped(getattr(importlib.import_module(module), name), start.to(device), gradients)
     error = (ours - reference(kind, start, gradients)).abs().max().item()
     if not error < 1e-4:
@@ -87,7 +94,12 @@ def main() -> None:
     from deepspeed.git_version_info import installed_ops
     from deepspeed.ops.op_builder.all_ops import ALL_OPS
 
-    names = sorted({*filter(None, sys.argv[2].split(",")), *(name for name, built in installed_ops.items() if built)})
+    names = sorted(
+        {
+            *filter(None, sys.argv[2].split(",")),
+            *(name for name, built in installed_ops.items() if built),
+        }
+    )
     if not names:
         raise RuntimeError("no op is prebuilt")
     loaded, computed = [], []
@@ -111,7 +123,9 @@ def main() -> None:
         elif name == "async_io" and device == "cpu":
             check_round_trip(module)
             computed.append(name)
-    summary = f"{len(loaded)} prebuilt ops load" + (f"; right results from {', '.join(computed)}" if computed else "")
+    summary = f"{len(loaded)} prebuilt ops load" + (
+        f"; right results from {', '.join(computed)}" if computed else ""
+    )
     Path("rank-0.json").write_text(json.dumps({"module": deepspeed.__file__, "summary": summary}))
 
 

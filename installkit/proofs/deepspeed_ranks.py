@@ -128,10 +128,14 @@ def main() -> None:
     import deepspeed
 
     deepspeed.init_distributed(
-        init_method=f"file://{os.path.abspath('meeting')}", rank=rank, world_size=int(os.environ["WORLD_SIZE"])
+        init_method=f"file://{os.path.abspath('meeting')}",
+        rank=rank,
+        world_size=int(os.environ["WORLD_SIZE"]),
     )
     torch.distributed.barrier()
-    for segment in Path("/dev/shm").glob(f"deepspeed_allreduce_buffer_{os.getuid()}_*_{os.getppid()}_{rank}"):
+    for segment in Path("/dev/shm").glob(
+        f"deepspeed_allreduce_buffer_{os.getuid()}_*_{os.getppid()}_{rank}"
+    ):
         segment.unlink()  # both ranks have it open by now, and DeepSpeed would leave it behind
 
     highest = highest_stage(device)
@@ -143,7 +147,9 @@ def main() -> None:
     )
     if highest < 3:
         summary += "; ZeRO 3 cannot run on this torch's Gloo"
-    Path(f"rank-{rank}.json").write_text(json.dumps({"module": deepspeed.__file__, "summary": summary}))
+    Path(f"rank-{rank}.json").write_text(
+        json.dumps({"module": deepspeed.__file__, "summary": summary})
+    )
     torch.distributed.barrier()
     os._exit(0)  # the teardown only takes time
 

@@ -91,12 +91,16 @@ def main() -> None:
     hvd.init()
     rank = hvd.rank()
     if hvd.size() != 2:
-        raise RuntimeError(f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match")
+        raise RuntimeError(
+            f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match"
+        )
     if not (hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled()):
         raise RuntimeError(f"{controller} is not in control")
     covered = check_reductions(framework, hvd, [int(size) for size in sizes.split(",")])
     # Last, as it needs both ranks: one that shut down early would stop the other.
-    results = (with_tensorflow if framework == "tensorflow" else with_mxnet)(hvd, [rank + 1.0, 10 * (rank + 1.0)])
+    results = (with_tensorflow if framework == "tensorflow" else with_mxnet)(
+        hvd, [rank + 1.0, 10 * (rank + 1.0)]
+    )
     if results != EXPECTED:
         raise RuntimeError(f"the results are {results}, not {EXPECTED}")
     hvd.shutdown()

@@ -140,17 +140,23 @@ def train(device: Any) -> tuple[float, float]:
     both = [torch.cat(parts) for parts in zip(batch(0, device), batch(1, device))]
     losses = []
     for _ in range(STEPS):
-        for net, stepper, (inputs, wanted) in ((model, optimizer, batch(hvd.rank(), device)), (alone, reference, both)):
+        for net, stepper, (inputs, wanted) in (
+            (model, optimizer, batch(hvd.rank(), device)),
+            (alone, reference, both),
+        ):
             stepper.zero_grad()
             loss = torch.nn.functional.mse_loss(net(inputs), wanted)
             loss.backward()
             stepper.step()
         losses.append(loss.item())
-    weights, expected = (torch.cat([p.detach().flatten() for p in net.parameters()]) for net in (model, alone))
+    weights, expected = (
+        torch.cat([p.detach().flatten() for p in net.parameters()]) for net in (model, alone)
+    )
     gathered = hvd.allgather(weights.unsqueeze(0))
     require(torch.equal(gathered[0], gathered[1]), "the ranks' weights differ after training")
     require(
-        torch.allclose(weights, expected, atol=1e-3), "the weights differ from those of one process on all the data"
+        torch.allclose(weights, expected, atol=1e-3),
+        "the weights differ from those of one process on all the data",
     )
     require(losses[-1] < losses[0], "the loss did not fall")
     return losses[0], losses[-1]
@@ -165,14 +171,23 @@ def main() -> None:
     do_without_the_compiler()
     hvd.init()
     rank = hvd.rank()
-    require(hvd.size() == 2, f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match")
-    require(hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled(), f"{controller} is not in control")
+    require(
+        hvd.size() == 2,
+        f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match",
+    )
+    require(
+        hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled(),
+        f"{controller} is not in control",
+    )
     device = choose_device(kind)
     check_collectives(device)
     covered = check_reductions(device, [int(size) for size in sizes.split(",")])
     before, after = train(device)
     hvd.shutdown()
-    require(rank or f"{library}_ALLREDUCE" in Path("timeline.json").read_text(), f"{library} did not do the allreduce")
+    require(
+        rank or f"{library}_ALLREDUCE" in Path("timeline.json").read_text(),
+        f"{library} did not do the allreduce",
+    )
     where = torch.cuda.get_device_name(device) if kind == "cuda" else "the CPU"
     training = f"loss {before:.2f} -> {after:.2f}, weights equal"
     summary = f"2 ranks trained on {where} over {library}: {training}; {covered}"

@@ -21,7 +21,13 @@ def tell(**facts: object) -> None:
 
 def loaded_mpi() -> str:
     maps = Path("/proc/self/maps").read_text(errors="replace")
-    return "openmpi" if "/libopen-pal" in maps else "mpich" if re.search(r"/libmpi(ch)?\.so", maps) else ""
+    return (
+        "openmpi"
+        if "/libopen-pal" in maps
+        else "mpich"
+        if re.search(r"/libmpi(ch)?\.so", maps)
+        else ""
+    )
 
 
 def report_torch(device: str) -> None:
@@ -40,17 +46,29 @@ def report_horovod(_: str) -> None:
     import horovod
 
     folder = Path(horovod.__file__).parent
-    extensions = [name for name in ("torch", "tensorflow", "mxnet") if any((folder / name).glob("mpi_lib*.so"))]
+    extensions = [
+        name
+        for name in ("torch", "tensorflow", "mxnet")
+        if any((folder / name).glob("mpi_lib*.so"))
+    ]
     tell(extensions=extensions)
     if extensions:
         importlib.import_module(extensions[0])
-        hvd = importlib.import_module(f"horovod.{extensions[0]}.mpi_ops")  # its package would swallow the error
+        hvd = importlib.import_module(
+            f"horovod.{extensions[0]}.mpi_ops"
+        )  # its package would swallow the error
         controllers = [name for name in ("gloo", "mpi") if getattr(hvd, f"{name}_built")()]
-        tell(controllers=controllers, nccl=bool(hvd.nccl_built()), mpi=loaded_mpi() if hvd.mpi_built() else "")
+        tell(
+            controllers=controllers,
+            nccl=bool(hvd.nccl_built()),
+            mpi=loaded_mpi() if hvd.mpi_built() else "",
+        )
 
 
 def refuse_jit(*arguments: Any, **options: Any) -> NoReturn:
-    raise RuntimeError("it was built for another accelerator, so DeepSpeed disregards it and would JIT-build")
+    raise RuntimeError(
+        "it was built for another accelerator, so DeepSpeed disregards it and would JIT-build"
+    )
 
 
 def report_deepspeed(device: str) -> None:
@@ -67,7 +85,9 @@ def report_deepspeed(device: str) -> None:
             ALL_OPS[name].load(verbose=False)
             ops[name] = ""
         except Exception as error:
-            ops[name] = "" if device == "cpu" and "libcuda.so" in str(error) else traceback.format_exc()
+            ops[name] = (
+                "" if device == "cpu" and "libcuda.so" in str(error) else traceback.format_exc()
+            )
     tell(ops=ops)
 
 

@@ -54,14 +54,20 @@ def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> V
         if len(raw) > MOST_BYTES:
             raise _Refused(0, "is larger than the limit of 1 MB", "Split it, and use `include`.")
         source = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
-        node = (trusted and _compose_fast(source)) or _compose(source.split("\n"), str(path), problems)
+        node = (trusted and _compose_fast(source)) or _compose(
+            source.split("\n"), str(path), problems
+        )
         if node is None:
             raise _Refused(1, "is empty", "")
         return _Converter(str(path), problems).convert(node, 0)
     except OSError as error:
         problems.add(Where(str(path)), f"cannot be read: {error.strerror}")
     except RecursionError:
-        problems.add(Where(str(path), 1), f"nests deeper than the limit of {MOST_DEPTH} levels", "Flatten it.")
+        problems.add(
+            Where(str(path), 1),
+            f"nests deeper than the limit of {MOST_DEPTH} levels",
+            "Flatten it.",
+        )
     except _Refused as refused:
         problems.add(Where(str(path), refused.args[0]), *refused.args[1:])
     return None
@@ -85,7 +91,12 @@ def _decode(raw: bytes) -> str:
 
 # How a line is commonly mistyped: its pattern, a repair that lets us read on, the cause and the advice.
 _SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
-    (r"^ *\t[ \t]*", lambda found: found[0].replace("\t", "  "), "a tab indents this line", "Indent with spaces."),
+    (
+        r"^ *\t[ \t]*",
+        lambda found: found[0].replace("\t", "  "),
+        "a tab indents this line",
+        "Indent with spaces.",
+    ),
     (
         r"^ *[\u00a0\u3000][\u00a0\u3000 ]*",
         lambda found: " " * len(found[0]),
@@ -104,7 +115,12 @@ _SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
         "inside [ ] or { }, a ${...} needs quotes",
         "Write it as {}.",
     ),
-    (r"(?<=[:-])[\u00a0\u3000]", lambda found: " ", "this is a no-break or full-width space", "Use a plain one."),
+    (
+        r"(?<=[:-])[\u00a0\u3000]",
+        lambda found: " ",
+        "this is a no-break or full-width space",
+        "Use a plain one.",
+    ),
     (r"^```.*", lambda found: "", "this is a Markdown fence", "Remove the line."),
     (r"：\s?", lambda found: ": ", "this colon is a full-width one", "Use a plain `: `."),
     (r"\t", lambda found: " ", "YAML does not take a tab here", "Use a space."),
@@ -128,15 +144,25 @@ def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | Non
             return node
         except yaml.reader.ReaderError as error:
             line = source.count("\n", 0, error.position) + 1
-            raise _Refused(line, f"holds the control character {error.character:#x}", "Remove it.") from None
+            raise _Refused(
+                line, f"holds the control character {error.character:#x}", "Remove it."
+            ) from None
         except yaml.MarkedYAMLError as error:
-            marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+            marks = [
+                min(mark.line, len(lines) - 1)
+                for mark in (error.problem_mark, error.context_mark)
+                if mark
+            ] or [0]
             if not _repair(lines, [*marks, max(marks[0] - 1, 0)], file, problems):
                 started = f" ({error.context} from line {marks[-1] + 1})" if error.context else ""
                 advice = "Check the indentation, and put quotes around text that holds `: `, ` #`, brackets or braces."
-                raise _Refused(marks[0] + 1, f"is not valid YAML: {error.problem}{started}", advice) from None
+                raise _Refused(
+                    marks[0] + 1, f"is not valid YAML: {error.problem}{started}", advice
+                ) from None
         except (ValueError, OverflowError) as error:
-            raise _Refused(1, f"holds an escape that is no character: {error}", "Use single quotes.") from None
+            raise _Refused(
+                1, f"holds an escape that is no character: {error}", "Use single quotes."
+            ) from None
     raise _Refused(0, "has more mistakes like these", "")
 
 
@@ -146,7 +172,9 @@ def _repair(lines: list[str], suspects: list[int], file: str, problems: Problems
             if found := re.search(pattern, lines[number][:1000]):
                 mended = mend(found)
                 problems.add(Where(file, number + 1), cause, advice.format(mended))
-                lines[number] = lines[number][: found.start()] + mended + lines[number][found.end() :]
+                lines[number] = (
+                    lines[number][: found.start()] + mended + lines[number][found.end() :]
+                )
                 return True
     return False
 
@@ -162,10 +190,16 @@ class _Converter:
         self._count += 1
         if depth > MOST_DEPTH:
             raise _Refused(
-                where.line, f"nests deeper than the limit of {MOST_DEPTH} levels", "Does an alias hold itself?"
+                where.line,
+                f"nests deeper than the limit of {MOST_DEPTH} levels",
+                "Does an alias hold itself?",
             )
         if self._count > MOST_VALUES:
-            raise _Refused(where.line, f"expands to more than the limit of {MOST_VALUES} values", "Use fewer aliases.")
+            raise _Refused(
+                where.line,
+                f"expands to more than the limit of {MOST_VALUES} values",
+                "Use fewer aliases.",
+            )
         if node.tag and not node.tag.endswith((":str", ":seq", ":map")):
             self._problems.add(where, f"YAML reads {node.tag} as a tag", "Put the value in quotes.")
         if isinstance(node, yaml.ScalarNode):
@@ -182,11 +216,15 @@ class _Converter:
         text = node.value
         if node.style == ">" and not text.strip():
             self._problems.add(
-                where, "YAML reads an unquoted > as the start of a text block", 'Use quotes, as in ">5".'
+                where,
+                "YAML reads an unquoted > as the start of a text block",
+                'Use quotes, as in ">5".',
             )
         elif not node.style and text and text[0] in _QUOTES:
             self._problems.add(
-                where, f"{text[:60]} is in curly quotes, which YAML keeps as text", 'Use straight quotes: ".'
+                where,
+                f"{text[:60]} is in curly quotes, which YAML keeps as text",
+                'Use straight quotes: ".',
             )
             text = text.strip(_QUOTES)
         if re.search("[\0\ud800-\udfff]", text):
@@ -200,16 +238,24 @@ class _Converter:
         for key_node, value_node in pairs:
             key, value = self.convert(key_node, depth), self.convert(value_node, depth)
             if not isinstance(key, Text):
-                self._problems.add(key.where, "a key must be text", "If this is a ${...} or {{...}}, put it in quotes.")
+                self._problems.add(
+                    key.where,
+                    "a key must be text",
+                    "If this is a ${...} or {{...}}, put it in quotes.",
+                )
             elif key == "<<":
                 for part in value if isinstance(value, Items) else [value]:
                     if isinstance(part, Fields):
                         merged = Fields({**part, **merged})
                     else:
-                        self._problems.add(key.where, "<< merges mappings only", "Write it as `<<: *name`.")
+                        self._problems.add(
+                            key.where, "<< merges mappings only", "Write it as `<<: *name`."
+                        )
             elif key in own:
                 self._problems.add(
-                    key.where, f"'{key}' is already set on line {first_lines[key]}", "Remove one of them."
+                    key.where,
+                    f"'{key}' is already set on line {first_lines[key]}",
+                    "Remove one of them.",
                 )
             else:
                 own[key], first_lines[key] = value, key.where.line

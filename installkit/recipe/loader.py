@@ -131,7 +131,11 @@ class _Loader:
         document = self._read(path)
         stated = document.get(Text("format")) if isinstance(document, Fields) else None
         if isinstance(stated, Text) and stated.isdecimal() and stated.lstrip("0") not in ("", "1"):
-            self.problems.add(stated.where, f"has format {stated}, and this installkit reads format 1", "Upgrade it.")
+            self.problems.add(
+                stated.where,
+                f"has format {stated}, and this installkit reads format 1",
+                "Upgrade it.",
+            )
             document = None
         top: dict[str, Any] | None = None
         if document is not None:
@@ -144,11 +148,17 @@ class _Loader:
 
     def _read(self, path: Path) -> Value | None:
         self.files.append(Path(os.path.abspath(path)))
-        return read_document(path, self.problems, trusted=self.files[-1].is_relative_to(shipped.FOLDER))
+        return read_document(
+            path, self.problems, trusted=self.files[-1].is_relative_to(shipped.FOLDER)
+        )
 
     def _declare(self, name: Text, entry: Any) -> Variable:
         if name == "python":
-            self.problems.add(name.where, "${python} is the target's interpreter", "Give this variable another name.")
+            self.problems.add(
+                name.where,
+                "${python} is the target's interpreter",
+                "Give this variable another name.",
+            )
         entry = {"default": entry} if isinstance(entry, str) else entry
         description, choices = entry.get("description", ""), entry.get("choices", ())
         variable = Variable(entry["default"], description, choices)
@@ -176,9 +186,13 @@ class _Loader:
         edits = self._edits(entry[kind].get("edits", ())) if kind == "build" else []
         timeout, retries = entry.get("timeout", ""), entry.get("retries", "")
         env, export = (self._settings(entry.get(key, {})) for key in ("env", "export"))
-        for path in (variable for block in export for variable in block.values if variable == "PATH"):
+        for path in (
+            variable for block in export for variable in block.values if variable == "PATH"
+        ):
             self.problems.add(
-                getattr(path, "where", where), "PATH cannot be exported", "Activation and `exec` manage it."
+                getattr(path, "where", where),
+                "PATH cannot be exported",
+                "Activation and `exec` manage it.",
             )
         return StepSpec(
             name=name,
@@ -199,10 +213,14 @@ class _Loader:
         chain = [outer.file for outer in parent.lineage()]
         if path and os.path.realpath(path) in chain:
             cycle = " -> ".join(map(os.path.basename, [*chain, str(path)]))
-            self.problems.add(reference.where, f"the includes form a cycle: {cycle}", "Remove one of them.")
+            self.problems.add(
+                reference.where, f"the includes form a cycle: {cycle}", "Remove one of them."
+            )
         elif len(chain) > MOST_INCLUDE_DEPTH:
             self.problems.add(
-                reference.where, f"includes nest deeper than the limit of {MOST_INCLUDE_DEPTH}", "Flatten them."
+                reference.where,
+                f"includes nest deeper than the limit of {MOST_INCLUDE_DEPTH}",
+                "Flatten them.",
             )
             self.problems.raise_any()
         elif len(self._included) - len(self._parsed) > MOST_REPEATS:
@@ -211,7 +229,10 @@ class _Loader:
             self.problems.raise_any()
         elif path:
             when = (*parent.when, *entry.get("when", ()))
-            given = {name: self._passed_on(value, parent) for name, value in entry.get("with", {}).items()}
+            given = {
+                name: self._passed_on(value, parent)
+                for name, value in entry.get("with", {}).items()
+            }
             include = Include(os.path.realpath(path), parent, when, given)
             self.include(path, include)
             own, outer = (self._parsed[one.file].variables for one in (include, parent))
@@ -227,7 +248,9 @@ class _Loader:
                 passed = passed.replace(f"${{{name}}}", fixed[name])
             elif name in self.declared:
                 cause = f"`with` cannot pass on '{name}', as no outer `with` has fixed it"
-                self.problems.add(value.where, cause, "Give both variables one name, and leave out the `with`.")
+                self.problems.add(
+                    value.where, cause, "Give both variables one name, and leave out the `with`."
+                )
         return value if passed == value else text_at(passed, value.where)
 
     def _check_fixed(self, include: Include) -> None:
@@ -248,27 +271,41 @@ class _Loader:
         if not path:
             self.whole = False
             self.problems.add(
-                reference.where, f"there is no file {beside / reference}", "Paths start at the file that names them."
+                reference.where,
+                f"there is no file {beside / reference}",
+                "Paths start at the file that names them.",
             )
         return path
 
     def _settings(self, env: Any) -> list[Settings]:
         blocks: list[dict[str, Any]] = [{"set": env}] if isinstance(env, dict) else env
         self.uses.settings += [pair for block in blocks for pair in block["set"].items()]
-        return [Settings(block["set"], block.get("when", ()), block.get("warning", "")) for block in blocks]
+        return [
+            Settings(block["set"], block.get("when", ()), block.get("warning", ""))
+            for block in blocks
+        ]
 
     def _proof(self, entry: dict[str, Any]) -> ProofSpec:
         kind = next(key for key in grammar.PROOFS if key in entry)
         name = str(entry.get("name", kind))
         return ProofSpec(
-            name, kind, entry[kind], entry.get("when", ()), entry.get("timeout", ""), entry.get("gpu", "no")
+            name,
+            kind,
+            entry[kind],
+            entry.get("when", ()),
+            entry.get("timeout", ""),
+            entry.get("gpu", "no"),
         )
 
     def _edits(self, entries: Any) -> list[tuple[Sequence[Condition], Edit]]:
         if isinstance(entries, Text):
             path = self._locate(entries)
             document = self._read(path) if path else None
-            entries = grammar.EDITS.read(document, "the edits", self._reading) if document is not None else ()
+            entries = (
+                grammar.EDITS.read(document, "the edits", self._reading)
+                if document is not None
+                else ()
+            )
         return [
             (
                 entry.get("when", ()),

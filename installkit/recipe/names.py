@@ -29,22 +29,33 @@ class Uses:
 
 
 def bind_variables(
-    declared: Mapping[str, Variable], settings: Mapping[str, object], problems: Problems, where: Where = _SET
+    declared: Mapping[str, Variable],
+    settings: Mapping[str, object],
+    problems: Problems,
+    where: Where = _SET,
 ) -> dict[str, str]:
     values = {name: variable.default for name, variable in declared.items()}
     for name, value in settings.items():
         if name not in declared:
-            problems.add(where, f"unknown variable '{name}'", _advice_on_unknown(name, str(value), declared))
+            problems.add(
+                where, f"unknown variable '{name}'", _advice_on_unknown(name, str(value), declared)
+            )
         elif isinstance(value, bool):
             values[name] = "yes" if value else "no"
         elif isinstance(value, (str, int, os.PathLike)) and "\0" not in str(value):
             values[name] = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
         else:
-            problems.add(where, f"{name} must be text, not {value!r}", "Put it in quotes: as a number, 3.10 is 3.1.")
+            problems.add(
+                where,
+                f"{name} must be text, not {value!r}",
+                "Put it in quotes: as a number, 3.10 is 3.1.",
+            )
     secrets.remember_named(values)
     for name, variable in declared.items():
         if complaint := Scalar(choices=variable.choices).complaint(values[name]):
-            problems.add(getattr(values[name], "where", where), f"{name} {complaint[0]}", complaint[1])
+            problems.add(
+                getattr(values[name], "where", where), f"{name} {complaint[0]}", complaint[1]
+            )
             values[name] = variable.choices[0]  # so that its uses are not reported as well
         elif values[name] not in variable.choices and variable.choices:
             values[name] = yes_or_no(values[name])
@@ -55,11 +66,17 @@ def _advice_on_unknown(name: str, value: str, declared: Mapping[str, Variable]) 
     upstream = misspelling(name, value)
     near = closest(name.partition("_")[2] if name[:1].isupper() else name, declared)
     advice = f"Did you mean '{near}'?" if near else suggestion(name, declared)
-    return f"{advice} As an environment variable, {upstream[0]}. {upstream[1]}" if upstream else advice
+    return (
+        f"{advice} As an environment variable, {upstream[0]}. {upstream[1]}" if upstream else advice
+    )
 
 
 def check_uses(
-    uses: Uses, steps: Sequence[StepSpec], values: Mapping[str, str], settings: Mapping[str, object], problems: Problems
+    uses: Uses,
+    steps: Sequence[StepSpec],
+    values: Mapping[str, str],
+    settings: Mapping[str, object],
+    problems: Problems,
 ) -> None:
     kinds = {step.kind for step in steps}
 
@@ -68,10 +85,18 @@ def check_uses(
             return True
         if name not in FACTS:
             near = closest(name, [*values, *FACTS])
-            advice = f"Did you mean '{near}'?" if near else "Declare it under `vars`, or write $${...} for a literal."
+            advice = (
+                f"Did you mean '{near}'?"
+                if near
+                else "Declare it under `vars`, or write $${...} for a literal."
+            )
             problems.add(where, f"unknown variable '{name}'", advice)
         elif (needed := NEEDS_STEP.get(family(name))) and needed not in kinds:
-            problems.add(where, f"{name} has no value without a {needed} step", f"Add `- {needed}: {{}}` before this.")
+            problems.add(
+                where,
+                f"{name} has no value without a {needed} step",
+                f"Add `- {needed}: {{}}` before this.",
+            )
         else:
             return True
         return False
@@ -89,7 +114,11 @@ def check_uses(
                 else:
                     problems.add(_SET if given else text.where, f"{given or key} {cause}", advice)
         elif not shape.takes_facts:
-            problems.add(text.where, f"{key} can only use variables, not facts", "Use `when` to depend on a fact.")
+            problems.add(
+                text.where,
+                f"{key} can only use variables, not facts",
+                "Use `when` to depend on a fact.",
+            )
     for condition, where in uses.conditions:
         ordered = condition.comparison not in ("==", "!=")
         if (
@@ -98,7 +127,11 @@ def check_uses(
             and len(condition.names) == 1
             and not release(condition.value)
         ):
-            problems.add(where, f"'{condition}' orders by a value that is no number", "Use == or != for text.")
+            problems.add(
+                where,
+                f"'{condition}' orders by a value that is no number",
+                "Use == or != for text.",
+            )
     for name, text in uses.settings:
         settled = all(reference in values for reference in references(text))
         value = expand(text, values.__getitem__) if settled else None

@@ -24,10 +24,17 @@ class Problems:
         self._found: dict[Finding, Where] = {}
 
     def add(self, where: Where, cause: str, suggestion: str = "") -> None:
-        self._found[Finding("recipe-invalid", "error", f"{where}: {cause}", remedy=suggestion)] = where
+        self._found[Finding("recipe-invalid", "error", f"{where}: {cause}", remedy=suggestion)] = (
+            where
+        )
         if len(self._found) >= _MOST:
             self.raise_any()
 
     def raise_any(self) -> None:
-        if findings := sorted(self._found, key=lambda finding: (self._found[finding].file, self._found[finding].line)):
-            raise RecipeError("\n".join(f"{found.summary}. {found.remedy}".strip() for found in findings), findings)
+        if findings := sorted(
+            self._found, key=lambda finding: (self._found[finding].file, self._found[finding].line)
+        ):
+            raise RecipeError(
+                "\n".join(f"{found.summary}. {found.remedy}".strip() for found in findings),
+                findings,
+            )

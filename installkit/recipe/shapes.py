@@ -21,7 +21,9 @@ _YES_NO = {"true": "yes", "on": "yes", "yes": "yes", "false": "no", "off": "no",
 @dataclass
 class Reading:
     problems: Problems
-    templates: list[tuple[Text, Scalar, str]] = field(default_factory=list)  # checked once the variables are known
+    templates: list[tuple[Text, Scalar, str]] = field(
+        default_factory=list
+    )  # checked once the variables are known
     conditions: list[tuple[Condition, Where]] = field(default_factory=list)
 
 
@@ -33,7 +35,13 @@ class Shape(Protocol):
 
 
 def _mismatch(value: Value, key: str, wanted: str, reading: Reading, advice: str = "") -> None:
-    found = f"'{value[:60]}'" if isinstance(value, Text) else "a list" if isinstance(value, Items) else "a mapping"
+    found = (
+        f"'{value[:60]}'"
+        if isinstance(value, Text)
+        else "a list"
+        if isinstance(value, Items)
+        else "a mapping"
+    )
     if isinstance(value, Text) and re.match(r"\S+[:：]\S|\S+：", value):
         advice = "A key ends in a plain colon and a space."
     reading.problems.add(value.where, f"{key} must be {wanted}, not {found}", advice)
@@ -65,15 +73,22 @@ class Scalar:
         if self.requirement and (fault := requirements.fault_in(text)):
             return f"cannot be '{text[:80]}': {fault}", requirements.ADVICE
         if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
-            return f"cannot be '{text[:80]}'", f"Write it like {self.example}." if self.example else ""
+            return (
+                f"cannot be '{text[:80]}'",
+                f"Write it like {self.example}." if self.example else "",
+            )
         return None
 
     def read(self, value: Value, key: str, reading: Reading) -> Text | None:
         if not isinstance(value, Text):
-            _mismatch(value, key, "one value", reading, "Put text that holds `: ` or brackets in quotes.")
+            _mismatch(
+                value, key, "one value", reading, "Put text that holds `: ` or brackets in quotes."
+            )
             return None
         if not self.literal and is_unclosed(value):
-            reading.problems.add(value.where, f"{key} has a ${{ with no }}", "Close it, or write $$ for a literal $.")
+            reading.problems.add(
+                value.where, f"{key} has a ${{ with no }}", "Close it, or write $$ for a literal $."
+            )
         elif not self.literal and references(value):
             reading.templates.append((value, self, key))
         elif complaint := self.complaint(value if self.literal else expand(value, str)):
@@ -111,7 +126,9 @@ class Comparison:
 class ListOf:
     item: Shape
     description: str = ""
-    advice: str = ""  # when given, one bare value is refused with it, rather than read as a list of one
+    advice: str = (
+        ""  # when given, one bare value is refused with it, rather than read as a list of one
+    )
     least: int = 0
 
     def read(self, value: Value, key: str, reading: Reading) -> list[Any] | None:
@@ -126,7 +143,10 @@ class ListOf:
 
     def schema(self) -> Schema:
         schema = {"type": "array", "items": self.item.schema(), "minItems": self.least}
-        return {**(schema if self.advice else {"anyOf": [schema, self.item.schema()]}), "description": self.description}
+        return {
+            **(schema if self.advice else {"anyOf": [schema, self.item.schema()]}),
+            "description": self.description,
+        }
 
 
 @dataclass(frozen=True)
@@ -147,7 +167,11 @@ class MapOf:
         return {name: item for name, item in pairs if name is not None and item is not None}
 
     def schema(self) -> Schema:
-        return {"type": ["object", "null"], "additionalProperties": self.item.schema(), "description": self.description}
+        return {
+            "type": ["object", "null"],
+            "additionalProperties": self.item.schema(),
+            "description": self.description,
+        }
 
 
 @dataclass(frozen=True)
@@ -164,7 +188,9 @@ class Record:
         given = value if isinstance(value, Fields) else Fields()
         unknown = [name for name in given if name not in self.fields and not name.startswith("x-")]
         for name in unknown:
-            reading.problems.add(name.where, f"unknown key '{name}' in {key}", suggestion(name, self.fields))
+            reading.problems.add(
+                name.where, f"unknown key '{name}' in {key}", suggestion(name, self.fields)
+            )
         read = {
             str(name): self.fields[name].read(item, name, reading)
             for name, item in given.items()
@@ -176,9 +202,17 @@ class Record:
             for missed in missing:
                 reading.problems.add(value.where, f"{key} has no '{missed}'", f"Add `{missed}:`.")
         if len(kinds) > 1 or (self.one_of and not kinds and not unknown):
-            found = f"has both '{kinds[0]}' and '{kinds[1]}'" if kinds else "does not say what to do"
-            reading.problems.add(value.where, f"{key} {found}", f"Give exactly one of: {', '.join(self.one_of)}.")
-        if missing or (self.one_of and len(kinds) != 1) or any(read[name] is None for name in (*self.required, *kinds)):
+            found = (
+                f"has both '{kinds[0]}' and '{kinds[1]}'" if kinds else "does not say what to do"
+            )
+            reading.problems.add(
+                value.where, f"{key} {found}", f"Give exactly one of: {', '.join(self.one_of)}."
+            )
+        if (
+            missing
+            or (self.one_of and len(kinds) != 1)
+            or any(read[name] is None for name in (*self.required, *kinds))
+        ):
             return None
         return {**{name: item for name, item in read.items() if item is not None}, "@": value.where}
 
@@ -202,7 +236,9 @@ class Either:
     forms: Mapping[type, Shape]
 
     def read(self, value: Value, key: str, reading: Reading) -> Any:
-        return self.forms.get(type(value), next(iter(self.forms.values()))).read(value, key, reading)
+        return self.forms.get(type(value), next(iter(self.forms.values()))).read(
+            value, key, reading
+        )
 
     def schema(self) -> Schema:
         return {"anyOf": [shape.schema() for shape in self.forms.values()]}

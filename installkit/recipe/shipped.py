@@ -33,7 +33,11 @@ def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
 
 
 def not_found(reference: str) -> RecipeError:
-    what = "is a folder, not a recipe" if os.path.isdir(reference) else "is neither a file nor a shipped recipe"
+    what = (
+        "is a folder, not a recipe"
+        if os.path.isdir(reference)
+        else "is neither a file nor a shipped recipe"
+    )
     return RecipeError(f"'{reference}' {what}. {suggestion(Path(reference).stem, shipped_names())}")
 
 
@@ -44,5 +48,9 @@ def own_files(recipe: Recipe) -> list[Path]:
         stated = step.options.get("source", "") if step.kind == "build" else ""
         if stated and not references(stated) and not stated.startswith(("/", "~")):
             source = Path(os.path.abspath(Path(step.where.file).parent / stated))
-            files += [path for path in (source, *source.rglob("*")) if path.is_file() and ".git" not in path.parts]
+            files += [
+                path
+                for path in (source, *source.rglob("*"))
+                if path.is_file() and ".git" not in path.parts
+            ]
     return files

@@ -88,7 +88,9 @@ class Step:
 
     def undone(self, reason: str) -> StepError:
         summary = f"The step '{self.spec.name}' no longer holds at the end of the run: {reason}"
-        remedy = "A later step, or another program, undid it. Reorder the steps, or make them agree."
+        remedy = (
+            "A later step, or another program, undid it. Reorder the steps, or make them agree."
+        )
         return failure(Finding("step-undone", "error", summary, (), remedy))
 
     def needs_toolchain(self) -> bool:
@@ -108,7 +110,14 @@ class Step:
         return threading.get_ident() in self._deciding
 
     def _first_unmet(self) -> str | None:
-        return next((str(condition) for condition in self.spec.when if not condition.holds(self.context.look_up)), None)
+        return next(
+            (
+                str(condition)
+                for condition in self.spec.when
+                if not condition.holds(self.context.look_up)
+            ),
+            None,
+        )
 
     def option(self, key: str, default: str = "") -> str:
         return self.context.expand(self.spec.options.get(key, default))

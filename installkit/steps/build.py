@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from installkit.build.wheel_cache import BuiltWheel, same_version
 from installkit.model.errors import PrerequisiteError, StepError, TransientError, failure, refusal
 from installkit.model.findings import Finding
-from installkit.model.wording import some
+from installkit.model.wording import abbreviate
 from installkit.steps.base import Step, Undecided, settled
 from installkit.steps.build_identity import Identity, differences
 from installkit.steps.build_limits import incompatibilities
@@ -25,7 +25,7 @@ from installkit.target.distributions import requirements_in
 from installkit.target.obstacles import obstacles_to_replacing
 from installkit.target.receipts import Receipt
 from installkit.target.relocation import relocated_files
-from installkit.target.transaction import replacing
+from installkit.target.transaction import transaction
 
 if TYPE_CHECKING:
     from installkit.steps.build_wheel import WheelMaker
@@ -51,7 +51,10 @@ class BuildStep(Step):
         if not any("package.version" in condition.names for condition in self.spec.when):
             return super()._first_unmet()
         identity = self.identity()
-        return next((str(condition) for condition in self.spec.when if not identity.holds([condition])), None)
+        return next(
+            (str(condition) for condition in self.spec.when if not identity.holds([condition])),
+            None,
+        )
 
     @settled
     def identity(self) -> Identity:
@@ -59,7 +62,9 @@ class BuildStep(Step):
 
     @settled
     def maker(self) -> WheelMaker:
-        from installkit.steps.build_wheel import WheelMaker  # archives and the network are slow to import
+        from installkit.steps.build_wheel import (
+            WheelMaker,  # archives and the network are slow to import
+        )
 
         return WheelMaker(self)
 
@@ -69,7 +74,11 @@ class BuildStep(Step):
 
     def choosers(self) -> list[ChoosingStep]:
         kinds = {"compiler", *self.identity().against}
-        return [s for s in self.context.all_of(ChoosingStep) if s.spec.kind in kinds and not s.unmet_condition()]
+        return [
+            s
+            for s in self.context.all_of(ChoosingStep)
+            if s.spec.kind in kinds and not s.unmet_condition()
+        ]
 
     @settled
     def drift(self) -> Drift | None:
@@ -78,22 +87,25 @@ class BuildStep(Step):
         if not present:
             return Drift("it was removed" if receipt else "not installed")
         if not receipt:
-            return Drift(f"{identity.package} {present[0].version} is there, with no record of how it was built")
+            return Drift(
+                f"{identity.package} {present[0].version} is there, with no record of how it was built"
+            )
         if context.options.force and not self._installed_now:
             return Drift("forced")
         if changes := self._changed_inputs(receipt) or self._damage(receipt):
-            return Drift(some(changes, 3, "; "))
+            return Drift(abbreviate(changes, 3, "; "))
         if origin := receipt.moved_from(context.target):
             return Drift(f"the environment was copied or moved from {origin}", needs_wheel=False)
         if not receipt.files:
             return Drift("its receipt lists no files", needs_wheel=False)
         if missing := self._unmet_dependencies(receipt):
-            return Drift(f"it needs {some(missing)}", needs_wheel=False)
+            return Drift(f"it needs {abbreviate(missing)}", needs_wheel=False)
         if changes := differences(receipt.exports, identity.exports(receipt.facts)):
-            return Drift(some(changes, 3, "; "), needs_wheel=False)
+            return Drift(abbreviate(changes, 3, "; "), needs_wheel=False)
         if stale := activation.stale_files(context.target, context.receipts):
             return Drift(
-                f"{os.path.relpath(next(iter(stale)), context.target.prefix)} is out of date", needs_wheel=False
+                f"{os.path.relpath(next(iter(stale)), context.target.prefix)} is out of date",
+                needs_wheel=False,
             )
         return None
 
@@ -101,15 +113,30 @@ class BuildStep(Step):
         identity = self.identity()
         changes = differences(receipt.inputs, identity.inputs())
         if changes:
-            variables = {name: value for name, value in identity.variables().items() if name in receipt.variables}
-            changes = differences({name: receipt.variables[name] for name in variables}, variables) + changes
+            variables = {
+                name: value
+                for name, value in identity.variables().items()
+                if name in receipt.variables
+            }
+            changes = (
+                differences({name: receipt.variables[name] for name in variables}, variables)
+                + changes
+            )
         for step in self.choosers():
             named, used = step.named_place(), receipt.facts.get(step.place_fact)
             if named and used and os.path.realpath(named) != os.path.realpath(used):
                 changes.append(f"{step.place_fact.replace('.', '_')} {used} -> {named}")
-        if "mpi" in identity.against and (mpi := self.context.active(MpiStep)) and (running := mpi.running()):
+        if (
+            "mpi" in identity.against
+            and (mpi := self.context.active(MpiStep))
+            and (running := mpi.running())
+        ):
             used = receipt.facts.get("mpi.launcher")
-            if used and not changes and os.path.realpath(used) != os.path.realpath(running.launcher):
+            if (
+                used
+                and not changes
+                and os.path.realpath(used) != os.path.realpath(running.launcher)
+            ):
                 changes.append(f"mpi {used} -> {running.launcher}")
         return list(dict.fromkeys(changes))
 
@@ -117,7 +144,9 @@ class BuildStep(Step):
         present = self.context.installed[receipt.package]
         if present[0].version != receipt.facts["package.installed"]:
             return [f"{receipt.package} {present[0].version} has taken its place"]
-        if present[0].version != receipt.version and not same_version(present[0].version, receipt.version):
+        if present[0].version != receipt.version and not same_version(
+            present[0].version, receipt.version
+        ):
             return [f"{receipt.package} {present[0].version} was installed for {receipt.version}"]
         if len([found for found in present if found.info.parent == present[0].info.parent]) > 1:
             return [f"{receipt.package} is installed twice"]
@@ -126,11 +155,16 @@ class BuildStep(Step):
             for folder in receipt.facts.get("host_dirs", "").split(":")
             if folder and not os.path.isdir(folder)
         ]
-        return receipt.damage(self.context.target, thorough=self.context.options.command == "verify") + lost
+        return (
+            receipt.damage(self.context.target, thorough=self.context.options.command == "verify")
+            + lost
+        )
 
     def _dependency_versions(self, receipt: Receipt) -> dict[str, str]:
         installed = self.context.installed
-        return {name: installed[name][0].version for name in receipt.dependencies if name in installed}
+        return {
+            name: installed[name][0].version for name in receipt.dependencies if name in installed
+        }
 
     def _unmet_dependencies(self, receipt: Receipt) -> list[str]:
         requirements = [*receipt.requirements, *self.identity().dependencies()]
@@ -140,7 +174,14 @@ class BuildStep(Step):
             return []
         from installkit.target.dependencies import walk
 
-        return list(map(str, walk(requirements, self.context.target, self.context.installed, {}, self.fixed()).unmet))
+        return list(
+            map(
+                str,
+                walk(
+                    requirements, self.context.target, self.context.installed, {}, self.fixed()
+                ).unmet,
+            )
+        )
 
     def fixed(self) -> list[str]:
         """The packages that this step must never install or replace as a dependency."""
@@ -148,17 +189,27 @@ class BuildStep(Step):
 
     def needs_toolchain(self) -> bool:
         try:
-            drift = None if self.unmet_condition() or self.context.options.command == "verify" else self.drift()
-            return bool(drift and drift.needs_wheel and not self._bundled() and not self._tries_prebuilt())
+            drift = (
+                None
+                if self.unmet_condition() or self.context.options.command == "verify"
+                else self.drift()
+            )
+            return bool(
+                drift and drift.needs_wheel and not self._bundled() and not self._tries_prebuilt()
+            )
         except (PrerequisiteError, Undecided):
             return "prebuilt_when" not in self.spec.options
 
     def _bundled(self) -> BuiltWheel | None:
         """A wheel that was built for this very install and carried here, so that no toolchain is needed."""
-        wheel = next((wheel for wheel in self.context.bundled if self.identity().suits(wheel)), None)
+        wheel = next(
+            (wheel for wheel in self.context.bundled if self.identity().suits(wheel)), None
+        )
         if wheel and not wheel.is_whole():
             summary = f"{wheel.path} does not have the SHA-256 that its bundle states"
-            raise failure(Finding("checksum-mismatch", "error", summary, (), "Copy the bundle again."))
+            raise failure(
+                Finding("checksum-mismatch", "error", summary, (), "Copy the bundle again.")
+            )
         return wheel
 
     def _tries_prebuilt(self) -> bool:
@@ -185,7 +236,9 @@ class BuildStep(Step):
             elif self.context.options.offline and (drift := self.drift()) and drift.needs_wheel:
                 supply = self.context.supply
                 package, carried = self.identity().package, self._bundled()
-                others = {name: found for name, found in self.context.installed.items() if name != package}
+                others = {
+                    name: found for name, found in self.context.installed.items() if name != package
+                }
                 wanted, given = (
                     [self._requirement(), *self.identity().dependencies()],
                     {package: carried.path} if carried else None,
@@ -201,7 +254,10 @@ class BuildStep(Step):
         return f"{self.identity().package}=={self.identity().version}"
 
     def describe(self) -> str:
-        package, ops = self.identity().package, self.receipt.facts.get("ops") if self.receipt else None
+        package, ops = (
+            self.identity().package,
+            self.receipt.facts.get("ops") if self.receipt else None,
+        )
         present = self.context.installed.get(package)
         version = present[0].version if present else "is not installed"
         return f"{package} {version}" + (f" with {ops.replace(',', ', ')}" if ops else "")
@@ -235,7 +291,7 @@ class BuildStep(Step):
         if not broken or not context.target.writable:
             raise StepError(failures[0].summary, failures)
         self._install_with(None, receipt.facts, broken)
-        return Drift(f"files of {some(list(broken))} were missing", needs_wheel=False)
+        return Drift(f"files of {abbreviate(list(broken))} were missing", needs_wheel=False)
 
     def confirm(self, *, thorough: bool) -> None:
         self.answers.pop("drift", None)
@@ -248,12 +304,16 @@ class BuildStep(Step):
         """Whether the index's own wheel was installed and passed the proofs."""
         mpi = self.context.active(MpiStep) if "mpi" in self.identity().against else None
         try:
-            closure = self.context.supply.gather(self, [self._requirement()], {}, fixed=self.fixed()[1:])
+            closure = self.context.supply.gather(
+                self, [self._requirement()], {}, fixed=self.fixed()[1:]
+            )
             self._install(closure.wheels[self.identity().package], mpi.record() if mpi else {})
         except TransientError:
             raise
         except StepError as error:
-            self.announce(f"the prebuilt wheel will not do here, so it is built from source ({error})")
+            self.announce(
+                f"the prebuilt wheel will not do here, so it is built from source ({error})"
+            )
             self._prebuilt_failed = True
             self.context.refresh(ground_moved=True)
             self.maker().check()
@@ -268,30 +328,40 @@ class BuildStep(Step):
             broken = integrity.incomplete(context.target, context.installed, error.dependencies)
             if not broken:
                 raise
-            self.announce(f"files of {some(list(broken))} are missing, so it is installed again too")
+            self.announce(
+                f"files of {abbreviate(list(broken))} are missing, so it is installed again too"
+            )
             self._install_with(wheel, facts, broken)
 
-    def _install_with(self, wheel: Path | None, facts: Mapping[str, str], reinstalled: Mapping[str, str]) -> None:
+    def _install_with(
+        self, wheel: Path | None, facts: Mapping[str, str], reinstalled: Mapping[str, str]
+    ) -> None:
         from installkit.target.dependencies import check_requirements
         from installkit.target.wheels import wheel_metadata
 
         context, identity, old = self.context, self.identity(), self.receipt
-        declared = requirements_in(wheel_metadata(wheel)) if wheel else old.requirements if old else []
+        declared = (
+            requirements_in(wheel_metadata(wheel)) if wheel else old.requirements if old else []
+        )
         requirements = [
-            *dict.fromkeys([*(line for line in declared if "extra ==" not in line), *identity.dependencies()])
+            *dict.fromkeys(
+                [*(line for line in declared if "extra ==" not in line), *identity.dependencies()]
+            )
         ]
         check_requirements(requirements, wheel.name if wheel else identity.package)
-        usable = {name: found for name, found in context.installed.items() if name not in reinstalled}
+        usable = {
+            name: found for name, found in context.installed.items() if name not in reinstalled
+        }
         pins = [f"{name}=={version}" for name, version in reinstalled.items()]
         closure = context.supply.gather(self, [*requirements, *pins], usable, fixed=self.fixed())
         receipt = self._new_receipt(facts)
         receipt.requirements, receipt.dependencies = requirements, closure.versions
         if names := [*([identity.package] if wheel else []), *closure.wheels]:
-            self.say(f"installing {some(names, 6)}")
+            self.say(f"installing {abbreviate(names, 6)}")
         wheels = [*closure.wheels.values(), *([wheel] if wheel else [])]
         rewritten = self._relocated_files(names)
         try:
-            with replacing(
+            with transaction(
                 context.target, wheels, [identity.package], rewritten=rewritten, warn=context.note
             ) as placed:
                 context.inspect_again()
@@ -308,7 +378,11 @@ class BuildStep(Step):
 
     def _new_receipt(self, facts: Mapping[str, str]) -> Receipt:
         context, identity = self.context, self.identity()
-        imports = [proof for proof in self.spec.verify if proof.kind == "import" and identity.holds(proof.when)]
+        imports = [
+            proof
+            for proof in self.spec.verify
+            if proof.kind == "import" and identity.holds(proof.when)
+        ]
         return Receipt(
             package=identity.package,
             version=identity.version,
@@ -335,17 +409,25 @@ class BuildStep(Step):
         if not receipt or not (origin := receipt.moved_from(context.target)):
             return {}
         summary = f"This environment came from {origin}. Its `activate`, and scripts that pip wrote, still lead there"
-        context.note(Finding("environment-moved", "warning", summary, (), "Use `python -m pip`, not `pip`."))
+        context.note(
+            Finding("environment-moved", "warning", summary, (), "Use `python -m pip`, not `pip`.")
+        )
         ours = [
             found[0]
             for name, found in context.installed.items()
             if name not in replaced and (name == receipt.package or name not in context.receipts)
-            if found[0].installer == "installkit" and ownership.is_in_target(context.target, found[0])
+            if found[0].installer == "installkit"
+            and ownership.is_in_target(context.target, found[0])
         ]
         return relocated_files(context.target, ours)
 
     def _prove(
-        self, receipt: Receipt, *, added: Sequence[str] = (), skip_proven: bool = False, again: bool = False
+        self,
+        receipt: Receipt,
+        *,
+        added: Sequence[str] = (),
+        skip_proven: bool = False,
+        again: bool = False,
     ) -> list[Finding]:
         target = self.context.target
         modules = [module for module in integrity.own_modules(receipt) if "." not in module]
@@ -364,7 +446,15 @@ class BuildStep(Step):
         if shared:
             evidence = [f"{name} is {writer}'s copy" for name, writer in shared.items()]
             summary = f"{receipt.package} shares files with other packages"
-            context.note(Finding("files-shared", "warning", summary, evidence[:8], "It is proven with their copies."))
+            context.note(
+                Finding(
+                    "files-shared",
+                    "warning",
+                    summary,
+                    evidence[:8],
+                    "It is proven with their copies.",
+                )
+            )
         return Prover(
             self,
             identity=identity,
@@ -384,13 +474,23 @@ class BuildStep(Step):
         identity, receipt = self.identity(), self.receipt
         remedy = "Run `installkit apply` with this recipe."
         if identity.package not in self.context.installed:
-            raise failure(Finding("not-installed", "error", f"{identity.package} is not installed", (), remedy))
+            raise failure(
+                Finding(
+                    "not-installed", "error", f"{identity.package} is not installed", (), remedy
+                )
+            )
         damage = self._damage(receipt) if receipt else []
         failures = self._prove(receipt) if receipt else self._prover(None).run()
         if damage:
-            failures.insert(0, Finding("install-damaged", "error", some(damage, 3, "; "), (), remedy))
+            failures.insert(
+                0, Finding("install-damaged", "error", abbreviate(damage, 3, "; "), (), remedy)
+            )
         elif drift := self.drift():
             self.context.note(
-                Finding("install-drifted", "warning", f"An apply would rebuild {identity.package}: {drift.reason}")
+                Finding(
+                    "install-drifted",
+                    "warning",
+                    f"An apply would rebuild {identity.package}: {drift.reason}",
+                )
             )
         raise_failures(failures, StepError)

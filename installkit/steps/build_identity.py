@@ -55,10 +55,19 @@ class Identity:
         self.package, self.version = package_of(context, spec)
         if self.version == "auto":
             present = [
-                distribution.version.partition("+")[0] for distribution in context.installed.get(self.package, ())
+                distribution.version.partition("+")[0]
+                for distribution in context.installed.get(self.package, ())
             ]
-            recorded = [receipt.version for name, receipt in context.receipts.items() if name == self.package]
-            self.version = (*present, *recorded, context.expand(spec.options.get("default", "auto")))[0]
+            recorded = [
+                receipt.version
+                for name, receipt in context.receipts.items()
+                if name == self.package
+            ]
+            self.version = (
+                *present,
+                *recorded,
+                context.expand(spec.options.get("default", "auto")),
+            )[0]
         earlier = context.recipe.steps[: context.recipe.steps.index(spec)]
         self.against = set(spec.options.get("against", [step.kind for step in earlier]))
         self.frameworks = context.active(FrameworksStep) if "frameworks" in self.against else None
@@ -77,20 +86,28 @@ class Identity:
     def listed(self, entries: Iterable[Any]) -> list[str]:
         """Of a list whose entries may have conditions, those that apply."""
         entries = [{"name": entry} if isinstance(entry, str) else entry for entry in entries]
-        return [self.expand(entry["name"]) for entry in entries if self.holds(entry.get("when", ()))]
+        return [
+            self.expand(entry["name"]) for entry in entries if self.holds(entry.get("when", ()))
+        ]
 
     def requires(self) -> list[str]:
         return self.listed(self._spec.options.get("requires", ()))
 
     def limits(self) -> list[Mapping[str, Any]]:
-        return [limit for limit in self._spec.options.get("compatibility", ()) if self.holds(limit.get("when", ()))]
+        return [
+            limit
+            for limit in self._spec.options.get("compatibility", ())
+            if self.holds(limit.get("when", ()))
+        ]
 
     def dependencies(self) -> list[str]:
         limits = [self.expand(limit["needs"]) for limit in self.limits()]
         return [*self.listed(self._spec.options.get("dependencies", ())), *limits]
 
     def prefers_prebuilt(self) -> bool:
-        return "prebuilt_when" in self._spec.options and self.holds(self._spec.options["prebuilt_when"])
+        return "prebuilt_when" in self._spec.options and self.holds(
+            self._spec.options["prebuilt_when"]
+        )
 
     def ops(self) -> WantedOps | None:
         stated = self._spec.options.get("ops")
@@ -111,12 +128,26 @@ class Identity:
             recorded = name not in self._context.recipe.vars and name in facts
             return facts[name] if recorded else self.look_up(name)
 
-        blocks = [block for block in self._spec.export if all(condition.holds(look_up) for condition in block.when)]
-        values = {str(name): expand(text, look_up) for block in blocks for name, text in block.values.items()}
-        return {name: value for name, value in values.items() if not value.startswith(f"{cache_root()}/")}
+        blocks = [
+            block
+            for block in self._spec.export
+            if all(condition.holds(look_up) for condition in block.when)
+        ]
+        values = {
+            str(name): expand(text, look_up)
+            for block in blocks
+            for name, text in block.values.items()
+        }
+        return {
+            name: value
+            for name, value in values.items()
+            if not value.startswith(f"{cache_root()}/")
+        }
 
     def warnings(self) -> list[str]:
-        return [block.warning for block in self._spec.env if block.warning and self.holds(block.when)]
+        return [
+            block.warning for block in self._spec.env if block.warning and self.holds(block.when)
+        ]
 
     @property
     def sha256(self) -> str:
@@ -127,7 +158,9 @@ class Identity:
     def local_source(self) -> Path | None:
         stated = self._spec.options.get("source")
         return (
-            Path(self._spec.where.file).parent.absolute() / os.path.expanduser(self.expand(stated)) if stated else None
+            Path(self._spec.where.file).parent.absolute() / os.path.expanduser(self.expand(stated))
+            if stated
+            else None
         )
 
     @property
@@ -143,13 +176,18 @@ class Identity:
 
     def env(self, jobs: int) -> dict[str, str]:
         chosen = {
-            name: text for block in self._spec.env if self.holds(block.when) for name, text in block.values.items()
+            name: text
+            for block in self._spec.env
+            if self.holds(block.when)
+            for name, text in block.values.items()
         }
         return {
             str(name): expand(
                 text,
                 lambda used: (
-                    str(jobs) if used == "jobs" and used not in self._context.recipe.vars else self.look_up(used)
+                    str(jobs)
+                    if used == "jobs" and used not in self._context.recipe.vars
+                    else self.look_up(used)
                 ),
             )
             for name, text in chosen.items()
@@ -157,16 +195,25 @@ class Identity:
 
     def names_used(self) -> set[str]:
         blocks = self._spec.env
-        conditions = [*(c for block in blocks for c in block.when), *(c for when, _ in self._spec.edits for c in when)]
+        conditions = [
+            *(c for block in blocks for c in block.when),
+            *(c for when, _ in self._spec.edits for c in when),
+        ]
         names = {name for condition in conditions for name in condition.names}
-        return names | {name for block in blocks for text in block.values.values() for name in references(text)}
+        return names | {
+            name for block in blocks for text in block.values.values() for name in references(text)
+        }
 
     def uses_cpu_target(self) -> bool:
         return any(name.startswith("cpu.") for name in self.names_used())
 
     def variables(self) -> dict[str, str]:
         used = self.names_used()
-        return {name: storable(name, value) for name, value in self._context.recipe.vars.items() if name in used}
+        return {
+            name: storable(name, value)
+            for name, value in self._context.recipe.vars.items()
+            if name in used
+        }
 
     def _shaping(self, roles: Sequence[Role], form: Callable[[str, str], str]) -> dict[str, str]:
         """The edits and variables, with only the facts of these roles filled in."""
@@ -177,15 +224,23 @@ class Identity:
         def undecided(when: Sequence[Condition]) -> list[str] | None:
             """None when a condition fails; else those that cannot be judged."""
             judged = [condition for condition in when if all(map(is_known, condition.names))]
-            return [str(condition) for condition in when if condition not in judged] if self.holds(judged) else None
+            return (
+                [str(condition) for condition in when if condition not in judged]
+                if self.holds(judged)
+                else None
+            )
 
         parts: dict[str, str] = {}
         for block in self._spec.env:
             if (open_conditions := undecided(block.when)) is not None:
                 for name, text in block.values.items():
-                    value = expand(text, lambda used: self.look_up(used) if is_known(used) else f"${{{used}}}")
+                    value = expand(
+                        text, lambda used: self.look_up(used) if is_known(used) else f"${{{used}}}"
+                    )
                     parts[" when ".join([f"${name}", *open_conditions])] = form(name, value)
-        edits = [(undecided(when), edit.file, edit.old, edit.new) for when, edit in self._spec.edits]
+        edits = [
+            (undecided(when), edit.file, edit.old, edit.new) for when, edit in self._spec.edits
+        ]
         return {**parts, "edits": digest.of_data([edit for edit in edits if edit[0] is not None])}
 
     def inputs(self) -> dict[str, str]:
@@ -246,19 +301,29 @@ class Identity:
         old_enough = release(wheel.key["glibc"]) <= release(here.pop("glibc"))
         return old_enough and all(wheel.key.get(name) == value for name, value in here.items())
 
-    def cache_key(self, tools: Toolset, source_sha256: str, build_tools: Mapping[str, str]) -> dict[str, str]:
+    def cache_key(
+        self, tools: Toolset, source_sha256: str, build_tools: Mapping[str, str]
+    ) -> dict[str, str]:
         """The key is stored, so whatever might hold a secret is always hidden in it."""
         key = {**self._inputs(lambda _, value: hidden(value)), **self._platform()}
         key["archive"] = source_sha256
         key["requires"] = hidden(" ".join(self.requires()))
-        key["with tools"] = digest.of_data(self._shaping([Role.IDENTITY, Role.TOOL], _hidden_by_name))
+        key["with tools"] = digest.of_data(
+            self._shaping([Role.IDENTITY, Role.TOOL], _hidden_by_name)
+        )
         if tools.archs:
             key["gpu code"] = ";".join(tools.archs)
         key["build logic"] = BUILD_LOGIC
         key["unity"] = "yes" if self.unity else "no"
-        key["build tools"] = " ".join(f"{name}=={build_tools[name]}" for name in sorted(build_tools))
+        key["build tools"] = " ".join(
+            f"{name}=={build_tools[name]}" for name in sorted(build_tools)
+        )
         key["search paths"] = digest.of_data(keyed(self._context.env))
-        for name, tool in (("compiler", tools.compiler), ("cuda", tools.toolkit), ("nccl", tools.nccl)):
+        for name, tool in (
+            ("compiler", tools.compiler),
+            ("cuda", tools.toolkit),
+            ("nccl", tools.nccl),
+        ):
             if tool:
                 key[name] = tool.version
         if tools.needs_static_libstdcxx():
@@ -274,8 +339,11 @@ class Identity:
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     changed = differing(new, old)
     # A new torch or version brings other changes with it, which would only bury the cause.
-    changed = [name for name in changed if name in ("version", "torch", "tensorflow", "mxnet", "python")] or changed
+    changed = [
+        name for name in changed if name in ("version", "torch", "tensorflow", "mxnet", "python")
+    ] or changed
     return [
-        _OPAQUE.get(name) or f"{name.lstrip('$')} {old.get(name, 'none')} -> {new.get(name, 'none')}"
+        _OPAQUE.get(name)
+        or f"{name.lstrip('$')} {old.get(name, 'none')} -> {new.get(name, 'none')}"
         for name in changed
     ]

@@ -37,7 +37,9 @@ def incompatibilities(context: Context, identity: Identity) -> list[Finding]:
 
 def _version(context: Context, package: str) -> str | None:
     if package != "torch":
-        return next((distribution.version for distribution in context.installed.get(package, ())), None)
+        return next(
+            (distribution.version for distribution in context.installed.get(package, ())), None
+        )
     try:
         torch = torch_of(context)
     except PrerequisiteError:

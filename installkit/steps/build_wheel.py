@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING
 from installkit.build import environment, wheel_cache
 from installkit.build.backend import built_wheel, wheel_command
 from installkit.build.portable import Relinker
-from installkit.build.sources import declared_requirements, fetch_source, find_source, source_digest, unpack_source
+from installkit.build.sources import (
+    declared_requirements,
+    fetch_source,
+    find_source,
+    source_digest,
+    unpack_source,
+)
 from installkit.build.toolset import Toolset, ambient_settings
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.diagnose.failures import diagnose_failure
@@ -56,7 +62,10 @@ class WheelMaker:
         context = self.context
         planning = context.options.command in ("plan", "doctor")
         return Workspace(
-            self, context.cleanup.enter_context(places.scratch(context.scratch) if planning else places.big_scratch())
+            self,
+            context.cleanup.enter_context(
+                places.scratch(context.scratch) if planning else places.big_scratch()
+            ),
         )
 
     @cached_property
@@ -66,7 +75,9 @@ class WheelMaker:
     def check(self) -> None:
         """Every refusal is gathered; the toolchain's own are reported by its steps."""
         self.context.note(*self._ambient_findings())
-        self.context.note(*(Finding("recipe-warning", "warning", text) for text in self.identity.warnings()))
+        self.context.note(
+            *(Finding("recipe-warning", "warning", text) for text in self.identity.warnings())
+        )
         findings = places.cache_findings() + self._header_findings()
         checks = [self._check_source, self._check_room, self._check_ops]
         if findings and findings[0].id.startswith("cache-"):
@@ -91,7 +102,12 @@ class WheelMaker:
         self.ops.check_names(self.workspace.root)
         torch = self.toolset.torch
         lacks_tools = planning and self.workspace.must_fetch_tools()
-        if torch and torch.folder and not lacks_tools and (self.ops.wanted.everything or not self._is_cached()):
+        if (
+            torch
+            and torch.folder
+            and not lacks_tools
+            and (self.ops.wanted.everything or not self._is_cached())
+        ):
             self.ops.select(self.workspace)
 
     def _ambient_findings(self) -> list[Finding]:
@@ -100,13 +116,28 @@ class WheelMaker:
         ignored = self._ignored_settings()
         for name in ignored:
             if slip := misspelling(name, env[name]):
-                findings.append(Finding("variable-misspelt", "warning", f"In your environment, {slip[0]}", (), slip[1]))
+                findings.append(
+                    Finding(
+                        "variable-misspelt",
+                        "warning",
+                        f"In your environment, {slip[0]}",
+                        (),
+                        slip[1],
+                    )
+                )
         if ignored:
             summary = f"These variables are kept out of the build of {package}"
             findings.append(_kept_out(summary, ignored, env))
-        if kept := [f"{name}={env[name]}" for name in (*environment.keyed(env), "MAX_JOBS") if env.get(name)]:
+        if kept := [
+            f"{name}={env[name]}" for name in (*environment.keyed(env), "MAX_JOBS") if env.get(name)
+        ]:
             findings.append(
-                Finding("ambient-variables", "info", f"The build of {package} inherits these variables", kept)
+                Finding(
+                    "ambient-variables",
+                    "info",
+                    f"The build of {package} inherits these variables",
+                    kept,
+                )
             )
         return findings
 
@@ -135,7 +166,14 @@ class WheelMaker:
         commands = self.context.host.system.install_commands("python-headers", target.short_version)
         summary = f"Python {target.short_version} has no development headers"
         return [
-            Finding("python-headers-missing", "error", summary, [f"no Python.h in {target.headers}"], remedy, commands)
+            Finding(
+                "python-headers-missing",
+                "error",
+                summary,
+                [f"no Python.h in {target.headers}"],
+                remedy,
+                commands,
+            )
         ]
 
     def _check_room(self) -> None:
@@ -149,7 +187,13 @@ class WheelMaker:
         if self.identity.version == "auto":
             summary = f"{self.identity.package} is not installed, so there is no version to keep"
             raise refusal(
-                Finding("version-not-found", "error", summary, (), "Name a version, or give the step a `default`.")
+                Finding(
+                    "version-not-found",
+                    "error",
+                    summary,
+                    (),
+                    "Name a version, or give the step a `default`.",
+                )
             )
         if not context.options.offline:
             self.offer  # noqa: B018 - finding it is the check
@@ -160,14 +204,17 @@ class WheelMaker:
             missing += self.tools.missing()
         try:
             source = unpack_source(
-                Path(self.offer.location), context.scratch / f"source-{context.epoch}-{self.identity.package}"
+                Path(self.offer.location),
+                context.scratch / f"source-{context.epoch}-{self.identity.package}",
             )
             requirements += declared_requirements(source)
         except PrerequisiteError:
             if self.identity.local_source:
                 raise
             missing.insert(0, f"{self.identity.package}-{self.identity.version}.tar.gz")
-        if missing := missing + supply.shortfall(requirements, context.installed, self.step.fixed()):
+        if missing := missing + supply.shortfall(
+            requirements, context.installed, self.step.fixed()
+        ):
             raise supply.lacking(missing)
 
     def _is_cached(self) -> bool:
@@ -183,7 +230,9 @@ class WheelMaker:
         if self.context.options.force:
             return None
         key, hold = self.key(), self.context.supply.hold
-        return wheel_cache.nearest(key, hold) or wheel_cache.nearest(self.identity.as_masked(key), hold)
+        return wheel_cache.nearest(key, hold) or wheel_cache.nearest(
+            self.identity.as_masked(key), hold
+        )
 
     def key(self) -> dict[str, str]:
         """It is complete once no tool is missing."""
@@ -198,13 +247,19 @@ class WheelMaker:
         identity = self.identity
         if local := identity.local_source:
             if not local.exists():
-                raise refusal(Finding("source-missing", "error", f"The source {local} does not exist"))
+                raise refusal(
+                    Finding("source-missing", "error", f"The source {local} does not exist")
+                )
             return Offer(local.name, str(local))
         if not identity.sha256:
             summary = f"The recipe has no SHA-256 for {identity.package} {identity.version}, so the index is trusted"
-            self.context.note(Finding("source-unpinned", "warning", summary, (), "Add it to the step's `sha256`."))
+            self.context.note(
+                Finding("source-unpinned", "warning", summary, (), "Add it to the step's `sha256`.")
+            )
         supply = self.context.supply
-        return find_source(identity.package, identity.version, identity.sha256, supply.index, supply.hold)
+        return find_source(
+            identity.package, identity.version, identity.sha256, supply.index, supply.hold
+        )
 
     @cached_property
     def source(self) -> Path:
@@ -246,7 +301,10 @@ class WheelMaker:
         tools, context = self.toolset, self.context
         facts: dict[str, object] = {}
         if tools.compiler:
-            facts |= {"compiler.cxx": tools.compiler.cxx, "compiler.version": tools.compiler.version}
+            facts |= {
+                "compiler.cxx": tools.compiler.cxx,
+                "compiler.version": tools.compiler.version,
+            }
         if self.identity.uses_cpu_target():
             facts["cpu.level"] = context.look_up("cpu.level")
         if self.identity.frameworks:
@@ -269,7 +327,9 @@ class WheelMaker:
         except (PrerequisiteError, StepError):
             if not (cached := self._nearest()):
                 raise
-            summary = f"The tools to build {self.identity.package} cannot be had; a cached wheel is used"
+            summary = (
+                f"The tools to build {self.identity.package} cannot be had; a cached wheel is used"
+            )
             evidence = [f"it may differ in: {', '.join(differing(self.key(), cached.key))}"]
             self.context.note(Finding("cached-wheel-used", "info", summary, evidence))
             return self._reuse(cached)
@@ -308,11 +368,18 @@ class WheelMaker:
         if not outcome.ok:
             raise self._build_failure(outcome)
         wheel = built_wheel(output, self.identity.package, self.identity.version)
-        relinker = Relinker(context.target, context.host.search, [places.cache_root(), places.temporary_root()])
+        relinker = Relinker(
+            context.target, context.host.search, [places.cache_root(), places.temporary_root()]
+        )
         portable = workspace.folder / wheel.name
         relinker.rewrite(wheel, portable)
         return BuiltWheel(
-            portable, digest.of_file(portable), key, self.identity.inputs(), facts, sorted(relinker.host_dirs)
+            portable,
+            digest.of_file(portable),
+            key,
+            self.identity.inputs(),
+            facts,
+            sorted(relinker.host_dirs),
         )
 
     def _report_progress(self, text: str) -> None:
@@ -320,7 +387,9 @@ class WheelMaker:
             self.step.say(f"compiling: {done} of {total}")
 
     def _build_failure(self, outcome: Outcome) -> StepError:
-        summary = f"The build of {self.identity.package} " + ("timed out" if outcome.status is None else "failed")
+        summary = f"The build of {self.identity.package} " + (
+            "timed out" if outcome.status is None else "failed"
+        )
         # After a retry with fewer jobs, the log also holds the failure that led to it.
         log = self.step.log.path if self.jobs == self.context.jobs else None
         findings = diagnose_failure(summary, outcome, log=log)

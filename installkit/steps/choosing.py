@@ -48,14 +48,28 @@ class ChoosingStep(Step):
             return folder
         if obstacle := provision.obstacle():
             raise refusal(
-                replace(lack, evidence=[*lack.evidence, f"installkit would fetch {provision.title}, but {obstacle}"])
+                replace(
+                    lack,
+                    evidence=[
+                        *lack.evidence,
+                        f"installkit would fetch {provision.title}, but {obstacle}",
+                    ],
+                )
             )
         promise = f"will fetch {provision.title} into the cache ({provision.size})"
         if not self.context.changing:
             self.fetches = True
-            remedy = "Nothing outside the cache is touched. To refuse instead, use --set provide=no."
+            remedy = (
+                "Nothing outside the cache is touched. To refuse instead, use --set provide=no."
+            )
             self.context.note(
-                Finding("toolchain-provided", "info", f"{lack.summary}; {promise}", lack.evidence, remedy)
+                Finding(
+                    "toolchain-provided",
+                    "info",
+                    f"{lack.summary}; {promise}",
+                    lack.evidence,
+                    remedy,
+                )
             )
             raise ToFetch(promise)
         self.say(f"fetching {provision.title} ({provision.size})")

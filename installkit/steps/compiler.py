@@ -24,7 +24,11 @@ class CompilerStep(ChoosingStep):
 
     def named_place(self) -> Path | None:
         named = self.option("cxx", "auto")
-        return None if named == "auto" else locate_compiler(str(Path(named).expanduser()), self.context.host.search)
+        return (
+            None
+            if named == "auto"
+            else locate_compiler(str(Path(named).expanduser()), self.context.host.search)
+        )
 
     @settled
     def cpu(self) -> CpuTarget:
@@ -55,15 +59,25 @@ class CompilerStep(ChoosingStep):
 
         def try_out(compiler: Compiler) -> Objection | None:
             toolset = Toolset(context.target, context.host.search, compiler, torch, toolkit, archs)
-            return None if context.doomed else Trial(toolset, context.clean_env, context.scratch, self.log).compiler()
+            return (
+                None
+                if context.doomed
+                else Trial(toolset, context.clean_env, context.scratch, self.log).compiler()
+            )
 
-        compilers = [inspect_compiler(named, "cxx", context.host.search)] if named else context.host.compilers
+        compilers = (
+            [inspect_compiler(named, "cxx", context.host.search)]
+            if named
+            else context.host.compilers
+        )
         choice = choose_compiler(compilers, needs).confirmed(try_out)
         passed_over = choice.passed_over
         if not choice.best:
             from installkit.steps.provisions import compiler_provision
 
-            folder = self.provided(compiler_provision(self, needs), no_compiler(choice, needs, context.host.system))
+            folder = self.provided(
+                compiler_provision(self, needs), no_compiler(choice, needs, context.host.system)
+            )
             fetched = choose_compiler(
                 [inspect_compiler(folder / "bin/g++", "provided", context.host.search)], needs
             ).confirmed(try_out)

@@ -51,7 +51,12 @@ class Options:
 
 class Context:
     def __init__(
-        self, recipe: Recipe, target: Target, options: Options, listener: Listener | None, cleanup: contextlib.ExitStack
+        self,
+        recipe: Recipe,
+        target: Target,
+        options: Options,
+        listener: Listener | None,
+        cleanup: contextlib.ExitStack,
     ) -> None:
         self.recipe = recipe
         self.target = target
@@ -99,7 +104,9 @@ class Context:
 
     @cached_property
     def supply(self) -> Supply:
-        from installkit.steps.supply import Supply  # brings in the network and packaging, which take time to import
+        from installkit.steps.supply import (
+            Supply,  # brings in the network and packaging, which take time to import
+        )
 
         return Supply(self)
 
@@ -153,7 +160,12 @@ class Context:
         return all(condition.holds(self.look_up) for condition in conditions)
 
     def settings(self, blocks: Sequence[Settings]) -> dict[str, str]:
-        chosen = {name: text for block in blocks if self.holds(block.when) for name, text in block.values.items()}
+        chosen = {
+            name: text
+            for block in blocks
+            if self.holds(block.when)
+            for name, text in block.values.items()
+        }
         return {str(name): self.expand(text) for name, text in chosen.items()}
 
     @cached_property
@@ -165,7 +177,9 @@ class Context:
         from installkit.steps.build_identity import package_of
 
         found: list[Mapping[str, str]] = []
-        for name in (package_of(self, step.spec)[0] for step in self.steps if step.spec.kind == "build"):
+        for name in (
+            package_of(self, step.spec)[0] for step in self.steps if step.spec.kind == "build"
+        ):
             carried = [wheel.facts for wheel in self.bundled if wheel.key["package"] == name]
             found += [self.receipts[name].facts] if name in self.receipts else carried[:1]
         return found
@@ -176,4 +190,8 @@ class Context:
     def wants_toolchain(self) -> bool:
         """A working install needs no compiler, so a compute node without one still converges."""
         builds = [step for step in self.steps if step.spec.kind == "build"]
-        return not builds or self.options.command == "doctor" or any(step.needs_toolchain() for step in builds)
+        return (
+            not builds
+            or self.options.command == "doctor"
+            or any(step.needs_toolchain() for step in builds)
+        )

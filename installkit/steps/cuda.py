@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from installkit.build.toolset import Toolset, plainly
+from installkit.build.toolset import Toolset, shell_safe_path
 from installkit.host.cuda import Toolkit, inspect_toolkit
 from installkit.host.torch import Torch
 from installkit.model.errors import PrerequisiteError, refusal
@@ -11,10 +11,10 @@ from installkit.steps.base import Undecided, settled
 from installkit.steps.choosing import ChoosingStep
 from installkit.steps.torch import torch_of
 from installkit.toolchain.archs import (
+    base_arch,
     choose_archs,
     missing_ptx,
     parse_archs,
-    plain,
     runs_on,
     with_ptx,
     without_ptx,
@@ -44,7 +44,13 @@ class CudaStep(ChoosingStep):
             named = ";".join(chosen)
             summary = f"cuda_archs={named} leaves out this host's GPU ({', '.join(left_out)})"
             self.context.note(
-                Finding("no-kernel-image", "warning", summary, (), "Add it, unless this build is for other hosts.")
+                Finding(
+                    "no-kernel-image",
+                    "warning",
+                    summary,
+                    (),
+                    "Add it, unless this build is for other hosts.",
+                )
             )
         return archs
 
@@ -96,11 +102,17 @@ class CudaStep(ChoosingStep):
 
         context, needs, home = self.context, self.needs(), self.named_place()
         toolkits = (
-            [inspect_toolkit(home.resolve(), "cuda_home", context.host.search)] if home else context.host.toolkits
+            [inspect_toolkit(home.resolve(), "cuda_home", context.host.search)]
+            if home
+            else context.host.toolkits
         )
 
         def has_compiler(toolkit: Toolkit) -> bool:
-            return bool(choose_compiler(context.host.compilers, CompilerNeeds("", needs.torch, toolkit)).best)
+            return bool(
+                choose_compiler(
+                    context.host.compilers, CompilerNeeds("", needs.torch, toolkit)
+                ).best
+            )
 
         def is_partial(toolkit: Toolkit) -> Objection | None:
             return missing_cuda_headers(
@@ -119,9 +131,15 @@ class CudaStep(ChoosingStep):
             lack = no_toolkit(choice, needs, host.system)
             # A fetched toolkit would have dropped that architecture just the same.
             provision = None if lack.id == "cuda-arch-unsupported" else cuda_provision(self, needs)
-            toolkit = inspect_toolkit(toolkit_in(self.provided(provision, lack)), "provided", host.search)
+            toolkit = inspect_toolkit(
+                toolkit_in(self.provided(provision, lack)), "provided", host.search
+            )
             if objection := needs.object_to(toolkit):
-                raise refusal(no_toolkit(Choice([], [(toolkit, objection), *choice.rejected]), needs, host.system))
+                raise refusal(
+                    no_toolkit(
+                        Choice([], [(toolkit, objection), *choice.rejected]), needs, host.system
+                    )
+                )
         self.note_choice(toolkit, choice.passed_over)
         return toolkit
 
@@ -132,6 +150,12 @@ class CudaStep(ChoosingStep):
         if name == "cuda.archs":
             return ";".join(self._machine_code())
         if name == "cuda.arch_numbers":
-            return ",".join(dict.fromkeys(plain(arch).replace(".", "") for arch in self.archs()))
+            return ",".join(
+                dict.fromkeys(base_arch(arch).replace(".", "") for arch in self.archs())
+            )
         toolkit = self.chosen()
-        return toolkit.version if name == "cuda.version" else str(plainly(toolkit.home, self.context.scratch))
+        return (
+            toolkit.version
+            if name == "cuda.version"
+            else str(shell_safe_path(toolkit.home, self.context.scratch))
+        )

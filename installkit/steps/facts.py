@@ -23,7 +23,11 @@ _CHOSEN_BY: dict[str, type[ChoosingStep]] = {
 
 def fact(context: Context, name: str) -> str:
     if kind := _CHOSEN_BY.get(family(name)):
-        step = implied_mpi_step(context) if kind is MpiStep and not context.all_of(MpiStep) else context.active(kind)
+        step = (
+            implied_mpi_step(context)
+            if kind is MpiStep and not context.all_of(MpiStep)
+            else context.active(kind)
+        )
         return step.fact(name) if step else "none"
     if NEEDS_STEP.get(family(name)) == "frameworks":
         frameworks = context.active(FrameworksStep)
@@ -47,5 +51,9 @@ def fact(context: Context, name: str) -> str:
     if name == "jobs":
         return str(context.jobs)
     target = context.target
-    places = {"python": target.python, "python.prefix": target.prefix, "python.include": target.headers}
+    places = {
+        "python": target.python,
+        "python.prefix": target.prefix,
+        "python.include": target.headers,
+    }
     return str({**places, "python.version": target.version}.get(name, "none"))

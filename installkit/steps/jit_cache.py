@@ -35,7 +35,11 @@ def leftovers(env: Mapping[str, str], names: Collection[str] | None) -> list[Fin
     for folder in (*glob(root, "*"), *glob(root, "py*/*")):
         locked = os.path.exists(folder / "lock")
         unfinished = os.path.exists(folder / "build.ninja") and not glob(folder, "*.so")
-        if (locked or unfinished) and (names is None or folder.name in names) and not _is_in_use(folder):
+        if (
+            (locked or unfinished)
+            and (names is None or folder.name in names)
+            and not _is_in_use(folder)
+        ):
             findings.append(
                 Finding(
                     "jit-stale-lock",

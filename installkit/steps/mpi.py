@@ -7,7 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from installkit.build.toolset import Toolset
-from installkit.host.mpi import IN_TARGET, Mpi, find_mpis, inspect_mpi, launcher_places, launchers_in
+from installkit.host.mpi import (
+    IN_TARGET,
+    Mpi,
+    find_mpis,
+    inspect_mpi,
+    launcher_places,
+    launchers_in,
+)
 from installkit.model import digest
 from installkit.model.errors import PrerequisiteError, refusal
 from installkit.model.findings import Finding
@@ -18,7 +25,7 @@ from installkit.steps.choosing import ChoosingStep
 from installkit.steps.compiler import CompilerStep
 from installkit.steps.context import Context
 from installkit.steps.verify.launching import launch_env
-from installkit.target.transaction import replacing
+from installkit.target.transaction import transaction
 from installkit.toolchain.choice import Choice, Objection
 from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi
 
@@ -34,20 +41,40 @@ class MpiStep(ChoosingStep):
     def _needs(self) -> MpiNeeds:
         builds = [step.spec.options for step in self.context.steps if step.spec.kind == "build"]
         builds = [options for options in builds if "mpi" in options.get("against", ["mpi"])]
-        cuda_aware = any(self.context.holds(o["cuda_aware_mpi_when"]) for o in builds if "cuda_aware_mpi_when" in o)
-        required = cuda_aware or self.switch("use", "auto") == "required" or bool(self.named_place())
-        return MpiNeeds(required, not builds or any("prebuilt_when" not in options for options in builds), cuda_aware)
+        cuda_aware = any(
+            self.context.holds(o["cuda_aware_mpi_when"])
+            for o in builds
+            if "cuda_aware_mpi_when" in o
+        )
+        required = (
+            cuda_aware or self.switch("use", "auto") == "required" or bool(self.named_place())
+        )
+        return MpiNeeds(
+            required,
+            not builds or any("prebuilt_when" not in options for options in builds),
+            cuda_aware,
+        )
 
     def _in_use(self) -> Mpi | None:
         """The MPI that the target's packages were built with, while it is still there."""
         home = self.named_place()
-        for facts in (*(receipt.facts for receipt in self.context.receipts.values()), *self.context.precedents()):
+        for facts in (
+            *(receipt.facts for receipt in self.context.receipts.values()),
+            *self.context.precedents(),
+        ):
             if all(os.path.isfile(facts.get(name, "")) for name in ("mpi.launcher", "mpi.library")):
                 library, aware = Path(facts["mpi.library"]), facts["mpi.cuda_aware"] == "yes"
                 mpi = Mpi(
-                    Path(facts["mpi.launcher"]), "in use", facts["mpi"], facts["mpi.version"], library, cuda_aware=aware
+                    Path(facts["mpi.launcher"]),
+                    "in use",
+                    facts["mpi"],
+                    facts["mpi.version"],
+                    library,
+                    cuda_aware=aware,
                 )
-                if (not home or home.resolve() == mpi.home.resolve()) and (aware or not self._needs().cuda_aware):
+                if (not home or home.resolve() == mpi.home.resolve()) and (
+                    aware or not self._needs().cuda_aware
+                ):
                     return mpi
         return None
 
@@ -55,7 +82,9 @@ class MpiStep(ChoosingStep):
         """A digest of the launchers in sight, so that an MPI found wanting is not tried again on every apply."""
         launchers = [launcher for launcher, _ in launcher_places(self.context.host.search)]
         wrappers = [launcher.with_name(f"mpicxx{launcher.suffix}") for launcher in launchers]
-        return digest.of_data([(path, path.stat().st_mtime) for path in (*launchers, *wrappers) if path.exists()])
+        return digest.of_data(
+            [(path, path.stat().st_mtime) for path in (*launchers, *wrappers) if path.exists()]
+        )
 
     @settled
     def running(self) -> Mpi | None:
@@ -66,8 +95,16 @@ class MpiStep(ChoosingStep):
             return in_use
         options = self.context.options
         passed_over = self.context.recorded("mpi.passed_over")
-        judged = passed_over and not options.force and (self.context.bundled or self._offered() in passed_over)
-        return None if judged and not self._needs().required else self._pick(self._candidates(), self._needs())
+        judged = (
+            passed_over
+            and not options.force
+            and (self.context.bundled or self._offered() in passed_over)
+        )
+        return (
+            None
+            if judged and not self._needs().required
+            else self._pick(self._candidates(), self._needs())
+        )
 
     @settled
     def chosen(self) -> Mpi | None:
@@ -82,7 +119,9 @@ class MpiStep(ChoosingStep):
         search, home = self.context.host.search, self.named_place()
         if not home:
             return find_mpis(search)
-        named = [inspect_mpi(launcher, "mpi_home", search) for launcher in launchers_in(home / "bin")]
+        named = [
+            inspect_mpi(launcher, "mpi_home", search) for launcher in launchers_in(home / "bin")
+        ]
         return named or [Mpi(home / "bin/mpirun", "mpi_home", problem="it does not exist")]
 
     def _pick(self, candidates: list[Mpi], needs: MpiNeeds) -> Mpi | None:
@@ -96,11 +135,18 @@ class MpiStep(ChoosingStep):
             has_own = any(mpi.origin in ("in use", IN_TARGET) for mpi in candidates)
             if has_own or needs.cuda_aware or self.named_place() or self._provider() == "no":
                 raise refusal(lack)
-            raise ToFetch(f"no usable MPI here; {self._provider()} comes from PyPI, into the target")
+            raise ToFetch(
+                f"no usable MPI here; {self._provider()} comes from PyPI, into the target"
+            )
         elif choice.rejected:
             cause = choice.rejected[0][1].cause
             self.context.note(
-                Finding(cause, "warning", "Going on without MPI, as none here is usable", choice.passed_over)
+                Finding(
+                    cause,
+                    "warning",
+                    "Going on without MPI, as none here is usable",
+                    choice.passed_over,
+                )
             )
         return choice.best
 
@@ -129,10 +175,19 @@ class MpiStep(ChoosingStep):
         """What a receipt keeps, so that later applies and other packages stay with this MPI."""
         mpi = self.running()
         if not mpi:
-            return {"mpi.passed_over": "unasked" if self.switch("use", "auto") == "no" else self._offered()}
-        facts = {f"mpi.{name}": str(getattr(mpi, name)) for name in ("version", "home", "launcher", "library")}
+            return {
+                "mpi.passed_over": "unasked"
+                if self.switch("use", "auto") == "no"
+                else self._offered()
+            }
+        facts = {
+            f"mpi.{name}": str(getattr(mpi, name))
+            for name in ("version", "home", "launcher", "library")
+        }
         first = next(iter(self.context.host.search.on_path("mpirun")), None)
-        if mpi.home != self.context.target.prefix and (not first or first.resolve() != mpi.launcher.resolve()):
+        if mpi.home != self.context.target.prefix and (
+            not first or first.resolve() != mpi.launcher.resolve()
+        ):
             facts["mpi.relay"] = "yes"
         return {**facts, "mpi": mpi.kind, "mpi.cuda_aware": "yes" if mpi.cuda_aware else "no"}
 
@@ -148,7 +203,9 @@ class MpiStep(ChoosingStep):
         if not self.survey():
             if self.context.wants_toolchain():
                 self.chosen()
-        elif self.context.options.offline and (missing := self.context.supply.shortfall([self._provider()], {})):
+        elif self.context.options.offline and (
+            missing := self.context.supply.shortfall([self._provider()], {})
+        ):
             raise self.context.supply.lacking(missing)
 
     def converge(self) -> str | None:
@@ -156,7 +213,7 @@ class MpiStep(ChoosingStep):
         if reason:
             wheels = context.supply.gather(self, [self._provider()], {}).wheels
             try:
-                with replacing(context.target, list(wheels.values()), warn=context.note):
+                with transaction(context.target, list(wheels.values()), warn=context.note):
                     context.refresh(ground_moved=True)
                     self.running()
             except BaseException:

@@ -29,7 +29,11 @@ class NcclStep(ChoosingStep):
         context, home, torch = self.context, self.named_place(), torch_of(self.context)
         if not torch or not torch.cuda or not (torch.folder or home):
             raise Undecided("a CUDA build of torch brings its own NCCL")
-        found = [inspect_nccl(home, "nccl_home")] if home else find_nccls(context.host.search, self._cuda_home())
+        found = (
+            [inspect_nccl(home, "nccl_home")]
+            if home
+            else find_nccls(context.host.search, self._cuda_home())
+        )
         choice = choose_nccl(found, self.option("version"), torch.cuda)
         if not choice.best:
             raise refusal(no_nccl(choice, torch.cuda, str(context.target.python)))

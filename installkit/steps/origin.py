@@ -18,5 +18,7 @@ def changed_settings(recipe: Recipe) -> dict[str, str]:
     return {
         name: value
         for name, value in values.items()
-        if value != recipe.declared[name].default and not is_secret_name(name) and redact(value) == value
+        if value != recipe.declared[name].default
+        and not is_secret_name(name)
+        and redact(value) == value
     }

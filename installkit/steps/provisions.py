@@ -20,7 +20,13 @@ from installkit.toolchain.compiler import CompilerNeeds
 from installkit.toolchain.cuda import ToolkitNeeds
 
 _CONDA_GCC_MAJORS = range(8, 15)
-_CONDA_NETWORK_FAULTS = ("Download error", "CondaHTTPError", "HTTP 50", "Timeout was reached", "ConnectionError")
+_CONDA_NETWORK_FAULTS = (
+    "Download error",
+    "CondaHTTPError",
+    "HTTP 50",
+    "Timeout was reached",
+    "ConnectionError",
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,9 @@ def toolkit_in(folder: Path) -> Path:
 def toolkit_requirement(context: Context, cuda: str) -> str:
     """Through cuda-toolkit, because nvcc's own wheel leaves the parts that it needs unpinned."""
     pinned = [
-        found.version for found in context.installed.get("cuda-toolkit", ()) if found.version.startswith(f"{cuda}.")
+        found.version
+        for found in context.installed.get("cuda-toolkit", ())
+        if found.version.startswith(f"{cuda}.")
     ]
     return f"cuda-toolkit[nvcc,cccl,profiler]=={pinned[0] if pinned else f'{cuda}.*'}"
 
@@ -55,15 +63,31 @@ def cuda_provision(step: Step, needs: ToolkitNeeds) -> Provision | None:
             return f"the wheelhouse lacks {', '.join(missing)}" if missing else ""
 
         def fill(folder: Path) -> None:
-            unpack_tools(list(context.supply.gather(step, [requirement], {}).wheels.values()), folder, context.target)
+            unpack_tools(
+                list(context.supply.gather(step, [requirement], {}).wheels.values()),
+                folder,
+                context.target,
+            )
 
-        return Provision(f"cuda-{cuda}", f"CUDA {cuda} from NVIDIA's wheels", "about 280 MB", obstacle, fill)
+        return Provision(
+            f"cuda-{cuda}", f"CUDA {cuda} from NVIDIA's wheels", "about 280 MB", obstacle, fill
+        )
     if release(cuda) < (12,):
         return None
-    packages = [f"cuda-version={cuda}", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cccl", "cuda-profiler-api"]
+    packages = [
+        f"cuda-version={cuda}",
+        "cuda-nvcc-impl",
+        "cuda-cudart-dev",
+        "cuda-cccl",
+        "cuda-profiler-api",
+    ]
     # pip's torch brings the maths libraries and their headers; conda's does not.
-    whole = needs.torch.folder and not first_file(context.host.search.nvidia_wheel_dirs("include"), "cublas_v2.h")
-    packages += ["libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libcurand-dev"] if whole else []
+    whole = needs.torch.folder and not first_file(
+        context.host.search.nvidia_wheel_dirs("include"), "cublas_v2.h"
+    )
+    packages += (
+        ["libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libcurand-dev"] if whole else []
+    )
     name, size = (f"cuda-{cuda}-whole", "about 2 GB") if whole else (f"cuda-{cuda}", "about 500 MB")
     return Provision(
         name,
@@ -92,7 +116,11 @@ def compiler_provision(step: Step, needs: CompilerNeeds) -> Provision | None:
             (folder / "bin" / name).chmod(0o755)
 
     return Provision(
-        f"gcc-{major}", f"gcc {major} from conda-forge", "about 700 MB", partial(_conda_obstacle, step), fill
+        f"gcc-{major}",
+        f"gcc {major} from conda-forge",
+        "about 700 MB",
+        partial(_conda_obstacle, step),
+        fill,
     )
 
 
@@ -104,7 +132,10 @@ def _host_sysroot_flags(search: Search) -> list[str]:
     flags = ["--sysroot=/", f"-B{start_file.parent}", f"-Wl,-rpath-link,{start_file.parent}"]
     # That folder is then searched before a library's own RUNPATH, and may hold older copies of what it needs.
     flags.append("-Wl,--allow-shlib-undefined")
-    return flags + [f"-idirafter{folder}" for folder in search.matching(f"usr/include/{os.uname().machine}-linux-gnu")]
+    return flags + [
+        f"-idirafter{folder}"
+        for folder in search.matching(f"usr/include/{os.uname().machine}-linux-gnu")
+    ]
 
 
 def _conda(search: Search) -> Path | None:
@@ -116,17 +147,36 @@ def _conda(search: Search) -> Path | None:
 def _conda_obstacle(step: Step) -> str:
     if step.context.options.offline:
         return "this apply is offline"
-    return "" if _conda(step.context.host.search) else "there is no micromamba, mamba or conda on PATH"
+    return (
+        "" if _conda(step.context.host.search) else "there is no micromamba, mamba or conda on PATH"
+    )
 
 
 def _conda_create(step: Step, packages: Sequence[str], folder: Path) -> None:
     context = step.context
-    command = [str(_conda(context.host.search)), "create", "--yes", "--quiet", "--prefix", str(folder)]
-    env = {**context.env, "CONDA_PKGS_DIRS": str(context.supply.downloads / "conda"), "CONDA_REGISTER_ENVS": "false"}
+    command = [
+        str(_conda(context.host.search)),
+        "create",
+        "--yes",
+        "--quiet",
+        "--prefix",
+        str(folder),
+    ]
+    env = {
+        **context.env,
+        "CONDA_PKGS_DIRS": str(context.supply.downloads / "conda"),
+        "CONDA_REGISTER_ENVS": "false",
+    }
     outcome = step.log.run(
-        [*command, "--override-channels", "--channel", "conda-forge", *packages], env=env, timeout=3600
+        [*command, "--override-channels", "--channel", "conda-forge", *packages],
+        env=env,
+        timeout=3600,
     )
     if not outcome.ok:
         summary = f"conda-forge's {', '.join(packages)} could not be installed"
-        kind = TransientError if any(fault in outcome.output for fault in _CONDA_NETWORK_FAULTS) else StepError
+        kind = (
+            TransientError
+            if any(fault in outcome.output for fault in _CONDA_NETWORK_FAULTS)
+            else StepError
+        )
         raise kind(summary, diagnose_failure(summary, outcome))

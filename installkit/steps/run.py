@@ -27,7 +27,11 @@ class RunStep(Step):
         return Prover(self, env=self.context.settings(self.spec.env))
 
     def _record(self) -> Path:
-        return self.context.target.home / "runs" / f"{digest.of_data([self.context.recipe.name, self.spec.name])}.json"
+        return (
+            self.context.target.home
+            / "runs"
+            / f"{digest.of_data([self.context.recipe.name, self.spec.name])}.json"
+        )
 
     def _definition(self) -> str:
         limits = [self.context.expand(text) for text in (self.spec.timeout, self.spec.retries)]
@@ -37,7 +41,11 @@ class RunStep(Step):
         prover = self._prover()
         if prover.proofs:
             # An apply asks at the step's turn, since an earlier step may change the answer.
-            return self._unverified(prover) if self.context.changing or self.context.options.command == "plan" else None
+            return (
+                self._unverified(prover)
+                if self.context.changing or self.context.options.command == "plan"
+                else None
+            )
         record = storage.load(self._record())
         if record and record["definition"] == self._definition():
             return "forced" if self.context.options.force else None
@@ -65,7 +73,9 @@ class RunStep(Step):
         self.context.inspect_again()
         self.context.refresh(ground_moved=True)
         if not outcome.ok:
-            summary = f"`{argv[0]}` {outcome.ending}" + (f" after {seconds} s" if outcome.status is None else "")
+            summary = f"`{argv[0]}` {outcome.ending}" + (
+                f" after {seconds} s" if outcome.status is None else ""
+            )
             raise TransientError(summary, diagnose_failure(summary, outcome))
         prover = self._prover()
         raise_failures(prover.run(), TransientError)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from installkit.model.errors import PrerequisiteError, refusal
-from installkit.model.wording import size, some
+from installkit.model.wording import abbreviate, size
 from installkit.steps.base import Step
 from installkit.target import places
 from installkit.target.dependencies import Closure, Installed, resolve
@@ -50,8 +50,10 @@ class Supply:
         """The wheels that `installed` lacks for these requirements."""
 
         def fetch(wanted: Sequence[Requirement]) -> dict[str, Path]:
-            if remote := [requirement.name for requirement in wanted if not self.wheels.at_hand(requirement)]:
-                step.say(f"fetching {some(remote, 5)}")
+            if remote := [
+                requirement.name for requirement in wanted if not self.wheels.at_hand(requirement)
+            ]:
+                step.say(f"fetching {abbreviate(remote, 5)}")
             return self.wheels.fetch(wanted, self.downloads, step.log, index_url)
 
         return resolve(requirements, self._context.target, installed, fetch, fixed, given)
@@ -94,6 +96,8 @@ def download_progress(step: Step, offer: Offer) -> Callable[[int], None]:
         if count // stride > reported:
             reported = count // stride
             done = f": {size(count)}" if reported else ""
-            step.say(f"downloading {offer.filename}{done}{f' of {size(offer.size)}' if offer.size and done else ''}")
+            step.say(
+                f"downloading {offer.filename}{done}{f' of {size(offer.size)}' if offer.size and done else ''}"
+            )
 
     return report

@@ -14,7 +14,7 @@ from installkit.steps.base import Step, settled
 from installkit.steps.context import Context
 from installkit.steps.frameworks import FrameworksStep
 from installkit.steps.verify.launching import script
-from installkit.target.transaction import replacing
+from installkit.target.transaction import transaction
 from installkit.toolchain.archs import parse_archs
 from installkit.toolchain.driver import driver_findings, unusable_gpu
 from installkit.toolchain.torch import TorchNeeds, choose_flavour, cuda_of, flavours
@@ -31,7 +31,9 @@ def _is_passed_over(context: Context) -> bool:
     if not frameworks or frameworks.has_pytorch():
         return False
     builds = [step.spec.options for step in context.steps if step.spec.kind == "build"]
-    return all("frameworks" in build["against"] for build in builds if "torch" in build.get("against", ()))
+    return all(
+        "frameworks" in build["against"] for build in builds if "torch" in build.get("against", ())
+    )
 
 
 def torch_of(context: Context) -> Torch | None:
@@ -43,7 +45,11 @@ def torch_of(context: Context) -> Torch | None:
 def device_of(context: Context) -> str:
     if step := context.active(TorchStep):
         return step.device()
-    return "cuda" if (torch := torch_of(context)) and torch.cuda and context.host.gpus.devices else "cpu"
+    return (
+        "cuda"
+        if (torch := torch_of(context)) and torch.cuda and context.host.gpus.devices
+        else "cpu"
+    )
 
 
 def _is_version(installed: str, asked: str) -> bool:
@@ -58,18 +64,26 @@ class TorchStep(Step):
         """Its own conditions see the torch that is there now."""
         if self.is_deciding():
             return "undecided"
-        return "among the frameworks" if _is_passed_over(self.context) else super().unmet_condition()
+        return (
+            "among the frameworks" if _is_passed_over(self.context) else super().unmet_condition()
+        )
 
     def _cuda_steps(self) -> list[Step]:
         return [step for step in self.context.steps if step.spec.kind == "cuda"]
 
     def asked_archs(self) -> list[str]:
-        return [arch for step in self._cuda_steps() for arch in parse_archs(step.option("archs", "auto"))]
+        return [
+            arch
+            for step in self._cuda_steps()
+            for arch in parse_archs(step.option("archs", "auto"))
+        ]
 
     @settled
     def device(self) -> str:
         context, cuda_steps = self.context, self._cuda_steps()
-        mode = self.switch("cuda", "required" if any(not step.spec.when for step in cuda_steps) else "auto")
+        mode = self.switch(
+            "cuda", "required" if any(not step.spec.when for step in cuda_steps) else "auto"
+        )
         if mode != "auto":
             return "cuda" if mode == "required" else "cpu"
         if _is_passed_over(context):
@@ -79,7 +93,9 @@ class TorchStep(Step):
             return "cpu"
         # A login node must not undo what a GPU node built in the environment that they share.
         built_for_gpus = context.recorded("cuda.archs") and (not kept or kept.cuda)
-        return "cuda" if context.host.gpus.present or self.asked_archs() or built_for_gpus else "cpu"
+        return (
+            "cuda" if context.host.gpus.present or self.asked_archs() or built_for_gpus else "cpu"
+        )
 
     def _version_to_install(self) -> str | None:
         asked, installed = self.option("version", "auto"), self.context.torch
@@ -90,7 +106,11 @@ class TorchStep(Step):
     @settled
     def offer(self) -> TorchOffer | None:
         version = self._version_to_install()
-        if not version or self.context.options.command in ("verify", "doctor") or "torch" in self.context.options.skip:
+        if (
+            not version
+            or self.context.options.command in ("verify", "doctor")
+            or "torch" in self.context.options.skip
+        ):
             return None
         from installkit.steps.torch_offer import find_offer
 
@@ -99,10 +119,14 @@ class TorchStep(Step):
     def expected(self) -> Torch | None:
         offer = self.offer()
         stated = self._version_to_install()
-        if not offer and stated and self.context.options.command != "verify":  # no index is asked: the table must do
+        if (
+            not offer and stated and self.context.options.command != "verify"
+        ):  # no index is asked: the table must do
             version, _, flavour = stated.partition("+")
             needs = TorchNeeds(version, self.device() == "cuda", self.context.host.gpus.driver)
-            flavour = flavour or choose_flavour(flavours(version)[1], needs).best or flavours(version)[0]
+            flavour = (
+                flavour or choose_flavour(flavours(version)[1], needs).best or flavours(version)[0]
+            )
             return expected_torch(f"{version}+{flavour}", cuda_of(flavour))
         return offer.torch if offer else self.context.torch
 
@@ -122,7 +146,13 @@ class TorchStep(Step):
         if not satisfies(torch.version, limits := self.option("supported")):
             summary = f"The recipe needs torch {limits}, and this is {torch.version}"
             findings.append(
-                Finding("torch-unsupported", "error", summary, (), "Ask for another with --set torch=VERSION.")
+                Finding(
+                    "torch-unsupported",
+                    "error",
+                    summary,
+                    (),
+                    "Ask for another with --set torch=VERSION.",
+                )
             )
         if self.device() == "cuda":
             findings += self._gpu_findings(torch)
@@ -143,15 +173,24 @@ class TorchStep(Step):
             "To stay on the CPU, use a CPU recipe or --set with_cuda=no."
         )
         uninstall = f"{shlex.quote(str(self.context.target.python))} -m pip uninstall -y torch"
-        return [*findings, Finding("torch-cpu-only", "error", f"{torch} has no CUDA support", (), remedy, [uninstall])]
+        return [
+            *findings,
+            Finding(
+                "torch-cpu-only", "error", f"{torch} has no CUDA support", (), remedy, [uninstall]
+            ),
+        ]
 
     @settled
     def _import_findings(self) -> list[Finding]:
         context = self.context
         device = "cuda" if self.device() == "cuda" and context.host.gpus.devices else "cpu"
         argv = [str(context.target.python), str(script("torch_works")), device]
-        outcome = self.log.run(argv, env=context.clean_env, cwd=context.scratch, timeout=600, live=False)
-        summary = f"{context.torch} does not work" + (" on this host's GPU" if device == "cuda" else "")
+        outcome = self.log.run(
+            argv, env=context.clean_env, cwd=context.scratch, timeout=600, live=False
+        )
+        summary = f"{context.torch} does not work" + (
+            " on this host's GPU" if device == "cuda" else ""
+        )
         return [] if outcome.ok else diagnose_failure(summary, outcome, "torch-broken")
 
     def check(self) -> None:
@@ -159,7 +198,11 @@ class TorchStep(Step):
             offer.check(self)
         elif self.context.options.command == "doctor":
             return  # it imports torch itself
-        elif self.context.torch and self.context.wants_toolchain() and (findings := self._import_findings()):
+        elif (
+            self.context.torch
+            and self.context.wants_toolchain()
+            and (findings := self._import_findings())
+        ):
             raise refusal(*findings)
 
     def describe(self) -> str:
@@ -172,7 +215,7 @@ class TorchStep(Step):
         wheels = offer.fetch(self)
         self.say(f"installing {offer.torch} and {len(wheels) - 1} packages that it needs")
         try:
-            with replacing(context.target, wheels, warn=context.note):
+            with transaction(context.target, wheels, warn=context.note):
                 context.refresh(ground_moved=True)
                 self.verify()
         except BaseException:
@@ -183,13 +226,22 @@ class TorchStep(Step):
     def confirm(self, *, thorough: bool) -> None:
         if self._version_to_install():
             raise self.undone(f"{self.context.torch or 'no torch'} is installed")
-        commands = [step for step in self.context.steps if step.spec.kind == "run" and step.result.status == "changed"]
-        builds = [step for step in self.context.steps if step.spec.kind == "build" and step.result.proofs]
+        commands = [
+            step
+            for step in self.context.steps
+            if step.spec.kind == "run" and step.result.status == "changed"
+        ]
+        builds = [
+            step for step in self.context.steps if step.spec.kind == "build" and step.result.proofs
+        ]
         if thorough and (commands or not builds):  # a build's own proofs import torch
             self.verify()
 
     def verify(self) -> None:
         if not self.context.torch:
-            raise StepError("torch is not installed", [Finding("not-installed", "error", "torch is not installed")])
+            raise StepError(
+                "torch is not installed",
+                [Finding("not-installed", "error", "torch is not installed")],
+            )
         if findings := self._import_findings():
             raise StepError(findings[0].summary, findings)

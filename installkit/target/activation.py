@@ -19,27 +19,36 @@ Receipts = Mapping[str, Receipt]
 _EVERY_HOST = ""
 
 
-def learn(target: Target, variables: Mapping[str, str]) -> None:
+def save_host_env(target: Target, variables: Mapping[str, str]) -> None:
     """Keep what a proof found that this machine needs; others that share the target may not."""
     host = os.uname().nodename
-    data = {"host": host, "variables": {**learnt(target).get(host, {}), **variables}}
+    data = {"host": host, "variables": {**host_env(target).get(host, {}), **variables}}
     storage.save(target.home / "hosts" / f"{host}.json", data)
 
 
-def learnt(target: Target) -> dict[str, dict[str, str]]:
+def host_env(target: Target) -> dict[str, dict[str, str]]:
     return {
-        data["host"]: data["variables"] for data in filter(None, map(storage.load, glob(target.home, "hosts/*.json")))
+        data["host"]: data["variables"]
+        for data in filter(None, map(storage.load, glob(target.home, "hosts/*.json")))
     }
 
 
 def _by_host(target: Target, receipts: Receipts) -> dict[str, dict[str, str]]:
-    exports = {name: value for receipt in receipts.values() for name, value in receipt.exports.items()}
-    return {host: variables for host, variables in {_EVERY_HOST: exports, **learnt(target)}.items() if variables}
+    exports = {
+        name: value for receipt in receipts.values() for name, value in receipt.exports.items()
+    }
+    return {
+        host: variables
+        for host, variables in {_EVERY_HOST: exports, **host_env(target)}.items()
+        if variables
+    }
 
 
 def run_time_variables(target: Target, env: Mapping[str, str]) -> dict[str, str]:
     settings = _by_host(target, load_receipts(target))
-    others = [entry for entry in env.get("PATH", os.defpath).split(":") if entry != str(target.scripts)]
+    others = [
+        entry for entry in env.get("PATH", os.defpath).split(":") if entry != str(target.scripts)
+    ]
     path = ":".join([str(target.scripts), *others])
     return {"PATH": path, **settings.get(_EVERY_HOST, {}), **settings.get(os.uname().nodename, {})}
 
@@ -90,7 +99,9 @@ def stale_files(target: Target, receipts: Receipts) -> dict[Path, str]:
             path = target.prefix / "etc/conda" / name
             wanted[path] = with_block(read_exactly(path), block)
     # horovodrun takes the first `mpirun` on PATH, so an MPI that is not first gets a relay in the target's bin.
-    launcher = next((r.facts["mpi.launcher"] for r in receipts.values() if "mpi.relay" in r.facts), None)
+    launcher = next(
+        (r.facts["mpi.launcher"] for r in receipts.values() if "mpi.relay" in r.facts), None
+    )
     for path in (target.scripts / "mpirun", target.scripts / "mpiexec"):
         if is_relay(path) or not os.path.lexists(path):
             wanted[path] = relay_script(launcher) if launcher else ""

@@ -29,12 +29,16 @@ _MOST_ROUNDS = 30
 
 @dataclass
 class Closure:
-    versions: dict[str, str] = field(default_factory=dict)  # of everything that is required and provided for
+    versions: dict[str, str] = field(
+        default_factory=dict
+    )  # of everything that is required and provided for
     wheels: dict[str, Path] = field(default_factory=dict)  # those of them that must be installed
     unmet: list[Requirement] = field(default_factory=list)
 
 
-def applicable(lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()) -> list[Requirement]:
+def applicable(
+    lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()
+) -> list[Requirement]:
     markers = {"python_version": target.short_version, "python_full_version": target.version}
     markers |= {"implementation_version": target.version, "platform_machine": os.uname().machine}
     found = []
@@ -42,7 +46,9 @@ def applicable(lines: Sequence[str], target: Target, extras: frozenset[str] = fr
         with contextlib.suppress(InvalidRequirement):
             requirement = Requirement(line)
             marker = requirement.marker
-            if not marker or any(marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)):
+            if not marker or any(
+                marker.evaluate({**markers, "extra": extra}) for extra in ("", *extras)
+            ):
                 found.append(requirement)
     return found
 
@@ -54,19 +60,28 @@ def check_requirements(lines: Sequence[str], wheel: str) -> None:
             Requirement(line)
         except InvalidRequirement as error:
             summary = f"{wheel} has a requirement that cannot be read: {line}"
-            raise failure(Finding("wheel-invalid", "error", summary, str(error).splitlines()[:1])) from error
+            raise failure(
+                Finding("wheel-invalid", "error", summary, str(error).splitlines()[:1])
+            ) from error
 
 
 def admits(specifier: SpecifierSet, version: str) -> bool:
     try:
         # A vendor's 2.1.0a0 is that release for our purposes.
-        return any(specifier.contains(form, True) for form in (Version(version), Version(version).base_version))
+        return any(
+            specifier.contains(form, True)
+            for form in (Version(version), Version(version).base_version)
+        )
     except InvalidVersion:
         return not specifier
 
 
 def walk(
-    requirements: Sequence[str], target: Target, installed: Installed, wheels: Mapping[str, Path], fixed: Sequence[str]
+    requirements: Sequence[str],
+    target: Target,
+    installed: Installed,
+    wheels: Mapping[str, Path],
+    fixed: Sequence[str],
 ) -> Closure:
     """The `fixed` packages are another step's business, whatever is asked of them."""
     closure = Closure()
@@ -83,9 +98,14 @@ def walk(
             continue
         seen.add((name, extras))
         if name in wheels:
-            closure.versions[name], closure.wheels[name] = wheels[name].name.split("-")[1], wheels[name]
+            closure.versions[name], closure.wheels[name] = (
+                wheels[name].name.split("-")[1],
+                wheels[name],
+            )
             declared = requirements_in(wheel_metadata(wheels[name]))
-            check_requirements([line for line in declared if "extra" not in line], wheels[name].name)
+            check_requirements(
+                [line for line in declared if "extra" not in line], wheels[name].name
+            )
             queue += applicable(declared, target, extras)
         elif name in installed and admits(limits[name], installed[name][0].version):
             closure.versions[name] = installed[name][0].version
@@ -112,4 +132,8 @@ def resolve(
         if not fetched:
             return closure
         wheels.update(fetched)
-    raise failure(Finding("version-not-found", "error", f"No versions of {', '.join(fetched)} suit each other"))
+    raise failure(
+        Finding(
+            "version-not-found", "error", f"No versions of {', '.join(fetched)} suit each other"
+        )
+    )

@@ -21,9 +21,12 @@ def main() -> None:
         "prefix": sys.prefix,
         "paths": paths,
         "site_dirs": [
-            path for path in sys.path if os.path.isdir(path) and path not in standard and "lib-dynload" not in path
+            path
+            for path in sys.path
+            if os.path.isdir(path) and path not in standard and "lib-dynload" not in path
         ],
-        "externally_managed": not in_venv and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED")),
+        "externally_managed": not in_venv
+        and os.path.isfile(os.path.join(paths["stdlib"], "EXTERNALLY-MANAGED")),
         "link_command": sysconfig.get_config_var("LDSHARED") or "",
         "base_prefix": sys.base_prefix,
     }

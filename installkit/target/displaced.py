@@ -20,15 +20,23 @@ from installkit.target.receipts import load_receipts
 def rivals(target: Target, new: Collection[Path]) -> set[Path]:
     """Return the files that an import would prefer to one of the new modules."""
     sites = tuple(map(str, ownership.own_sites(target)))
-    modules = [path for path in new if path.suffix in (".py", ".so") and str(path).startswith(sites)]
-    listings = {folder: os.listdir(folder) for folder in {path.parent for path in modules} if folder.is_dir()}
+    modules = [
+        path for path in new if path.suffix in (".py", ".so") and str(path).startswith(sites)
+    ]
+    listings = {
+        folder: os.listdir(folder)
+        for folder in {path.parent for path in modules}
+        if folder.is_dir()
+    }
     found = set()
     for path in modules:
         name, entries = path.name.partition(".")[0], listings.get(path.parent, ())
         if name in entries and not (path.parent / name).is_symlink():
             found.add(path.parent / name / "__init__.py")
         if path.suffix == ".py":
-            libraries = (entry for entry in entries if entry.startswith(f"{name}.") and entry.endswith(".so"))
+            libraries = (
+                entry for entry in entries if entry.startswith(f"{name}.") and entry.endswith(".so")
+            )
             found.update(path.parent / entry for entry in libraries)
     return set(filter(files.is_file, found.difference(new)))
 
@@ -49,10 +57,20 @@ def conflicts(installed: Installed, package: str, paths: set[Path]) -> list[Find
     evidence = []
     for name, distributions in installed.items():
         module = name.replace("-", "_")
-        homes = [Path(os.path.realpath(found.site), module) for found in distributions if name != package]
-        inside = {path for path in paths for home in homes if home in (*path.parents, path.with_suffix(""))}
+        homes = [
+            Path(os.path.realpath(found.site), module) for found in distributions if name != package
+        ]
+        inside = {
+            path
+            for path in paths
+            for home in homes
+            if home in (*path.parents, path.with_suffix(""))
+        }
         if inside and not package.startswith(f"{name}-"):  # a plugin, or a variant, may extend it
-            evidence += [f"{path} belongs to {name}" for path in sorted(ownership.claimed(inside, distributions))]
+            evidence += [
+                f"{path} belongs to {name}"
+                for path in sorted(ownership.claimed(inside, distributions))
+            ]
     if not evidence:
         return []
     summary = f"{package} would overwrite another package's own files"
@@ -73,4 +91,10 @@ def keep(target: Target, package: str, backups: Mapping[Path, Path]) -> Path:
 def keep_and_tell(target: Target, package: str, backups: Mapping[Path, Path]) -> Finding:
     summary = f"Installing {package} replaced files that it did not list as its own"
     remedy = f"Their copies are in {keep(target, package, backups)}."
-    return Finding("files-replaced", "warning", summary, sorted(files.relative_names(target, backups))[:8], remedy)
+    return Finding(
+        "files-replaced",
+        "warning",
+        summary,
+        sorted(files.relative_names(target, backups))[:8],
+        remedy,
+    )

@@ -65,7 +65,9 @@ class Distribution:
 
     def read(self, name: str) -> str:
         """Return the text of one of its metadata files, or nothing."""
-        return text_of(self.info / "EGG-INFO" / name if self.info.suffix == ".egg" else self.info / name)
+        return text_of(
+            self.info / "EGG-INFO" / name if self.info.suffix == ".egg" else self.info / name
+        )
 
     def requirements(self) -> list[str]:
         if self.info.suffix == ".dist-info":
@@ -76,7 +78,11 @@ class Distribution:
 
         folder: Path | zipfile.Path = self.info
         if self.info.suffix == ".egg":
-            folder = zipfile.Path(self.info, "EGG-INFO/") if zipfile.is_zipfile(self.info) else self.info / "EGG-INFO"
+            folder = (
+                zipfile.Path(self.info, "EGG-INFO/")
+                if zipfile.is_zipfile(self.info)
+                else self.info / "EGG-INFO"
+            )
         return PathDistribution(folder).requires or []
 
     def checksums(self) -> dict[str, str]:
@@ -85,7 +91,10 @@ class Distribution:
         listed = parse_record(self.read("RECORD"))
         for line in self.read("installed-files.txt").splitlines():
             listed[os.path.join(self.info.name, line)] = ""
-        return {os.path.normpath(os.path.join(site, name)): checksum for name, checksum in listed.items()}
+        return {
+            os.path.normpath(os.path.join(site, name)): checksum
+            for name, checksum in listed.items()
+        }
 
     def top_level_names(self) -> set[str]:
         """Return what it puts directly in its site folder, metadata aside."""

@@ -51,6 +51,8 @@ class History:
         return storage.load(self._proofs_path(package, host_class)) or {}
 
     def save_proofs(self, package: str, host_class: str, record: dict[str, Any]) -> None:
-        with contextlib.suppress(OSError):  # the cost of losing this is only that the proofs run again
+        with contextlib.suppress(
+            OSError
+        ):  # the cost of losing this is only that the proofs run again
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             storage.save(self._proofs_path(package, host_class), record)

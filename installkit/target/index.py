@@ -46,16 +46,24 @@ class Offer:
 def _as_path(location: str) -> str:
     if not location.startswith("file:"):
         return location
-    return os.fsdecode(urllib.parse.unquote_to_bytes(os.fsencode(urllib.parse.urlsplit(location).path)))
+    return os.fsdecode(
+        urllib.parse.unquote_to_bytes(os.fsencode(urllib.parse.urlsplit(location).path))
+    )
 
 
 def parse_page(page: str, url: str) -> list[Offer]:
     """A project page of a simple index, in its JSON or its HTML form."""
     if page.lstrip().startswith("{"):
         files = json.loads(page)["files"]
-        links = [(file["url"], file.get("hashes", {}).get("sha256", ""), file.get("size") or 0) for file in files]
+        links = [
+            (file["url"], file.get("hashes", {}).get("sha256", ""), file.get("size") or 0)
+            for file in files
+        ]
     else:
-        links = [(html.unescape(link), "", 0) for link in re.findall(r"""(?i)\shref=["']?([^"'\s>]+)""", page)]
+        links = [
+            (html.unescape(link), "", 0)
+            for link in re.findall(r"""(?i)\shref=["']?([^"'\s>]+)""", page)
+        ]
     offers = []
     for link, sha256, size in links:
         location, fragment = urllib.parse.urldefrag(urllib.parse.urljoin(url, link))
@@ -69,17 +77,24 @@ class Index:
     def __init__(self, settings: Mapping[str, str], wheelhouse: Path | None, offline: bool) -> None:
         self._network = Network(settings)
         self.offline = offline
-        self.configured = any(key in settings for key in ("index-url", "extra-index-url", "find-links", "no-index"))
+        self.configured = any(
+            key in settings for key in ("index-url", "extra-index-url", "find-links", "no-index")
+        )
         self.folders = [str(wheelhouse)] if wheelhouse else []
         self.links = [] if offline else settings.get("find-links", "").split()
         no_index = offline or settings.get("no-index", "").lower() in ("1", "true", "yes", "on")
         self.indexes = (
-            [] if no_index else [settings.get("index-url", PYPI), *settings.get("extra-index-url", "").split()]
+            []
+            if no_index
+            else [settings.get("index-url", PYPI), *settings.get("extra-index-url", "").split()]
         )
 
     def sources(self, project: str, indexes: Sequence[str] | None = None) -> list[str]:
         """Where to look, nearest first."""
-        pages = [_project_page(index, project) for index in (self.indexes if indexes is None else indexes)]
+        pages = [
+            _project_page(index, project)
+            for index in (self.indexes if indexes is None else indexes)
+        ]
         places = [*self.folders, *self.links, *pages] if indexes is None else pages
         return sorted(map(_as_path, places), key=lambda place: "://" in place)
 
@@ -89,10 +104,18 @@ class Index:
     def _read(self, source: str) -> list[Offer]:
         if "://" not in source:
             path = Path(os.path.abspath(os.path.expanduser(source)))
-            files = [file for file in sorted(path.iterdir()) if file.is_file()] if path.is_dir() else []
+            files = (
+                [file for file in sorted(path.iterdir()) if file.is_file()] if path.is_dir() else []
+            )
             page = path / "index.html" if path.is_dir() else path
-            listed = parse_page(page.read_text(errors="replace"), page.as_uri()) if page.is_file() else []
-            return [Offer(file.name, str(file), size=file.stat().st_size) for file in files] + listed
+            listed = (
+                parse_page(page.read_text(errors="replace"), page.as_uri())
+                if page.is_file()
+                else []
+            )
+            return [
+                Offer(file.name, str(file), size=file.stat().st_size) for file in files
+            ] + listed
         body = io.BytesIO()
         try:
             url = self._network.copy(source, body)
@@ -102,7 +125,9 @@ class Index:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise network_failure(source, f"its answer is not an index page: {error}") from error
 
-    def download(self, offer: Offer, path: Path, sha256: str, on_progress: Callable[[int], object]) -> None:
+    def download(
+        self, offer: Offer, path: Path, sha256: str, on_progress: Callable[[int], object]
+    ) -> None:
         if offer.is_local:
             shutil.copyfile(offer.location, path)
         else:
@@ -110,7 +135,9 @@ class Index:
                 with path.open("wb") as sink:
                     self._network.copy(offer.location, sink, on_progress)
             except NotFound as error:
-                raise network_failure(offer.location, "the index lists it, but it is not there", 404) from error
+                raise network_failure(
+                    offer.location, "the index lists it, but it is not there", 404
+                ) from error
         if sha256 and (actual := digest.of_file(path)) != sha256.lower():
             raise failure(
                 Finding(

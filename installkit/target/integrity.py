@@ -17,7 +17,9 @@ from installkit.target.receipts import Receipt
 @dataclass(frozen=True)
 class FileReport:
     damage: list[str] = field(default_factory=list)
-    shared: dict[str, str] = field(default_factory=dict)  # a file that is now another package's copy, and whose
+    shared: dict[str, str] = field(
+        default_factory=dict
+    )  # a file that is now another package's copy, and whose
 
 
 def own_modules(receipt: Receipt) -> list[str]:
@@ -26,7 +28,11 @@ def own_modules(receipt: Receipt) -> list[str]:
 
 
 def inspect_files(target: Target, receipt: Receipt, *, thorough: bool = False) -> FileReport:
-    changed = receipt.changed_files(target, thorough=thorough) if receipt.files else _against_record(target, receipt)
+    changed = (
+        receipt.changed_files(target, thorough=thorough)
+        if receipt.files
+        else _against_record(target, receipt)
+    )
     report = FileReport()
     writers = _other_writers(target, receipt, changed) if any(changed.values()) else {}
     for name, checksum in changed.items():
@@ -76,7 +82,9 @@ def watched_paths(target: Target, distributions: Iterable[Distribution]) -> list
         site = os.path.realpath(found.site)
         inside = [path for path in found.checksums() if path.startswith(f"{site}/")]
         folders = {os.path.dirname(path) for path in inside}
-        watched |= {folder for folder in folders - {site} if not _is_unimportant(folder[len(site) :])}
+        watched |= {
+            folder for folder in folders - {site} if not _is_unimportant(folder[len(site) :])
+        }
         for name in found.top_level_names():
             # In an earlier folder, the name would hide the package.
             module = name.partition(".")[0]
@@ -104,7 +112,11 @@ def incomplete(target: Target, installed: Installed, packages: Iterable[str]) ->
     """Return the version of each of these packages of the target that has lost a module or a library."""
     versions = {}
     for found in (installed[name][0] for name in packages if name in installed):
-        code = [path for path in found.checksums() if path.endswith(".py") or ".so" in os.path.basename(path)]
+        code = [
+            path
+            for path in found.checksums()
+            if path.endswith(".py") or ".so" in os.path.basename(path)
+        ]
         if ownership.is_in_target(target, found) and not all(map(os.path.exists, code)):
             versions[found.name] = found.version
     return versions

@@ -83,11 +83,17 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
     if not facts or release(facts["version"]) < (3, 7) or facts["implementation"] != "cpython":
         summary = f"{path} is not a working CPython 3.7 or newer"
         remedy = "Name another interpreter with --python."
-        raise refusal(Finding("target-unusable", "error", summary, [] if facts else [outcome.last_line], remedy))
+        raise refusal(
+            Finding(
+                "target-unusable", "error", summary, [] if facts else [outcome.last_line], remedy
+            )
+        )
     paths = facts["paths"]
     scheme = {name: paths[name] for name in ("purelib", "platlib", "scripts", "data")}
     scheme["headers"] = os.path.join(paths["data"], "include", "site")
-    site_dirs = dict.fromkeys(map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]]))
+    site_dirs = dict.fromkeys(
+        map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]])
+    )
     return Target(
         Path(facts["python"] or path),
         facts["version"],
@@ -108,9 +114,15 @@ def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> 
     if not _is_unfinished(prefix):
         if os.path.lexists(prefix / "bin/python"):
             return inspect_target(prefix / "bin/python")
-        in_use = os.path.exists(prefix) and (not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"})
-        if in_use and not _is_unfinished(prefix):  # asked again: another apply may have just begun it
-            raise RecipeError(f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder.")
+        in_use = os.path.exists(prefix) and (
+            not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"}
+        )
+        if in_use and not _is_unfinished(
+            prefix
+        ):  # asked again: another apply may have just begun it
+            raise RecipeError(
+                f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder."
+            )
     parent = inspect_target(base)
     site = prefix / f"lib/python{parent.short_version}/site-packages"
     scheme = {
@@ -138,7 +150,9 @@ def _is_unfinished(prefix: Path) -> bool:
     if os.path.exists(prefix / "bin/activate"):  # venv writes this last
         return False
     packages = glob(prefix, "lib/*/site-packages/*")
-    return set(os.listdir(prefix)) <= _VENV_ENTRIES and all(_BOOTSTRAP.fullmatch(path.name) for path in packages)
+    return set(os.listdir(prefix)) <= _VENV_ENTRIES and all(
+        _BOOTSTRAP.fullmatch(path.name) for path in packages
+    )
 
 
 def venv_is_ready(target: Target) -> bool:
@@ -163,7 +177,11 @@ def create_venv(target: Target) -> Target:
     command = [str(target.runnable), "-m", "venv", str(target.prefix)]
     # Debian ships ensurepip apart from Python, and we can do without it.
     if not run(command, timeout=600).ok and not (outcome := run([*command, "--without-pip"])).ok:
-        raise failure(Finding("target-unusable", "error", f"Could not create {target.prefix}", [outcome.last_line]))
+        raise failure(
+            Finding(
+                "target-unusable", "error", f"Could not create {target.prefix}", [outcome.last_line]
+            )
+        )
     forget_unfinished_venv(target)
     return inspect_target(target.python)
 
@@ -184,4 +202,10 @@ def objections_to(target: Target, recipe: str) -> list[Finding]:
 
 def read_only(target: Target) -> Finding:
     remedy = "Run as its owner, or use an environment of your own (--venv DIR)."
-    return Finding("target-read-only", "error", f"{target.prefix} needs a change, and is not writable", (), remedy)
+    return Finding(
+        "target-read-only",
+        "error",
+        f"{target.prefix} needs a change, and is not writable",
+        (),
+        remedy,
+    )

@@ -44,12 +44,18 @@ def placed_marker(target: Target, package: str) -> Path:
 
 def save(target: Target, replacements: Mapping[str, Replacement], others: list[str]) -> None:
     """`others` names the metadata of every distribution that the transaction leaves alone."""
-    backups = {int(backup.name): path for change in replacements.values() for path, backup in change.old.items()}
+    backups = {
+        int(backup.name): path
+        for change in replacements.values()
+        for path, backup in change.old.items()
+    }
     packages = {
         package: {
             "old": [int(backup.name) for backup in change.old.values()],
             "new": dict(zip(files.relative_names(target, change.new), change.new.values())),
-            "folders": dict(zip(files.relative_names(target, change.folders), change.folders.values())),
+            "folders": dict(
+                zip(files.relative_names(target, change.folders), change.folders.values())
+            ),
         }
         for package, change in replacements.items()
     }
@@ -97,11 +103,17 @@ def _packages_from_records(target: Target, data: Mapping[str, Any]) -> dict[str,
         if package := _package_of_record(path):
             is_ours = text_of(path.with_name("INSTALLER")).strip() == "installkit"
             listed = _listed(path, path) if is_ours else {}
-            new_owners |= dict.fromkeys([*listed, *(file for file in new if file.parent == path.parent)], package)
+            new_owners |= dict.fromkeys(
+                [*listed, *(file for file in new if file.parent == path.parent)], package
+            )
             checksums |= listed
     packages: dict[str, dict[str, Any]] = {}
     for number, path in enumerate(old):
-        source = path.parent.with_name(f"{path.name.partition('.')[0]}.py") if files.is_bytecode(path) else path
+        source = (
+            path.parent.with_name(f"{path.name.partition('.')[0]}.py")
+            if files.is_bytecode(path)
+            else path
+        )
         package = old_owners.get(source, NO_PACKAGE)
         packages.setdefault(package, {"old": [], "new": {}})["old"].append(number)
     for name, path in zip(data["new"], new):

@@ -44,7 +44,11 @@ def locked(path: Path, what: str, say: Callable[[str], object]) -> Iterator[None
             raise_if_cancelled()
             time.sleep(0.05)
         with contextlib.suppress(OSError):  # a full disk must not keep us from recovering
-            os.pwrite(descriptor, f"installkit process {os.getpid()} on {os.uname().nodename}".encode().ljust(200), 0)
+            os.pwrite(
+                descriptor,
+                f"installkit process {os.getpid()} on {os.uname().nodename}".encode().ljust(200),
+                0,
+            )
         yield
     finally:
         os.close(descriptor)

@@ -29,12 +29,24 @@ def network_failure(url: str, detail: str, status: int = 0) -> StepError:
     if status in (401, 403):
         remedy = "Check the credentials in pip's index URL or in ~/.netrc."
         return failure(
-            Finding("index-unauthorized", "error", f"{url} refused access (HTTP {status})", [detail], remedy)
+            Finding(
+                "index-unauthorized",
+                "error",
+                f"{url} refused access (HTTP {status})",
+                [detail],
+                remedy,
+            )
         )
     if "CERTIFICATE_VERIFY_FAILED" in detail:
         remedy = "Set PIP_CERT to your site's certificate bundle."
         return failure(
-            Finding("index-certificate", "error", f"The certificate of {url} is not trusted", [detail], remedy)
+            Finding(
+                "index-certificate",
+                "error",
+                f"The certificate of {url} is not trusted",
+                [detail],
+                remedy,
+            )
         )
     remedy = "Check the connection and the proxy, or work offline with --offline --wheelhouse DIR."
     finding = Finding("network-timeout", "error", f"Could not fetch {url}", [detail], remedy)
@@ -50,7 +62,9 @@ class Network:
         except ValueError:
             self._timeout = 15
 
-    def copy(self, url: str, sink: BinaryIO, on_progress: Callable[[int], object] = lambda _: None) -> str:
+    def copy(
+        self, url: str, sink: BinaryIO, on_progress: Callable[[int], object] = lambda _: None
+    ) -> str:
         """Write the body to `sink`, and return the URL that it came from after redirects."""
         with self._open(url) as response:
             count, window_count, window_start = 0, 0, time.monotonic()
@@ -82,7 +96,9 @@ class Network:
                 raise NotFound(url) from error
             raise network_failure(url, f"HTTP {error.code} {error.reason}", error.code) from error
         except (OSError, http.client.HTTPException) as error:
-            raise network_failure(url, str(getattr(error, "reason", None) or repr(error))) from error
+            raise network_failure(
+                url, str(getattr(error, "reason", None) or repr(error))
+            ) from error
         except ValueError as error:
             raise network_failure(url, str(error), 400) from error
         with response:
@@ -94,20 +110,30 @@ class Network:
         if login:
             self._logins[host] = urllib.parse.unquote(login if ":" in login else f"{login}:")
         request = urllib.request.Request(parts._replace(netloc=host, fragment="").geturl())
-        request.add_header("Accept", "application/vnd.pypi.simple.v1+json, text/html;q=0.5, */*;q=0.1")
+        request.add_header(
+            "Accept", "application/vnd.pypi.simple.v1+json, text/html;q=0.5, */*;q=0.1"
+        )
         request.add_header("User-Agent", "installkit")
         if login := self._logins.get(host) or _netrc_login(parts.hostname or ""):
-            request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(login.encode()).decode()}")
+            request.add_unredirected_header(
+                "Authorization", f"Basic {base64.b64encode(login.encode()).decode()}"
+            )
         proxy = self._settings.get("proxy")
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({"http": proxy, "https": proxy} if proxy else None),
-            urllib.request.HTTPSHandler(context=self._tls(host) if parts.scheme == "https" else None),
+            urllib.request.HTTPSHandler(
+                context=self._tls(host) if parts.scheme == "https" else None
+            ),
         )
         response: http.client.HTTPResponse = opener.open(request, timeout=self._timeout)
         return response
 
     def _tls(self, host: str) -> ssl.SSLContext:
-        bundle = self._settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+        bundle = (
+            self._settings.get("cert")
+            or os.environ.get("REQUESTS_CA_BUNDLE")
+            or os.environ.get("CURL_CA_BUNDLE")
+        )
         context = ssl.create_default_context(cafile=bundle)
         if {host, host.partition(":")[0]} & set(self._settings.get("trusted-host", "").split()):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

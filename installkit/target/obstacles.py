@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from installkit.model.findings import Finding
-from installkit.model.wording import some
+from installkit.model.wording import abbreviate
 from installkit.target import files, ownership
 from installkit.target.distributions import Installed
 from installkit.target.interpreter import Target
@@ -18,12 +18,16 @@ from installkit.target.receipts import load_receipts
 _MOST_SHOWN = 8
 
 
-def files_to_remove(target: Target, installed: Installed, packages: Collection[str]) -> dict[str, set[Path]]:
+def files_to_remove(
+    target: Target, installed: Installed, packages: Collection[str]
+) -> dict[str, set[Path]]:
     """Return each package's present files, less those that another package also lists."""
     receipts = load_receipts(target)
     by_package = {}
     for package in packages:
-        own = [found for found in installed.get(package, ()) if ownership.is_in_target(target, found)]
+        own = [
+            found for found in installed.get(package, ()) if ownership.is_in_target(target, found)
+        ]
         paths = set().union(*(ownership.owned_files(target, found, installed) for found in own))
         if package in receipts:  # a damaged RECORD forgets files
             paths.update(files.named_paths(target, receipts[package].files))
@@ -42,11 +46,15 @@ def files_to_remove(target: Target, installed: Installed, packages: Collection[s
 
 
 def _linked_folders(target: Target) -> list[Path]:
-    entries = (entry for site in ownership.own_sites(target) if site.is_dir() for entry in os.scandir(site))
+    entries = (
+        entry for site in ownership.own_sites(target) if site.is_dir() for entry in os.scandir(site)
+    )
     return [Path(entry.path) for entry in entries if entry.is_symlink() and entry.is_dir()]
 
 
-def obstacles_to_replacing(target: Target, installed: Installed, packages: Collection[str]) -> list[Finding]:
+def obstacles_to_replacing(
+    target: Target, installed: Installed, packages: Collection[str]
+) -> list[Finding]:
     """Return the obstacles that are known before the new wheels exist."""
     old = set().union(*files_to_remove(target, installed, packages).values())
     return [*shadowed(target, installed, packages), *file_obstacles(target, old, ())]
@@ -56,7 +64,9 @@ def shadowed(target: Target, installed: Installed, packages: Iterable[str]) -> l
     earlier = ownership.earlier_sites(target)
     findings = []
     for found in (found for package in packages for found in installed.get(package, ())):
-        if Path(os.path.realpath(found.site)) in earlier and not ownership.is_in_target(target, found):
+        if Path(os.path.realpath(found.site)) in earlier and not ownership.is_in_target(
+            target, found
+        ):
             summary = f"{found.name} {found.version} in {found.site} would hide the one that must be installed"
             remedy = (
                 "That folder comes first on sys.path, and is not part of the environment. Take it off PYTHONPATH "
@@ -71,7 +81,11 @@ def file_obstacles(target: Target, old: set[Path], new: Collection[Path]) -> lis
     old = {path for path in old if not files.is_bytecode(path)}
     folders = {path.parent for path in (*old, *new)}
     nearest = {folder: _nearest_existing(folder) for folder in folders}
-    return [*_not_writable(old, nearest), *_in_the_way(old, new, nearest), *_behind_links(target, old)]
+    return [
+        *_not_writable(old, nearest),
+        *_in_the_way(old, new, nearest),
+        *_behind_links(target, old),
+    ]
 
 
 def _nearest_existing(folder: Path) -> Path:
@@ -93,9 +107,11 @@ def _not_writable(old: set[Path], nearest: Mapping[Path, Path]) -> list[Finding]
     mine = [path for path in outermost if path not in theirs]
     commands = [shlex.join(["sudo", "chown", "-R", str(os.geteuid()), *theirs])] if theirs else []
     commands += [shlex.join(["chmod", "-R", "u+rwX", *mine])] if mine else []
-    summary = f"You may not change {some([os.path.basename(path) for path in outermost])}"
+    summary = f"You may not change {abbreviate([os.path.basename(path) for path in outermost])}"
     remedy = "Nothing was changed. An install with sudo leaves such files: make them yours, or use --venv DIR."
-    return [Finding("target-read-only", "error", summary, outermost[:_MOST_SHOWN], remedy, commands)]
+    return [
+        Finding("target-read-only", "error", summary, outermost[:_MOST_SHOWN], remedy, commands)
+    ]
 
 
 def _is_sticky_and_foreign(folder: Path) -> bool:
@@ -104,7 +120,9 @@ def _is_sticky_and_foreign(folder: Path) -> bool:
     return bool(status.st_mode & stat.S_ISVTX) and os.geteuid() not in (0, status.st_uid)
 
 
-def _in_the_way(old: set[Path], new: Collection[Path], nearest: Mapping[Path, Path]) -> list[Finding]:
+def _in_the_way(
+    old: set[Path], new: Collection[Path], nearest: Mapping[Path, Path]
+) -> list[Finding]:
     evidence = {
         f"{path} is a file, and a folder must go there"
         for path in nearest.values()
@@ -112,9 +130,13 @@ def _in_the_way(old: set[Path], new: Collection[Path], nearest: Mapping[Path, Pa
     }
     for path in new:
         if path.is_dir() and not path.is_symlink():
-            strangers = [file for file in files.files_under(path) - old if not _is_removable_bytecode(file)]
+            strangers = [
+                file for file in files.files_under(path) - old if not _is_removable_bytecode(file)
+            ]
             if strangers:
-                evidence.add(f"{path} is a folder that holds {min(strangers).name}, and a file must go there")
+                evidence.add(
+                    f"{path} is a folder that holds {min(strangers).name}, and a file must go there"
+                )
     if not evidence:
         return []
     summary = "Files that belong to no package being replaced are in the way"

@@ -36,7 +36,9 @@ def egg_link(target: Target, distribution: Distribution) -> Path | None:
     """Return the file with which `setup.py develop` tied this source folder to the target."""
     for link in (path for site in own_sites(target) for path in glob(site, "*.egg-link")):
         source = site_of_link(link)
-        if canonical(link.stem) == distribution.name and source == os.path.realpath(distribution.site):
+        if canonical(link.stem) == distribution.name and source == os.path.realpath(
+            distribution.site
+        ):
             return link
     return None
 
@@ -62,7 +64,10 @@ def claimed(paths: Iterable[Path], distributions: Iterable[Distribution]) -> set
     wanted = set(paths)
     names = {path.name for path in wanted}
     listed = (
-        path for distribution in distributions for path in distribution.checksums() if os.path.basename(path) in names
+        path
+        for distribution in distributions
+        for path in distribution.checksums()
+        if os.path.basename(path) in names
     )
     return wanted.intersection(files.physical(listed))
 
@@ -105,7 +110,9 @@ def _module_names(distribution: Distribution) -> set[str]:
 
 
 def _scripts(target: Target, distribution: Distribution) -> set[Path]:
-    section = re.search(r"(?ms)^\[console_scripts\](.*?)(?=^\[|\Z)", distribution.read("entry_points.txt"))
+    section = re.search(
+        r"(?ms)^\[console_scripts\](.*?)(?=^\[|\Z)", distribution.read("entry_points.txt")
+    )
     names = re.findall(r"(?m)^\s*([\w.-]+)\s*=", section[1]) if section else []
     return set(files.physical(target.scripts / name for name in names))
 
@@ -122,9 +129,17 @@ def egg_lists_without(target: Target, removed: Collection[Path]) -> dict[Path, b
     for site in own_sites(target):
         # Several projects can be developed in one folder.
         kept = {site_of_link(link) for link in glob(site, "*.egg-link") if link not in removed}
-        eggs = {str(egg) for egg in glob(site, "*.egg") if egg in removed or egg / "EGG-INFO/PKG-INFO" in removed}
+        eggs = {
+            str(egg)
+            for egg in glob(site, "*.egg")
+            if egg in removed or egg / "EGG-INFO/PKG-INFO" in removed
+        }
         lines = read_exactly(site / EGG_LIST).splitlines(keepends=True)
-        left = [line for line in lines if os.path.realpath(site / line.strip()) not in (gone - kept) | eggs]
+        left = [
+            line
+            for line in lines
+            if os.path.realpath(site / line.strip()) not in (gone - kept) | eggs
+        ]
         if left != lines:
             rewritten[site / EGG_LIST] = os.fsencode("".join(left))
     return rewritten

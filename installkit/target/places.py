@@ -25,26 +25,34 @@ ENTRY_AREAS = ("wheels", "sources", "downloads", "tools")
 
 def temporary_root() -> Path:
     """A private folder with a plain name, under TMPDIR if that will do."""
-    candidates = [Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp")), Path("/tmp"), Path("/var/tmp")]
+    candidates = [
+        Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp")),
+        Path("/tmp"),
+        Path("/var/tmp"),
+    ]
     for base in candidates:
         folder = base / f"installkit-{os.geteuid()}"
         with contextlib.suppress(OSError):
-            if is_plain(folder):
+            if is_shell_safe(folder):
                 folder.mkdir(mode=0o700, exist_ok=True)
                 if not folder.is_symlink() and not others_can_write(folder) and can_write(folder):
                     return folder
     remedy = "Set TMPDIR to a writable folder with no spaces in its path."
-    raise refusal(Finding("disk-or-tmp-full", "error", "There is no temporary folder to work in", (), remedy))
+    raise refusal(
+        Finding("disk-or-tmp-full", "error", "There is no temporary folder to work in", (), remedy)
+    )
 
 
-def is_plain(path: Path) -> bool:
+def is_shell_safe(path: Path) -> bool:
     """Upstream build scripts paste paths into shell commands and compiler flags."""
     return bool(re.fullmatch(r"[\w./+-]+", str(path), re.ASCII))
 
 
 def _under_home(variable: str, default: str, leaf: str) -> Path:
     base = os.environ.get(variable, "")
-    folder = Path(base if os.path.isabs(base) else os.path.expanduser(f"~/{default}")) / "installkit"
+    folder = (
+        Path(base if os.path.isabs(base) else os.path.expanduser(f"~/{default}")) / "installkit"
+    )
     return folder if folder.is_absolute() and can_write(folder) else temporary_root() / leaf
 
 
@@ -85,7 +93,9 @@ def cache_findings() -> list[Finding]:
 def _trust_findings(root: Path) -> list[Finding]:
     if os.environ.get(TRUST) == "1" or not root.exists():
         return []
-    if shared := [str(path) for path in (root, *root.iterdir()) if path.is_dir() and others_can_write(path)]:
+    if shared := [
+        str(path) for path in (root, *root.iterdir()) if path.is_dir() and others_can_write(path)
+    ]:
         return [
             Finding(
                 "cache-not-trusted",
@@ -164,7 +174,9 @@ def _grant(path: Path, classes: int, group: int) -> None:
         path.chmod(stat.S_IMODE(status.st_mode) | ((owner << 3 | owner) & classes))
 
 
-def filling(entry: Path, what: str, say: Callable[[str], object]) -> contextlib.AbstractContextManager[None]:
+def filling(
+    entry: Path, what: str, say: Callable[[str], object]
+) -> contextlib.AbstractContextManager[None]:
     """Whoever holds this fills the cache entry; the others wait and find it."""
     lock = fill_lock(entry)
     os.close(open_lock(lock))
@@ -216,7 +228,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 def big_scratch() -> contextlib.AbstractContextManager[Path]:
     """For builds and downloads: in the cache, as /tmp is often small."""
     area = cache_area("work")
-    return scratch(area if is_plain(area) else temporary_root())
+    return scratch(area if is_shell_safe(area) else temporary_root())
 
 
 def space_findings(folder: Path, needed: int, purpose: str, remedy: str) -> list[Finding]:

@@ -26,7 +26,9 @@ class Receipt:
     requirements: list[str] = field(default_factory=list)
     dependencies: dict[str, str] = field(default_factory=dict)
     exports: dict[str, str] = field(default_factory=dict)  # the variables that it needs at run time
-    files: dict[str, list[Any]] = field(default_factory=dict)  # path under the prefix: size, mtime, ctime, SHA-256
+    files: dict[str, list[Any]] = field(
+        default_factory=dict
+    )  # path under the prefix: size, mtime, ctime, SHA-256
     recipe: str = ""  # a shipped recipe's name, or an absolute path
     settings: dict[str, str] = field(default_factory=dict)  # what --set changed, without secrets
     modules: list[str] = field(default_factory=list)  # those that its `import` proofs name
@@ -50,7 +52,9 @@ class Receipt:
         for name, (*stamp, recorded) in self.files.items():
             path = os.path.join(target.prefix, name)
             try:
-                if (thorough or _stamp(path) != stamp) and (checksum := digest.of_file(path)) != recorded:
+                if (thorough or _stamp(path) != stamp) and (
+                    checksum := digest.of_file(path)
+                ) != recorded:
                     changed[name] = checksum
             except OSError:
                 changed[name] = ""
@@ -84,7 +88,9 @@ def load_receipts(target: Target) -> dict[str, Receipt]:
     for data in filter(None, map(storage.load, glob(target.home, "packages/*.json"))):
         receipt = Receipt(**{key: data[key] for key in data if key in Receipt.__dataclass_fields__})
         if origin := receipt.moved_from(target):
-            receipt.facts = {name: _moved(value, origin, target) for name, value in receipt.facts.items()}
+            receipt.facts = {
+                name: _moved(value, origin, target) for name, value in receipt.facts.items()
+            }
         receipts[receipt.package] = receipt
     return receipts
 

@@ -17,9 +17,16 @@ from pathlib import Path
 from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
-from installkit.model.wording import some
+from installkit.model.wording import abbreviate
 from installkit.target import displaced, files, journal, ownership, storage
-from installkit.target.distributions import EGG_LIST, Distribution, Installed, canonical, installed_in, version_in_name
+from installkit.target.distributions import (
+    EGG_LIST,
+    Distribution,
+    Installed,
+    canonical,
+    installed_in,
+    version_in_name,
+)
 from installkit.target.env_files import read_exactly
 from installkit.target.interpreter import Target
 from installkit.target.journal import Replacement
@@ -49,8 +56,12 @@ def recover(target: Target, *, just_failed: bool = False) -> list[Finding]:
             left = _undo(target, *stored, just_failed=just_failed)
         except PermissionError as error:
             summary = "An unfinished install cannot be undone, as you may not change its files"
-            remedy = "Its backups are kept. Make the files yours, or apply as the user who started it."
-            raise refusal(Finding("target-read-only", "error", summary, [str(error)], remedy)) from error
+            remedy = (
+                "Its backups are kept. Make the files yours, or apply as the user who started it."
+            )
+            raise refusal(
+                Finding("target-read-only", "error", summary, [str(error)], remedy)
+            ) from error
         findings = [_left(left)] if left else []
         journal.journal_path(target).unlink()
     shutil.rmtree(folder, ignore_errors=True)
@@ -65,7 +76,11 @@ def _left(evidence: Sequence[str]) -> Finding:
 
 
 def _undo(
-    target: Target, replacements: Mapping[str, Replacement], others: Sequence[str], *, just_failed: bool
+    target: Target,
+    replacements: Mapping[str, Replacement],
+    others: Sequence[str],
+    *,
+    just_failed: bool,
 ) -> list[str]:
     """Return a sentence for each package or file that is left."""
     installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
@@ -75,19 +90,28 @@ def _undo(
         for found in installed.get(package, ())
         if ownership.is_in_target(target, found) and not _is_from(change, found)
     }
-    bystanders = [found for name in installed if name not in replacements for found in installed[name]]
+    bystanders = [
+        found for name in installed if name not in replacements for found in installed[name]
+    ]
     touched = {path for change in replacements.values() for path in (*change.old, *change.new)}
     theirs = ownership.claimed(touched, [*bystanders, *installed_since.values()])
     for found in installed_since.values():
         theirs |= ownership.owned_files(target, found, installed)
 
-    left = {name: f"{name} {found.version} has been installed since" for name, found in installed_since.items()}
+    left = {
+        name: f"{name} {found.version} has been installed since"
+        for name, found in installed_since.items()
+    }
     edited = {
-        package: [] if just_failed else [path for path in change.new if _was_edited(target, change, path)]
+        package: []
+        if just_failed
+        else [path for path in change.new if _was_edited(target, change, path)]
         for package, change in replacements.items()
     }
     for package, change in replacements.items():
-        if package not in left and (reason := _changed_by_hand(target, package, change, edited[package], theirs)):
+        if package not in left and (
+            reason := _changed_by_hand(target, package, change, edited[package], theirs)
+        ):
             left[package] = reason
     newcomers = [found for found in bystanders if found.info.name not in others]
     newcomers += [installed[name][0] for name in left if name in installed]
@@ -116,9 +140,11 @@ def _changed_by_hand(
     names = [path.name for path in edited if path not in theirs]
     if not names:
         return None
-    reason = f"{package} has been edited since ({some(names)})"
+    reason = f"{package} has been edited since ({abbreviate(names)})"
     if change.old:
-        reason += f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
+        reason += (
+            f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
+        )
     return reason
 
 
@@ -140,7 +166,9 @@ def _is_old(change: Replacement, path: Path) -> bool:
     if not backup or not files.is_file(path):
         return False
     if backup.is_symlink() or path.is_symlink():
-        return backup.is_symlink() and path.is_symlink() and os.readlink(backup) == os.readlink(path)
+        return (
+            backup.is_symlink() and path.is_symlink() and os.readlink(backup) == os.readlink(path)
+        )
     return backup.is_file() and (backup.samefile(path) or filecmp.cmp(backup, path, shallow=False))
 
 
@@ -157,12 +185,18 @@ def _was_edited(target: Target, change: Replacement, path: Path) -> bool:
 
 
 def _needed_by(
-    newcomers: Sequence[Distribution], target: Target, installed: Installed, undone: Mapping[str, Replacement]
+    newcomers: Sequence[Distribution],
+    target: Target,
+    installed: Installed,
+    undone: Mapping[str, Replacement],
 ) -> dict[str, str]:
     """pip took our new packages for granted. Return those whose undoing would break what it installed."""
     needed: dict[str, str] = {}
     # Nothing records which extras the user asked for, so a newcomer may need any of them.
-    queue = [(found, found, frozenset(_EXTRA.findall("\n".join(found.requirements())))) for found in newcomers]
+    queue = [
+        (found, found, frozenset(_EXTRA.findall("\n".join(found.requirements()))))
+        for found in newcomers
+    ]
     visited = set()
     while queue:
         from installkit.target.dependencies import admits, applicable  # slow to import
@@ -177,9 +211,15 @@ def _needed_by(
                 before = _old_version(undone[name])
                 old_will_do = before is not None and admits(requirement.specifier, before)
                 is_whole = all(map(files.is_file, undone[name].new))
-                if old_will_do or not is_whole or not admits(requirement.specifier, present.version):
+                if (
+                    old_will_do
+                    or not is_whole
+                    or not admits(requirement.specifier, present.version)
+                ):
                     continue
-                needed[name] = f"{name} {present.version} is needed by {newcomer.name}, which has been installed since"
+                needed[name] = (
+                    f"{name} {present.version} is needed by {newcomer.name}, which has been installed since"
+                )
             if (visit := (name, frozenset(requirement.extras))) not in visited:
                 visited.add(visit)
                 queue.append((newcomer, present, visit[1]))
@@ -187,7 +227,9 @@ def _needed_by(
 
 
 def _old_version(change: Replacement) -> str | None:
-    versions = (version_in_name(name) for path in change.old for name in (path.parent.name, path.name))
+    versions = (
+        version_in_name(name) for path in change.old for name in (path.parent.name, path.name)
+    )
     return next(filter(None, versions), "0" if change.old else None)
 
 
@@ -205,7 +247,11 @@ def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: s
             keep.add(path)
             _restore_lines(path, change.old[path])
     # A file that another package has come to share stays, unless there is an older one to put back.
-    unwanted = {path for path in change.new if path not in keep and (path in change.old or path not in shared)}
+    unwanted = {
+        path
+        for path in change.new
+        if path not in keep and (path in change.old or path not in shared)
+    }
     unwanted |= files.bytecode_of(unwanted)
     unwanted = {path for path in unwanted if not _is_old(change, path)}
     files.remove(map(files.partial_path, (*change.old, *change.new)))
@@ -216,7 +262,9 @@ def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: s
             files.link_or_copy(change.old[path], path)
     files.remove_empty_folders(target, change.new)
     for folder, mode in change.folders.items():
-        with contextlib.suppress(OSError):  # it may be another user's, and then we have not changed it
+        with contextlib.suppress(
+            OSError
+        ):  # it may be another user's, and then we have not changed it
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(mode)
 

@@ -37,12 +37,18 @@ def interpreter_of(script: Path | str) -> str:
         return ""
     if not found:
         return ""
-    return os.fsdecode(found["plain"]) if found["plain"] else shlex.split(os.fsdecode(found["quoted"]))[0]
+    return (
+        os.fsdecode(found["plain"])
+        if found["plain"]
+        else shlex.split(os.fsdecode(found["quoted"]))[0]
+    )
 
 
 def is_elsewhere(target: Target, python: str) -> bool:
     """Whether this interpreter is not the target's, by whichever path the target is reached."""
-    return bool(python) and os.path.realpath(os.path.dirname(python)) != os.path.realpath(target.python.parent)
+    return bool(python) and os.path.realpath(os.path.dirname(python)) != os.path.realpath(
+        target.python.parent
+    )
 
 
 def relocated_files(target: Target, distributions: Iterable[Distribution]) -> dict[Path, bytes]:
@@ -58,7 +64,9 @@ def relocated_files(target: Target, distributions: Iterable[Distribution]) -> di
                 content = path.read_bytes()
                 rewritten[path] = _SHEBANG.sub(lambda _: shebang(target.python), content, count=1)
                 listing = rewritten.get(record) or record.read_bytes()
-                rewritten[record] = listing.replace(_record_fields(content), _record_fields(rewritten[path]))
+                rewritten[record] = listing.replace(
+                    _record_fields(content), _record_fields(rewritten[path])
+                )
     return rewritten
 
 

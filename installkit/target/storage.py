@@ -24,11 +24,15 @@ def load(path: Path) -> dict[str, Any] | None:
     if not isinstance(stored, dict):
         return None
     if isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
-        summary = f"{path} has format {stored['format']}, and this installkit reads up to format {FORMAT}"
+        summary = (
+            f"{path} has format {stored['format']}, and this installkit reads up to format {FORMAT}"
+        )
         remedy = "A newer installkit wrote it: upgrade this one."
         raise refusal(Finding("format-too-new", "error", summary, (), remedy))
     data = stored.get("data")
-    return data if isinstance(data, dict) and stored.get("checksum") == digest.of_data(data) else None
+    return (
+        data if isinstance(data, dict) and stored.get("checksum") == digest.of_data(data) else None
+    )
 
 
 def save(path: Path, data: dict[str, Any]) -> None:
@@ -36,7 +40,9 @@ def save(path: Path, data: dict[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and load(path) is None:
         set_aside(path)
-    write_atomically(path, json.dumps({"format": FORMAT, "checksum": digest.of_data(data), "data": data}))
+    write_atomically(
+        path, json.dumps({"format": FORMAT, "checksum": digest.of_data(data), "data": data})
+    )
 
 
 def set_aside(path: Path) -> None:

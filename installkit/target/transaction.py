@@ -45,7 +45,7 @@ class _Changes:
 
 
 @contextlib.contextmanager
-def replacing(
+def transaction(
     target: Target,
     wheels: Sequence[Path],
     receipted: Sequence[str] = (),
@@ -63,7 +63,9 @@ def replacing(
     try:
         staged, new = _stage_wheels(target, packages)
         wheel_files = {package: sorted(paths) for package, paths in new.items()}
-        changes = _Changes(old=obstacles.files_to_remove(target, installed, packages), new=new, staged=staged)
+        changes = _Changes(
+            old=obstacles.files_to_remove(target, installed, packages), new=new, staged=staged
+        )
         _add_other_files(target, changes, {*packages, *receipted}, rewritten or {})
         _add_files_in_the_way(target, changes)
         unlisted = _unlisted_files(target, installed, changes)
@@ -87,7 +89,10 @@ def _add_other_files(
         for package, paths in changes.old.items():
             if any(map(ownership.is_in_egg_list, paths)):
                 changes.new[package][path] = checksum
-    others = {path: _stage_file(target, path, content, changes.staged) for path, content in rewritten.items()}
+    others = {
+        path: _stage_file(target, path, content, changes.staged)
+        for path, content in rewritten.items()
+    }
     for receipt in files.physical(receipt_path(target, package) for package in receipted):
         if storage.load(receipt) is None:
             storage.set_aside(receipt)
@@ -103,7 +108,9 @@ def _add_files_in_the_way(target: Target, changes: _Changes) -> None:
         old.update(_bytecode_to_remove(old, new))
 
 
-def _unlisted_files(target: Target, installed: Installed, changes: _Changes) -> dict[str, set[Path]]:
+def _unlisted_files(
+    target: Target, installed: Installed, changes: _Changes
+) -> dict[str, set[Path]]:
     """Return the files of which copies must be kept, and refuse to take another package's own."""
     packages = [package for package in changes.old if package != NO_PACKAGE]
     # A file may pass from one of these packages to another.
@@ -111,7 +118,9 @@ def _unlisted_files(target: Target, installed: Installed, changes: _Changes) -> 
     listed = set().union(*map(ownership.listed_files, replaced))
     unlisted = {}
     for package in packages:
-        if paths := displaced.unlisted(target, package, changes.old[package] - listed, changes.new[package]):
+        if paths := displaced.unlisted(
+            target, package, changes.old[package] - listed, changes.new[package]
+        ):
             _refuse(displaced.conflicts(installed, package, paths))
             unlisted[package] = paths
     return unlisted
@@ -128,7 +137,12 @@ def _write_journal(target: Target, installed: Installed, changes: _Changes) -> d
         )
         for package, old in changes.old.items()
     }
-    others = [found.info.name for name in installed if name not in replacements for found in installed[name]]
+    others = [
+        found.info.name
+        for name in installed
+        if name not in replacements
+        for found in installed[name]
+    ]
     journal.save(target, replacements, others)
     return backups
 
@@ -142,10 +156,14 @@ def _space_findings(target: Target, wheels: Sequence[Path]) -> list[Finding]:
     from installkit.target.unpack import unpacked_size
 
     needed = int(sum(map(unpacked_size, wheels)) * 1.1)
-    return space_findings(target.prefix, needed, "Installing", "Free some space there; nothing was changed.")
+    return space_findings(
+        target.prefix, needed, "Installing", "Free some space there; nothing was changed."
+    )
 
 
-def _stage_wheels(target: Target, packages: Mapping[str, Path]) -> tuple[Staged, dict[str, dict[Path, str]]]:
+def _stage_wheels(
+    target: Target, packages: Mapping[str, Path]
+) -> tuple[Staged, dict[str, dict[Path, str]]]:
     """Return the staged files, and each package's checksums. Of a shared file, the last wheel's copy stands."""
     from installkit.target.unpack import unpack
 
@@ -158,7 +176,9 @@ def _stage_wheels(target: Target, packages: Mapping[str, Path]) -> tuple[Staged,
         paths_of[package] = files.physical(written)
         for path, (name, checksum) in zip(paths_of[package], written.items()):
             staged[path], checksums[path] = stage / name.relative_to("/"), checksum
-    return staged, {package: {path: checksums[path] for path in paths} for package, paths in paths_of.items()}
+    return staged, {
+        package: {path: checksums[path] for path in paths} for package, paths in paths_of.items()
+    }
 
 
 def _stage_file(target: Target, path: Path, content: bytes, staged: Staged) -> str:
@@ -177,7 +197,9 @@ def _bytecode_to_remove(old: set[Path], new: set[Path]) -> set[Path]:
 
 
 def _back_up(target: Target, paths: set[Path]) -> dict[Path, Path]:
-    backups = {path: journal.backup_path(target, number) for number, path in enumerate(sorted(paths))}
+    backups = {
+        path: journal.backup_path(target, number) for number, path in enumerate(sorted(paths))
+    }
     journal.backup_path(target, 0).parent.mkdir(parents=True)
     for path, backup in backups.items():
         files.link_or_copy(path, backup)
@@ -199,7 +221,9 @@ def _exchange(target: Target, changes: _Changes) -> None:
 def _compile(target: Target, paths: Sequence[Path]) -> None:
     """As pip does: whoever imports these later may not be allowed to write the bytecode."""
     sites = tuple(map(str, ownership.own_sites(target)))
-    sources = [os.fsencode(path) for path in paths if path.suffix == ".py" and str(path).startswith(sites)]
+    sources = [
+        os.fsencode(path) for path in paths if path.suffix == ".py" and str(path).startswith(sites)
+    ]
     if sources:
         listing = journal.folder_of(target) / "sources"
         listing.write_bytes(b"\n".join(sources))

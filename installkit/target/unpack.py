@@ -30,26 +30,38 @@ class _Source(WheelFile):
         for member in {member.filename: member for member in self._zipfile.infolist()}.values():
             if not member.is_dir():
                 with self._zipfile.open(member) as stream:
-                    yield (member.filename, "", ""), cast(BinaryIO, stream), bool(member.external_attr >> 16 & 0o111)
+                    yield (
+                        (member.filename, "", ""),
+                        cast(BinaryIO, stream),
+                        bool(member.external_attr >> 16 & 0o111),
+                    )
 
 
 class _Destination(SchemeDictionaryDestination):
     written: dict[Path, str]
 
-    def write_to_fs(self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool) -> RecordEntry:
+    def write_to_fs(
+        self, scheme: Scheme, path: str, stream: BinaryIO, is_executable: bool
+    ) -> RecordEntry:
         if os.path.isabs(path) or ".." in Path(path).parts:
             raise ValueError(f"{path} would be written outside the environment")
-        Path(f"{self.destdir or ''}{self.scheme_dict[scheme]}", path).unlink(missing_ok=True)  # wheels may share a file
+        Path(f"{self.destdir or ''}{self.scheme_dict[scheme]}", path).unlink(
+            missing_ok=True
+        )  # wheels may share a file
         if scheme == "scripts":
             stream = io.BytesIO(self._with_working_shebang(stream.read()))
         entry = super().write_to_fs(scheme, path, stream, is_executable or scheme == "scripts")
         assert entry.hash_
-        self.written[Path(self.scheme_dict[scheme], path)] = base64.urlsafe_b64decode(entry.hash_.value + "==").hex()
+        self.written[Path(self.scheme_dict[scheme], path)] = base64.urlsafe_b64decode(
+            entry.hash_.value + "=="
+        ).hex()
         return entry
 
     def _with_working_shebang(self, script: bytes) -> bytes:
         line = os.fsencode(f"#!{self.interpreter}\n")
-        return shebang(self.interpreter) + script[len(line) :] if script.startswith(line) else script
+        return (
+            shebang(self.interpreter) + script[len(line) :] if script.startswith(line) else script
+        )
 
 
 def unpacked_size(wheel: Path) -> int:
@@ -60,7 +72,9 @@ def unpacked_size(wheel: Path) -> int:
         return 0  # unpacking will say so
 
 
-def unpack(wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | None = None) -> dict[Path, str]:
+def unpack(
+    wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | None = None
+) -> dict[Path, str]:
     """Return each file's SHA-256. With `stage`, a file for /a/b is written to STAGE/a/b."""
     paths = {**scheme, "headers": os.path.join(scheme["headers"], wheel.name.partition("-")[0])}
     destination = _Destination(paths, str(python), "posix", destdir=str(stage) if stage else None)
@@ -69,6 +83,15 @@ def unpack(wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | N
         with _Source.open(wheel) as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             installer.install(source, destination, {"INSTALLER": b"installkit\n"})
-    except (zipfile.BadZipFile, zlib.error, InstallerError, ValueError, KeyError, AssertionError) as error:
-        raise failure(Finding("wheel-invalid", "error", f"{wheel.name} cannot be installed", [str(error)])) from error
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        InstallerError,
+        ValueError,
+        KeyError,
+        AssertionError,
+    ) as error:
+        raise failure(
+            Finding("wheel-invalid", "error", f"{wheel.name} cannot be installed", [str(error)])
+        ) from error
     return destination.written

@@ -42,7 +42,11 @@ _FIND_BUNDLED_PIP = "import ensurepip; print(ensurepip.__path__[0])"
 def wheel_metadata(wheel: Path) -> str:
     try:
         with zipfile.ZipFile(wheel) as archive:
-            name = next(name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
+            name = next(
+                name
+                for name in archive.namelist()
+                if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)
+            )
             return archive.read(name).decode(errors="replace").replace("\r\n", "\n")
     except (zipfile.BadZipFile, StopIteration) as error:
         raise failure(
@@ -82,7 +86,12 @@ class Wheels:
         self._settings = settings
         self._hold = hold
         minors = range(release(glibc)[1], 4, -1) if glibc else ()
-        names = [name for minor in minors for name in (f"manylinux_2_{minor}", _LEGACY_TAGS.get(minor)) if name]
+        names = [
+            name
+            for minor in minors
+            for name in (f"manylinux_2_{minor}", _LEGACY_TAGS.get(minor))
+            if name
+        ]
         self._platforms = [f"{name}_{os.uname().machine}" for name in names]
 
     @cached_property
@@ -119,8 +128,16 @@ class Wheels:
         name = canonical(requirement.name)
         specifier = requirement.specifier & self._constraints.get(name, SpecifierSet())
         for folder in (*map(Path, self.index.folders), cache_root() / "downloads"):
-            named = [path for path in glob(folder, "*.whl") if canonical(path.name.partition("-")[0]) == name]
-            fits = [(fit, path) for path in named if (fit := self.fit(path.name)) and specifier.contains(fit[0], True)]
+            named = [
+                path
+                for path in glob(folder, "*.whl")
+                if canonical(path.name.partition("-")[0]) == name
+            ]
+            fits = [
+                (fit, path)
+                for path in named
+                if (fit := self.fit(path.name)) and specifier.contains(fit[0], True)
+            ]
             for _, path in sorted(fits, reverse=True):
                 self._hold(path)
                 if (str(folder) in self.index.folders or _is_whole(path)) and self._runs_here(path):
@@ -138,7 +155,9 @@ class Wheels:
         self, requirements: Sequence[Requirement], folder: Path, log: Log, index_url: str = ""
     ) -> dict[str, Path]:
         """One wheel for each requirement, by name, without what those require in turn."""
-        near = {canonical(requirement.name): self.at_hand(requirement) for requirement in requirements}
+        near = {
+            canonical(requirement.name): self.at_hand(requirement) for requirement in requirements
+        }
         found = {name: path for name, path in near.items() if path}
         wanted = [f"{r.name}{r.specifier}" for r in requirements if canonical(r.name) not in found]
         if wanted and self.index.offline:
@@ -153,25 +172,60 @@ class Wheels:
 
     def _pip_wheel(self, wanted: Sequence[str], folder: Path, log: Log, index_url: str) -> None:
         # `pip wheel` does not read the [install] section, where many people name their index.
-        passed_on = ("index-url", "extra-index-url", "find-links", "trusted-host", "constraint", "no-index")
+        passed_on = (
+            "index-url",
+            "extra-index-url",
+            "find-links",
+            "trusted-host",
+            "constraint",
+            "no-index",
+        )
         env = {
-            f"PIP_{key.upper().replace('-', '_')}": self._settings[key] for key in passed_on if key in self._settings
+            f"PIP_{key.upper().replace('-', '_')}": self._settings[key]
+            for key in passed_on
+            if key in self._settings
         }
-        env = {**os.environ, **env, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_REQUIRE_HASHES": "0", "TMPDIR": str(folder)}
+        env = {
+            **os.environ,
+            **env,
+            "PIP_REQUIRE_VIRTUALENV": "0",
+            "PIP_REQUIRE_HASHES": "0",
+            "TMPDIR": str(folder),
+        }
         if index_url:
             env["PIP_EXTRA_INDEX_URL"] = f"{env.get('PIP_EXTRA_INDEX_URL', '')} {index_url}"
         details = folder / "pip.log"
         verb = ["wheel", "--prefer-binary", f"--wheel-dir={folder}"]
         if self._platforms:
-            verb = ["download", "--only-binary=:all:", f"--dest={folder}", f"--python-version={self.target.version}"]
-            verb += [f"--abi={self.target.abi}", *(f"--platform={platform}" for platform in self._platforms)]
-        command = [*self.pip(folder), *verb, "--no-deps", "--no-input", "--retries=1", "--disable-pip-version-check"]
+            verb = [
+                "download",
+                "--only-binary=:all:",
+                f"--dest={folder}",
+                f"--python-version={self.target.version}",
+            ]
+            verb += [
+                f"--abi={self.target.abi}",
+                *(f"--platform={platform}" for platform in self._platforms),
+            ]
+        command = [
+            *self.pip(folder),
+            *verb,
+            "--no-deps",
+            "--no-input",
+            "--retries=1",
+            "--disable-pip-version-check",
+        ]
         command += ["--progress-bar=off", f"--log={details}"]
-        outcome = log.run([*command, *wanted], env=env, cwd=folder, timeout=_PIP_SECONDS, live=False)
+        outcome = log.run(
+            [*command, *wanted], env=env, cwd=folder, timeout=_PIP_SECONDS, live=False
+        )
         if not outcome.ok:
             error = pip_failure(outcome.output if outcome.status else "timed out", details, wanted)
             unfound = re.search(r"No matching distribution found for (\S+)", outcome.output)
-            saw_nothing = "(from versions: none)" in outcome.output and "Requires-Python" not in outcome.output
+            saw_nothing = (
+                "(from versions: none)" in outcome.output
+                and "Requires-Python" not in outcome.output
+            )
             if (
                 unfound
                 and saw_nothing
@@ -188,7 +242,9 @@ class Wheels:
         specifier = requirement.specifier & self._constraints.get(name, SpecifierSet())
         pages = [source for source in self.index.sources(name) if "://" in source]
         offers = [offer for page in pages for offer in self.index.offers(name, page)]
-        return any((fit := self.fit(offer.filename)) and specifier.contains(fit[0]) for offer in offers)
+        return any(
+            (fit := self.fit(offer.filename)) and specifier.contains(fit[0]) for offer in offers
+        )
 
     def pip(self, folder: Path) -> list[str]:
         """The target's own pip. A venv made by uv has none, but a pip wheel runs as it is."""
@@ -196,15 +252,24 @@ class Wheels:
         if "pip" in installed_in(self.target.site_dirs):
             return [python, "-m", "pip"]
         bundled = Path(run([python, "-I", "-c", _FIND_BUNDLED_PIP]).last_line, "_bundled")
-        for wheel in (*glob(bundled, "pip-*.whl"), *glob(Path("/usr/share/python-wheels"), "pip-*.whl")):
+        for wheel in (
+            *glob(bundled, "pip-*.whl"),
+            *glob(Path("/usr/share/python-wheels"), "pip-*.whl"),
+        ):
             if self._platforms or self._runs_here(wheel):
                 return [python, str(wheel / "pip")]
         for source in self.index.sources("pip"):
             for offer in self.index.offers("pip", source):
-                if offer.filename == "pip-24.0-py3-none-any.whl":  # the last that runs on every Python we serve
-                    self.index.download(offer, folder / offer.filename, offer.sha256, lambda _: None)
+                if (
+                    offer.filename == "pip-24.0-py3-none-any.whl"
+                ):  # the last that runs on every Python we serve
+                    self.index.download(
+                        offer, folder / offer.filename, offer.sha256, lambda _: None
+                    )
                     return [python, str(folder / offer.filename / "pip")]
-        raise refusal(Finding("pip-missing", "error", f"{python} has no pip, and none could be fetched"))
+        raise refusal(
+            Finding("pip-missing", "error", f"{python} has no pip, and none could be fetched")
+        )
 
 
 def _keep(wheel: Path, hold: Hold) -> Path:
@@ -225,22 +290,39 @@ def pip_failure(output: str, details: Path, wanted: Sequence[str]) -> Installkit
     """pip ends in "No matching distribution" for an outage and a refusal too; only its own log tells them apart."""
     if "No space left on device" in output:
         remedy = "Free some space, or set INSTALLKIT_CACHE to a folder on a larger disk."
-        return failure(Finding("disk-or-tmp-full", "error", "The disk filled up during a download", (), remedy))
+        return failure(
+            Finding("disk-or-tmp-full", "error", "The disk filled up during a download", (), remedy)
+        )
     unresolved = "No matching distribution" in output or "ResolutionImpossible" in output
     if unresolved and details.exists():
         with details.open(errors="replace") as lines:
             for line in lines:
-                if (found := re.search(r"Could not fetch URL (https?:\S+): (.*)", line)) and found[2][:3] != "404":
-                    return network_failure(found[1], found[2], int(found[2][:3]) if found[2][:3].isdigit() else 0)
+                if (found := re.search(r"Could not fetch URL (https?:\S+): (.*)", line)) and found[
+                    2
+                ][:3] != "404":
+                    return network_failure(
+                        found[1], found[2], int(found[2][:3]) if found[2][:3].isdigit() else 0
+                    )
     evidence = [line[:400] for line in output.splitlines() if line.startswith("ERROR")]
     if unresolved:
         summary = f"No release matches {', '.join(wanted)} for this Python"
-        return failure(Finding("version-not-found", "error", summary, evidence, "Check the name and the version."))
+        return failure(
+            Finding(
+                "version-not-found", "error", summary, evidence, "Check the name and the version."
+            )
+        )
     status = re.search(r"HTTP error ([0-9]{3})|too many ([0-9]{3}) error", output)
-    broken = (
-        r"(?i)timed out|connection ?(broken|reset|aborted|error)|incomplete|DO NOT MATCH THE HASHES|Wheel .* is invalid"
-    )
+    broken = r"(?i)timed out|connection ?(broken|reset|aborted|error)|incomplete|DO NOT MATCH THE HASHES|Wheel .* is invalid"
     if status or (re.search(broken, output) and "subprocess-exited-with-error" not in output):
-        return network_failure(", ".join(wanted), output.strip()[-300:], int(status[1] or status[2]) if status else 0)
+        return network_failure(
+            ", ".join(wanted), output.strip()[-300:], int(status[1] or status[2]) if status else 0
+        )
     first = first_error(output.splitlines())
-    return failure(Finding("step-failed", "error", f"pip could not get {', '.join(wanted)}", [first] if first else []))
+    return failure(
+        Finding(
+            "step-failed",
+            "error",
+            f"pip could not get {', '.join(wanted)}",
+            [first] if first else [],
+        )
+    )

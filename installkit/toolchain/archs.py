@@ -22,38 +22,38 @@ def without_ptx(arch: str) -> str:
     return arch.removesuffix(_PTX)
 
 
-def plain(arch: str) -> str:
+def base_arch(arch: str) -> str:
     return without_ptx(arch).rstrip("a")
 
 
 def _is_for_one_chip(arch: str) -> bool:
     """Neither the machine code nor the PTX of 9.0a runs on anything but 9.0."""
-    return without_ptx(arch) != plain(arch)
+    return without_ptx(arch) != base_arch(arch)
 
 
 def ordered(archs: Iterable[str]) -> list[str]:
     """Oldest first, and each once: 8.0+PTX includes 8.0."""
     named = set(archs)
     distinct = [arch for arch in named if arch + _PTX not in named]
-    return sorted(distinct, key=lambda arch: (release(plain(arch)), arch))
+    return sorted(distinct, key=lambda arch: (release(base_arch(arch)), arch))
 
 
 def with_ptx(archs: Sequence[str]) -> list[str]:
     """With PTX for the newest one that can reach later GPUs, as Horovod adds by itself."""
     general = [arch for arch in ordered(archs) if not _is_for_one_chip(arch)]
-    return ordered([*archs, *(plain(arch) + _PTX for arch in general[-1:])])
+    return ordered([*archs, *(base_arch(arch) + _PTX for arch in general[-1:])])
 
 
 def _reaches(arch: str, gpu: str) -> bool:
     if _is_for_one_chip(arch):
-        return plain(arch) == gpu
-    return release(plain(arch)) <= release(gpu)
+        return base_arch(arch) == gpu
+    return release(base_arch(arch)) <= release(gpu)
 
 
 def covers(built: Sequence[str], gpu: str) -> bool:
     """Machine code runs on the later minors of its major, unless it is for one chip alone."""
     major = release(gpu)[0]
-    return any(_reaches(arch, gpu) and release(plain(arch))[0] == major for arch in built)
+    return any(_reaches(arch, gpu) and release(base_arch(arch))[0] == major for arch in built)
 
 
 def runs_on(built: Sequence[str], gpu: str) -> bool:

@@ -27,7 +27,10 @@ class Choice(Generic[T]):
     @property
     def passed_over(self) -> list[str]:
         lines = [f"not {candidate}: {objection.reason}" for candidate, objection in self.rejected]
-        return lines + [f"not {candidate}: it suits too, but is the later choice" for candidate in self.suitable[1:]]
+        return lines + [
+            f"not {candidate}: it suits too, but is the later choice"
+            for candidate in self.suitable[1:]
+        ]
 
     def cause(self, *telling: str, otherwise: str) -> str:
         """Why nothing suits: the first of the `telling` causes that applies to a candidate."""

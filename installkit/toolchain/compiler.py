@@ -23,14 +23,19 @@ class CompilerNeeds:
     def object_to_version(self, version: str) -> Objection | None:
         major = release(version)[0]
         if self.torch and major < self.torch.oldest_gcc:
-            return Objection("gcc-too-old", f"{self.torch} needs gcc {self.torch.oldest_gcc} or newer")
+            return Objection(
+                "gcc-too-old", f"{self.torch} needs gcc {self.torch.oldest_gcc} or newer"
+            )
         if self.toolkit and self.toolkit.newest_gcc and major > self.toolkit.newest_gcc:
             reason = f"nvcc {self.toolkit.version} accepts gcc {self.toolkit.newest_gcc} at most"
             return Objection("gcc-too-new-for-nvcc", reason)
         if not satisfies(version, self.limits):
-            newer_would_do = any(satisfies(str(newer), self.limits) for newer in range(major + 1, major + 30))
+            newer_would_do = any(
+                satisfies(str(newer), self.limits) for newer in range(major + 1, major + 30)
+            )
             return Objection(
-                "gcc-too-old" if newer_would_do else "gcc-unsuitable", f"the recipe needs gcc {self.limits}"
+                "gcc-too-old" if newer_would_do else "gcc-unsuitable",
+                f"the recipe needs gcc {self.limits}",
             )
         return None
 
@@ -38,7 +43,9 @@ class CompilerNeeds:
         if compiler.problem:
             return Objection("cxx-compiler-missing", f"it does not run: {compiler.problem}")
         if compiler.family != "gcc":
-            return Objection("gcc-unsuitable", "torch's Linux builds need extensions built with gcc")
+            return Objection(
+                "gcc-unsuitable", "torch's Linux builds need extensions built with gcc"
+            )
         return self.object_to_version(compiler.version)
 
     def suitable_majors(self) -> list[int]:
@@ -51,11 +58,23 @@ def choose_compiler(compilers: Sequence[Compiler], needs: CompilerNeeds) -> Choi
 
 def no_compiler(choice: Choice[Compiler], needs: CompilerNeeds, system: System) -> Finding:
     majors = needs.suitable_majors()
-    telling = [objection.cause for _, objection in choice.rejected if objection.cause != "cxx-compiler-missing"]
-    cause = choice.cause("gcc-too-new-for-nvcc", "gcc-too-old", *telling, otherwise="cxx-compiler-missing")
+    telling = [
+        objection.cause
+        for _, objection in choice.rejected
+        if objection.cause != "cxx-compiler-missing"
+    ]
+    cause = choice.cause(
+        "gcc-too-new-for-nvcc", "gcc-too-old", *telling, otherwise="cxx-compiler-missing"
+    )
     if not majors:
         remedy = "Use a newer CUDA toolkit of the same major version, or an older torch."
-        return Finding(cause, "error", "No gcc can suit the recipe, torch and nvcc at once", choice.passed_over, remedy)
+        return Finding(
+            cause,
+            "error",
+            "No gcc can suit the recipe, torch and nvcc at once",
+            choice.passed_over,
+            remedy,
+        )
     span = f"{majors[0]} or newer" if majors[-1] == 29 else f"{majors[0]} to {majors[-1]}"
     major = min(majors, key=lambda major: abs(major - 12))
     return Finding(

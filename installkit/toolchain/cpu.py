@@ -27,6 +27,14 @@ class CpuTarget:
 def choose_cpu_target(asked: str, cpu: Cpu, installed_levels: Sequence[int]) -> CpuTarget:
     """`auto` only ever steps down, so an environment that several hosts share settles on what all of them run."""
     if asked == "native" or not cpu.level:
-        return CpuTarget("native", cpu.level, "-mcpu=native" if cpu.machine.startswith("ppc") else "-march=native")
-    level = min([cpu.level, *filter(None, installed_levels)]) if asked == "auto" else LEVELS.index(asked) + 1
+        return CpuTarget(
+            "native",
+            cpu.level,
+            "-mcpu=native" if cpu.machine.startswith("ppc") else "-march=native",
+        )
+    level = (
+        min([cpu.level, *filter(None, installed_levels)])
+        if asked == "auto"
+        else LEVELS.index(asked) + 1
+    )
     return CpuTarget(LEVELS[level - 1], level, " ".join(_ADDED_FLAGS[:level]))

@@ -10,7 +10,7 @@ from installkit.host.system import System
 from installkit.host.torch import Torch
 from installkit.model.findings import Finding
 from installkit.model.versions import release, satisfies
-from installkit.toolchain.archs import plain
+from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Choice, Objection, sift
 
 
@@ -24,19 +24,25 @@ class ToolkitNeeds:
         if toolkit.problem:
             return Objection(toolkit.cause, toolkit.problem)
         if release(toolkit.version)[0] != release(self.torch.cuda)[0]:
-            return Objection("cuda-torch-mismatch", f"{self.torch} was built with CUDA {self.torch.cuda}")
+            return Objection(
+                "cuda-torch-mismatch", f"{self.torch} was built with CUDA {self.torch.cuda}"
+            )
         if not satisfies(toolkit.version, self.limits):
             return Objection("cuda-torch-mismatch", f"the recipe needs CUDA {self.limits}")
-        for arch in map(plain, self.archs):
+        for arch in map(base_arch, self.archs):
             if toolkit.archs and arch not in toolkit.archs:
                 too_new = release(arch) > release(toolkit.archs[-1])
                 reason = f"its nvcc cannot build for {arch}, only for {', '.join(toolkit.archs)}"
-                return Objection("nvcc-too-old-for-gpu" if too_new else "cuda-arch-unsupported", reason)
+                return Objection(
+                    "nvcc-too-old-for-gpu" if too_new else "cuda-arch-unsupported", reason
+                )
         return None
 
 
 def choose_toolkit(
-    toolkits: Sequence[Toolkit], needs: ToolkitNeeds, has_compiler: Callable[[Toolkit], bool] = lambda _: True
+    toolkits: Sequence[Toolkit],
+    needs: ToolkitNeeds,
+    has_compiler: Callable[[Toolkit], bool] = lambda _: True,
 ) -> Choice[Toolkit]:
     """Of those that suit: one that some gcc here suits, one named by a variable, then the minor nearest torch's."""
 
@@ -72,7 +78,8 @@ def no_toolkit(choice: Choice[Toolkit], needs: ToolkitNeeds, system: System) -> 
         cause,
         "error",
         f"No usable CUDA {release(cuda)[0]} toolkit, which {needs.torch} needs for building",
-        choice.passed_over or ["no nvcc was found; the driver and torch's own libraries do not include one"],
+        choice.passed_over
+        or ["no nvcc was found; the driver and torch's own libraries do not include one"],
         f"Install the CUDA {cuda} toolkit without its driver, and name it with --set cuda_home=DIR. NVIDIA's runfile "
         "(developer.nvidia.com/cuda-toolkit-archive) needs no root; the package needs NVIDIA's repository.",
         [

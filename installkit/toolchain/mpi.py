@@ -21,7 +21,10 @@ class MpiNeeds:
         if mpi.problem:
             return Objection("mpi-unusable", mpi.problem)
         if mpi.header_kind and mpi.header_kind != mpi.kind:
-            return Objection("mpi-launcher-mismatch", f"the compiler wrapper beside it belongs to {mpi.header_kind}")
+            return Objection(
+                "mpi-launcher-mismatch",
+                f"the compiler wrapper beside it belongs to {mpi.header_kind}",
+            )
         if self.headers and not (mpi.cxx and mpi.header_kind):
             return Objection("mpi-dev-missing", "it has no mpicxx or no mpi.h")
         if not mpi.library:
@@ -30,7 +33,9 @@ class MpiNeeds:
             return Objection("mpi-not-cuda-aware", "it was built without CUDA support")
         if mpi.origin == OFF_PATH and not self.required:
             # Launchers prefer MPI once it is built in, and would then fail to find mpirun.
-            return Objection("mpi-dev-missing", f"it is not on PATH; --set mpi_home={mpi.home} would use it")
+            return Objection(
+                "mpi-dev-missing", f"it is not on PATH; --set mpi_home={mpi.home} would use it"
+            )
         return None
 
 
@@ -40,7 +45,9 @@ def choose_mpi(found: Sequence[Mpi], needs: MpiNeeds) -> Choice[Mpi]:
 
 def no_mpi(choice: Choice[Mpi], needs: MpiNeeds, system: System) -> Finding:
     evidence = choice.passed_over or ["no mpirun or mpiexec was found"]
-    cause = choice.cause(*(objection.cause for _, objection in choice.rejected), otherwise="mpi-dev-missing")
+    cause = choice.cause(
+        *(objection.cause for _, objection in choice.rejected), otherwise="mpi-dev-missing"
+    )
     if needs.cuda_aware:
         return Finding(
             choice.cause("mpi-not-cuda-aware", otherwise=cause),
@@ -50,4 +57,6 @@ def no_mpi(choice: Choice[Mpi], needs: MpiNeeds, system: System) -> Finding:
             "Use NCCL for GPU collectives, or name an MPI that was built with CUDA with --set mpi_home=DIR.",
         )
     remedy = "Load your cluster's MPI module, name an MPI with --set mpi_home=DIR, or install one."
-    return Finding(cause, "error", "No usable MPI", evidence, remedy, system.install_commands("mpi"))
+    return Finding(
+        cause, "error", "No usable MPI", evidence, remedy, system.install_commands("mpi")
+    )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from installkit.model.versions import release
-from installkit.toolchain.archs import plain
+from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Choice, Objection, sift
 from installkit.toolchain.driver import driver_runs, oldest_driver
 
@@ -31,7 +31,9 @@ NEWEST_KNOWN_TORCH = (2, 14)
 
 def flavours(version: str) -> tuple[str, tuple[str, ...]]:
     """PyPI's flavour of this release, and those of PyTorch's index."""
-    return next((pypi, ("cpu", *own)) for since, pypi, own in _FLAVOURS if release(version) >= since)
+    return next(
+        (pypi, ("cpu", *own)) for since, pypi, own in _FLAVOURS if release(version) >= since
+    )
 
 
 def cuda_of(flavour: str) -> str:
@@ -56,11 +58,16 @@ class TorchNeeds:
         if not cuda:
             return Objection("torch-cpu-only", "it has no CUDA")
         if not driver_runs(self.driver, cuda):
-            return Objection("driver-too-old", f"it needs driver {oldest_driver(cuda)}, and this is {self.driver}")
-        for arch in map(plain, self.archs):
+            return Objection(
+                "driver-too-old",
+                f"it needs driver {oldest_driver(cuda)}, and this is {self.driver}",
+            )
+        for arch in map(base_arch, self.archs):
             dropped = release(cuda) >= (13,) and release(arch) < (7, 5)
             if dropped or (release(cuda) < (12, 8) and release(arch) >= (10,)):
-                return Objection("torch-unknown-cuda-arch", f"CUDA {cuda} has no code for architecture {arch}")
+                return Objection(
+                    "torch-unknown-cuda-arch", f"CUDA {cuda} has no code for architecture {arch}"
+                )
         return None
 
 

@@ -42,10 +42,21 @@ def tasks(world, toy, collection, bare_python):
     world.write("site/top.yaml", "name: top\nsteps: [{include: ../toy.yaml}]\n")
 
     def run(*steps, flags=()):
-        listed = [{**step, "register": f"r{number}", "ignore_errors": True} for number, step in enumerate(steps)]
+        listed = [
+            {**step, "register": f"r{number}", "ignore_errors": True}
+            for number, step in enumerate(steps)
+        ]
         results = "{{ [" + ", ".join(task["register"] for task in listed) + "] | to_json }}"
-        listed.append({"copy": {"content": results, "dest": "results.json"}, "check_mode": False, "diff": False})
-        world.write("play.yml", yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": listed}]))
+        listed.append(
+            {
+                "copy": {"content": results, "dest": "results.json"},
+                "check_mode": False,
+                "diff": False,
+            }
+        )
+        world.write(
+            "play.yml", yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": listed}])
+        )
         host = {"ansible_connection": "local", "ansible_python_interpreter": bare_python}
         process, _ = play(world, collection, "play.yml", {"here": host}, *flags)
         assert process.returncode == 0, process.stdout + process.stderr
@@ -56,7 +67,11 @@ def tasks(world, toy, collection, bare_python):
 
 def apply(world, keywords=(), **options):
     return {
-        "installkit.stack.apply": {"recipe": "site/top.yaml", "python": str(world.python), **options},
+        "installkit.stack.apply": {
+            "recipe": "site/top.yaml",
+            "python": str(world.python),
+            **options,
+        },
         **dict(keywords),
     }
 
@@ -64,14 +79,26 @@ def apply(world, keywords=(), **options):
 def test_check_mode_changed_unchanged_drift_and_failure(world, toy, tasks):
     before = snapshot(world.prefix)
     (checked,), shown = tasks(apply(world), flags=["--check", "--diff"])
-    assert (checked["changed"], "toy: not installed" in shown, snapshot(world.prefix)) == (True, True, before)
+    assert (checked["changed"], "toy: not installed" in shown, snapshot(world.prefix)) == (
+        True,
+        True,
+        before,
+    )
     damage = {"file": {"path": str(world.site / "toy/v1_0.py"), "state": "absent"}}
     check, broken = (
         apply(world, {"check_mode": True}),
         apply(world, vars={"hook": "echo 'Python.h: No such file or directory'; false"}),
     )
     results, _ = tasks(apply(world), apply(world), check, damage, check, apply(world), broken)
-    assert [result["changed"] for result in results] == [True, False, False, True, True, True, False]
+    assert [result["changed"] for result in results] == [
+        True,
+        False,
+        False,
+        True,
+        True,
+        True,
+        False,
+    ]
     assert results[5]["diff"]["prepared"] == "toy: toy/v1_0.py is missing\n"
     assert (results[6]["failed"], results[6]["cause"]["id"]) == (True, "python-headers-missing")
     assert "Python.h" in Path(results[6]["log"]).read_text()
@@ -79,23 +106,33 @@ def test_check_mode_changed_unchanged_drift_and_failure(world, toy, tasks):
 
 
 def test_variables_stay_text_and_a_float_is_refused(world, tasks):
-    doctor = {"installkit.stack.doctor_info": {"python": str(world.python), "recipe": "horovod-nccl"}}
+    doctor = {
+        "installkit.stack.doctor_info": {"python": str(world.python), "recipe": "horovod-nccl"}
+    }
     (refused, _, examined), _ = tasks(
         apply(world, vars={"version": 3.10}), apply(world, vars={"flavour": "$HOME ~ a"}), doctor
     )
     assert "3.10 is 3.1" in refused["msg"]
     assert (world.site / "toy/flavour.txt").read_text() == "$HOME ~ a"
-    assert (examined["healthy"], examined["changed"], examined["facts"]["gpus"]) == (False, False, [])
+    assert (examined["healthy"], examined["changed"], examined["facts"]["gpus"]) == (
+        False,
+        False,
+        [],
+    )
     assert examined["findings"][0]["id"] == "no-gpu-visible-at-build"
 
 
-@pytest.mark.parametrize("escape", ["", "setsid -w"], ids=["in-the-killed-group", "outside-the-killed-group"])
+@pytest.mark.parametrize(
+    "escape", ["", "setsid -w"], ids=["in-the-killed-group", "outside-the-killed-group"]
+)
 def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
     """Ansible's wrapper races its child to make the group that it kills, and on a busy host it can lose."""
     interpreter = world.write("python", f'#!/bin/sh\nexec {escape} {bare_python} "$@"\n')
     interpreter.chmod(0o755)
     keywords = {"async": 10, "poll": 1, "vars": {"ansible_python_interpreter": str(interpreter)}}
-    hanging = apply(world, keywords, vars={"hook": f"LOGNAME={world.folder} setsid sleep 600", "version": "2.0"})
+    hanging = apply(
+        world, keywords, vars={"hook": f"LOGNAME={world.folder} setsid sleep 600", "version": "2.0"}
+    )
     (done, overdue), _ = tasks(apply(world, {"async": 120, "poll": 1}), hanging)
     assert "did not complete" in overdue["msg"] or "Timeout" in overdue["msg"]
     assert (done["changed"], len(toy.builds)) == (True, 2)
@@ -115,9 +152,19 @@ def test_become_another_user(world, tasks):
     home = Path(run_tool("mktemp", "-d", "-p", "/tmp").stdout.strip())
     shutil.chown(home, "nobody")
     world.write("site/top.yaml", f"steps: [{{name: mark, run: [touch, {home}/mark]}}]\n")
-    become = {"become": True, "become_user": "nobody", "become_method": "su", "become_flags": "-s /bin/sh"}
+    become = {
+        "become": True,
+        "become_user": "nobody",
+        "become_method": "su",
+        "become_flags": "-s /bin/sh",
+    }
     become |= {"environment": {"HOME": str(home), "INSTALLKIT_CACHE": f"{home}/cache"}}
-    become |= {"vars": {"ansible_python_interpreter": "/usr/bin/python3", "ansible_remote_tmp": f"{home}/tmp"}}
+    become |= {
+        "vars": {
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_remote_tmp": f"{home}/tmp",
+        }
+    }
     try:
         (result,), _ = tasks(apply(world, become, python="/usr/bin/python3", venv=f"{home}/env"))
         assert result["changed"], result
@@ -137,19 +184,31 @@ def test_the_example_playbook_builds_once_and_a_failed_host_harms_no_other(world
         for name in "abc"
     }
     for name, host in hosts.items():
-        script = f'#!/bin/sh\nINSTALLKIT_CACHE={world.folder}/cache-{name} exec {sys.executable} "$@"\n'
+        script = (
+            f'#!/bin/sh\nINSTALLKIT_CACHE={world.folder}/cache-{name} exec {sys.executable} "$@"\n'
+        )
         host["ansible_python_interpreter"] = world.write(f"python-{name}", script, executable=True)
     hosts["c"]["installkit_vars"] = {"proof": "false"}
     _, recap = play(world, collection, ROOT / "examples/fleet.yml", hosts)
-    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {"a": (1, 0), "b": (1, 0), "c": (0, 1)}
+    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {
+        "a": (1, 0),
+        "b": (1, 0),
+        "c": (0, 1),
+    }
     assert len(toy.builds) == 1
     del hosts["c"]["installkit_vars"]
     _, recap = play(world, collection, ROOT / "examples/fleet.yml", hosts)
-    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {"a": (0, 0), "b": (0, 0), "c": (1, 0)}
+    assert {name: (c["changed"], c["failed"]) for name, c in recap.items()} == {
+        "a": (0, 0),
+        "b": (0, 0),
+        "c": (1, 0),
+    }
 
 
 def test_the_example_script(world, toy):
-    process = world.call(sys.executable, ROOT / "examples/provision.py", toy.recipe, "packages", "env", "env")
+    process = world.call(
+        sys.executable, ROOT / "examples/provision.py", toy.recipe, "packages", "env", "env"
+    )
     assert process.returncode == 1
     assert process.stdout.splitlines()[1:] == ["env: changed, proven", "env: unchanged, proven"]
 
@@ -159,17 +218,29 @@ def test_the_zipapp_runs_on_a_bare_python(world, toy, collection, bare_python):
     assert world.call(*app, "apply", toy.recipe, "--python", world.python).returncode == 0
     assert "horovod-nccl" in world.call(*app, "recipes").stdout
     assert (
-        "nccl-not-found" in world.call(*app, "explain", input="fatal error: nccl.h: No such file or directory").stdout
+        "nccl-not-found"
+        in world.call(
+            *app, "explain", input="fatal error: nccl.h: No such file or directory"
+        ).stdout
     )
-    imports = "import sys; sys.path.insert(0, sys.argv[1]); import rich.status, rich.console, tenacity"
+    imports = (
+        "import sys; sys.path.insert(0, sys.argv[1]); import rich.status, rich.console, tenacity"
+    )
     assert world.call(bare_python, "-I", "-S", "-c", imports, app[-1]).stderr == ""
 
 
 @pytest.mark.parametrize(
-    "name", [["installkit.stack.apply"], ["installkit.stack.doctor_info"], ["-t", "role", "installkit.stack.fleet"]]
+    "name",
+    [
+        ["installkit.stack.apply"],
+        ["installkit.stack.doctor_info"],
+        ["-t", "role", "installkit.stack.fleet"],
+    ],
 )
 def test_ansible_doc_renders(collection, name):
-    process = run_tool("ansible-doc", *name, env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(collection)})
+    process = run_tool(
+        "ansible-doc", *name, env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(collection)}
+    )
     assert (process.returncode, "wheelhouse" in process.stdout) == (0, True)
 
 
@@ -180,11 +251,15 @@ def test_the_collection_has_installkits_version():
 def test_ansible_test_sanity(collection, tmp_path):
     """The licence is the owner's to choose, so the header that Ansible asks for is the one complaint allowed."""
     folder = (
-        shutil.copytree(collection / "ansible_collections/installkit", tmp_path / "ansible_collections/installkit")
+        shutil.copytree(
+            collection / "ansible_collections/installkit",
+            tmp_path / "ansible_collections/installkit",
+        )
         / "stack"
     )
     ignored = [
-        f"plugins/modules/{name}.py validate-modules:missing-gplv3-license\n" for name in ("apply", "doctor_info")
+        f"plugins/modules/{name}.py validate-modules:missing-gplv3-license\n"
+        for name in ("apply", "doctor_info")
     ]
     release = re.search(r"core (\d+\.\d+)", run_tool("ansible", "--version").stdout)[1]
     (folder / "tests/sanity").mkdir(parents=True)

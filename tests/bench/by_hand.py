@@ -28,7 +28,10 @@ def horovod(world, house, nccl):
     change(source / "horovod/common/common.h", "#include <", "#include <stdexcept>\n#include <")
     change(source / "horovod/common/group_table.h", "#include <", "#include <string>\n#include <")
     env = {"HOROVOD_WITH_PYTORCH": 1, "HOROVOD_WITHOUT_TENSORFLOW": 1, "HOROVOD_WITHOUT_MXNET": 1}
-    env |= {"CMAKE_POLICY_VERSION_MINIMUM": "3.5", "HOROVOD_GPU_OPERATIONS": "NCCL" if nccl else None}
+    env |= {
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+        "HOROVOD_GPU_OPERATIONS": "NCCL" if nccl else None,
+    }
     world.pip(*PIP_FLAGS, source, env=env)
     assert "[X] Gloo" in world.call(world.prefix / "bin/horovodrun", "--check-build").stdout
 

@@ -12,7 +12,12 @@ from tests.support.world import snapshot
 
 SWITCHES = {"FLASH_ATTENTION_SKIP_CUDA_BUILD": "1", "APEX_CUDA_EXT": "1", "FORCE_ONLY_CPU": "1"}
 ORDINARY = {"EDITOR": "vi", "BUILD_NUMBER": "7", "FORCE_COLOR": "1", "NVTE_FRAMEWORK": "jax"}
-PASSED = {"https_proxy": "http://proxy.invalid", "CCACHE_DIR": "/c", "CPATH": "/i", "SSL_CERT_FILE": "/s"}
+PASSED = {
+    "https_proxy": "http://proxy.invalid",
+    "CCACHE_DIR": "/c",
+    "CPATH": "/i",
+    "SSL_CERT_FILE": "/s",
+}
 
 
 def apply_elsewhere(world, toy, *arguments, **options):
@@ -33,22 +38,32 @@ def as_first_released(folder):
 
 def test_only_listed_variables_reach_a_build_and_its_trial(world, toy):
     script = f'#!/bin/sh\ncase "$*" in *t.cc*) env > {world.folder}/trial;; esac\nexec {shutil.which("g++")} "$@"'
-    toy.write_recipe(before=f"  - compiler: {{cxx: {world.write('bin/g++', script, executable=True)}}}")
+    toy.write_recipe(
+        before=f"  - compiler: {{cxx: {world.write('bin/g++', script, executable=True)}}}"
+    )
     shell = {**SWITCHES, **ORDINARY, **PASSED}
-    result = toy.apply(hook=f"env > {world.folder}/build", proof=f"env > {world.folder}/proof", env=shell)
+    result = toy.apply(
+        hook=f"env > {world.folder}/build", proof=f"env > {world.folder}/proof", env=shell
+    )
     for name, expected in (("trial", PASSED), ("build", PASSED), ("proof", shell)):
         seen = (world.folder / name).read_text().splitlines()
         assert {name for name, value in shell.items() if f"{name}={value}" in seen} == set(expected)
-    assert result.finding("ambient-variables")["evidence"] == sorted(f"{name}=1" for name in SWITCHES)
+    assert result.finding("ambient-variables")["evidence"] == sorted(
+        f"{name}=1" for name in SWITCHES
+    )
 
 
 def test_a_variable_is_announced_only_if_the_source_reads_it(toy):
     assert toy.apply(env=ORDINARY).ids("warning") == []
     toy.publish("1.0", files={"backend.py": BACKEND + "assert not os.getenv('NVTE_FRAMEWORK')"})
-    assert toy.apply(env=ORDINARY).finding("ambient-variables")["evidence"] == ["NVTE_FRAMEWORK=jax"]
+    assert toy.apply(env=ORDINARY).finding("ambient-variables")["evidence"] == [
+        "NVTE_FRAMEWORK=jax"
+    ]
 
 
-@pytest.mark.parametrize("change", ["unity", "CPATH", "LIBRARY_PATH", "wheel", "installed", "program"])
+@pytest.mark.parametrize(
+    "change", ["unity", "CPATH", "LIBRARY_PATH", "wheel", "installed", "program"]
+)
 def test_the_method_picks_another_wheel_and_leaves_an_install_alone(world, toy, change):
     ninja = world.write("bin/ninja", "#!/bin/sh\necho 1.11.1", executable=True)
     world.env["PATH"] = f"{ninja.parent}:{world.env['PATH']}"
@@ -60,7 +75,9 @@ def test_the_method_picks_another_wheel_and_leaves_an_install_alone(world, toy, 
     elif change == "wheel":
         write_wheel(world.cache / "downloads", "setuptools", "81.0", {"no_setuptools.py": ""})
     elif change == "installed":
-        world.write(world.site / "setuptools-75.0.dist-info/METADATA", "Name: setuptools\nVersion: 75.0")
+        world.write(
+            world.site / "setuptools-75.0.dist-info/METADATA", "Name: setuptools\nVersion: 75.0"
+        )
     elif change == "program":
         ninja.write_text("#!/bin/sh\necho 1.12.0")
     else:
@@ -102,7 +119,10 @@ def test_a_bundle_of_the_first_release_still_suits(world, toy):
 @pytest.mark.parametrize("first", [0, 1], ids=["plain-first", "hidden-first"])
 def test_masking_changes_no_identity_or_key(world, toy, first):
     shells = [{}, {"SOME_TOKEN": "4096"}]
-    keys = [toy.run("plan", flavour="4096", env=env, code=None).step("toy")["wheel_key"] for env in shells]
+    keys = [
+        toy.run("plan", flavour="4096", env=env, code=None).step("toy")["wheel_key"]
+        for env in shells
+    ]
     assert keys[0] == keys[1]
     toy.run("bundle", "--built", "-o", "out", flavour="4096", env=shells[first])
     toy.apply(flavour="4096", env=shells[first])
@@ -118,12 +138,16 @@ def test_masking_changes_no_identity_or_key(world, toy, first):
 def test_a_secret_from_the_shell_is_not_stored(world, toy):
     toy.apply(hook="true s3cr3t-value", env={"SOME_TOKEN": "s3cr3t-value"})
     places = (world.home, world.cache, world.prefix)
-    assert [name for p in places for name in snapshot(p) if b"s3cr3t" in (p / name).read_bytes()] == []
+    assert [
+        name for p in places for name in snapshot(p) if b"s3cr3t" in (p / name).read_bytes()
+    ] == []
 
 
 def test_a_count_of_tokens_is_no_secret(toy):
     toy.apply(flavour="4096", env={"MAX_TOKENS": "4096"})
-    assert "4096 -> 512" in toy.apply(flavour="512", env={"MAX_TOKENS": "4096"}).step("toy")["reason"]
+    assert (
+        "4096 -> 512" in toy.apply(flavour="512", env={"MAX_TOKENS": "4096"}).step("toy")["reason"]
+    )
 
 
 def test_a_source_of_another_version_is_not_installed_or_cached(world, toy):

@@ -64,7 +64,9 @@ def test_prune_leaves_what_a_running_apply_uses(world, toy, moment):
 
 
 def test_prune_leaves_what_a_running_bundle_uses_and_says_so(world, toy):
-    running = world.start("bundle", toy.recipe, "--built", "-o", "out", f"--set=hook={pause(world)}")
+    running = world.start(
+        "bundle", toy.recipe, "--built", "-o", "out", f"--set=hook={pause(world)}"
+    )
     try:
         wait_until((world.folder / "at").exists)
         pruned = cache(world, "prune", "--all")

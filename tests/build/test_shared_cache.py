@@ -15,7 +15,8 @@ from tests.support.world import ROOT, Result, World
 PYTHON = "/usr/bin/python3"
 GROUP, ADA, BEN = 5000, 5001, 5002
 pytestmark = pytest.mark.skipif(
-    os.geteuid() != 0 or not os.path.exists(PYTHON), reason=f"needs root and {PYTHON}, to be two users"
+    os.geteuid() != 0 or not os.path.exists(PYTHON),
+    reason=f"needs root and {PYTHON}, to be two users",
 )
 
 
@@ -34,7 +35,9 @@ class Team:
     def call(self, user, *argv, umask=0o22):
         own = self.world.folder / str(user)
         env = {"HOME": own, "TMPDIR": self.world.folder}
-        return self.world.call(*argv, env=env, user=user, group=user, extra_groups=[GROUP], umask=umask)
+        return self.world.call(
+            *argv, env=env, user=user, group=user, extra_groups=[GROUP], umask=umask
+        )
 
     def cli(self, user, *arguments, code=0, **options):
         paths = [str(self.world.folder / "code"), str(self.world.folder.parent / "libraries")]
@@ -45,7 +48,9 @@ class Team:
 
     def apply(self, user, *arguments, **options):
         hook = "--set=hook=python -c 'import helper'"  # which leaves bytecode in the cache
-        return self.cli(user, "apply", self.toy.recipe, "--venv", f"{user}/env", hook, *arguments, **options)
+        return self.cli(
+            user, "apply", self.toy.recipe, "--venv", f"{user}/env", hook, *arguments, **options
+        )
 
 
 @pytest.fixture
@@ -54,7 +59,9 @@ def team():
         folder = Path(name)
         folder.chmod(0o755)
         for library in ("installer", "packaging", "tenacity", "yaml"):
-            shutil.copytree(Path(sysconfig.get_path("purelib"), library), folder / "libraries" / library)
+            shutil.copytree(
+                Path(sysconfig.get_path("purelib"), library), folder / "libraries" / library
+            )
         yield Team(folder / "team")
 
 

@@ -49,9 +49,13 @@ def entry(tmp_path_factory, monkeypatch):
         host.nccl(host.site / "nvidia/nccl", spec["nccl"])
         host.torch(spec["torch"], spec["torch_cuda"])
         host.file("proc/cpuinfo", f"flags : {spec['cpu']}\n")
-        edits = Path(shutil.copytree(ROOT / "recipes", world.folder / "recipes"), "edits/horovod.yaml")
+        edits = Path(
+            shutil.copytree(ROOT / "recipes", world.folder / "recipes"), "edits/horovod.yaml"
+        )
         edits.write_text(edits.read_text().replace("-g0", spec["edit"]))
-        recipe = load_recipe(world.folder / "recipes/horovod-nccl.yaml", vars={"cuda_archs": "9.0", **spec["vars"]})
+        recipe = load_recipe(
+            world.folder / "recipes/horovod-nccl.yaml", vars={"cuda_archs": "9.0", **spec["vars"]}
+        )
         with contextlib.ExitStack() as cleanup:
             target = replace(inspect_target(world.python), abi=spec["abi"])
             context = Context(recipe, target, Options("plan"), None, cleanup)
@@ -117,7 +121,10 @@ def test_a_wheel_works_in_another_venv_once_the_first_and_the_cache_are_gone(wor
     world.prefix = second
     toy.apply(hook=hook)
     shutil.rmtree(world.cache)
-    assert world.evaluate(f"import ctypes; print(ctypes.CDLL('{world.site}/toy/libask.so').ask())") == "42"
+    assert (
+        world.evaluate(f"import ctypes; print(ctypes.CDLL('{world.site}/toy/libask.so').ask())")
+        == "42"
+    )
     assert (len(toy.builds), toy.apply(hook=hook).changed) == (1, False)
 
 
@@ -130,7 +137,9 @@ def test_the_cache_is_listed_and_pruned(world, toy):
     toy.apply()
 
     def kinds(*arguments):
-        return sorted(entry["kind"] for entry in world.cli("cache", *arguments, "--json").report["entries"])
+        return sorted(
+            entry["kind"] for entry in world.cli("cache", *arguments, "--json").report["entries"]
+        )
 
     assert kinds() == ["downloads", "sources", "tools", "wheels"]
     assert (kinds("prune"), len(kinds("prune", "--all")), kinds()) == ([], 4, [])
@@ -140,5 +149,7 @@ def test_the_cache_is_listed_and_pruned(world, toy):
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
 def test_ccache_hits_from_one_builds_folder_to_the_next(world, toy):
     for _ in range(2):
-        toy.apply("--force", hook="echo 'const char* f = __FILE__;' > a.c; ccache gcc -g -c $PWD/a.c")
+        toy.apply(
+            "--force", hook="echo 'const char* f = __FILE__;' > a.c; ccache gcc -g -c $PWD/a.c"
+        )
     assert "direct_cache_hit\t1" in world.call("ccache", "--print-stats").stdout

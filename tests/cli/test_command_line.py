@@ -34,8 +34,25 @@ def test_a_mistake_exits_2_with_advice_in_one_json_object(world, arguments, advi
 
 def test_the_report_has_the_keys_of_the_contract(toy):
     report = toy.apply().report
-    assert report.keys() == {"format", "command", "ok", "changed", "proven", "error", "steps", "findings"}
-    assert report["steps"][0].keys() >= {"name", "status", "reason", "attempts", "seconds", "log", "proofs"}
+    assert report.keys() == {
+        "format",
+        "command",
+        "ok",
+        "changed",
+        "proven",
+        "error",
+        "steps",
+        "findings",
+    }
+    assert report["steps"][0].keys() >= {
+        "name",
+        "status",
+        "reason",
+        "attempts",
+        "seconds",
+        "log",
+        "proofs",
+    }
     assert os.path.isfile(report["steps"][0]["log"])
 
 
@@ -46,7 +63,10 @@ def test_a_shipped_recipe_stands_in_for_its_path_and_says_so(world):
 
 
 def test_recipes_and_schema(world):
-    listed = {recipe["name"]: recipe["vars"] for recipe in world.cli("recipes", "--json").report["recipes"]}
+    listed = {
+        recipe["name"]: recipe["vars"]
+        for recipe in world.cli("recipes", "--json").report["recipes"]
+    }
     assert listed["deepspeed"].keys() >= {"torch", "cuda_home", "cuda_archs", "ops", "cpu_arch"}
     assert "steps" in json.loads(world.cli("schema").out)["properties"]
 
@@ -61,8 +81,18 @@ def test_plain_lines_when_there_is_no_terminal(world, toy):
 
 def test_a_terminal_gets_live_progress_with_the_time(world, toy):
     ours, theirs = pty.openpty()
-    argv = [*COMMAND, "apply", toy.recipe, "--python", world.python, "--set", "hook=echo '[3/12] cc'; sleep 2"]
-    process = subprocess.Popen(argv, env={**world.env, "TERM": "xterm"}, stdout=theirs, stderr=theirs)
+    argv = [
+        *COMMAND,
+        "apply",
+        toy.recipe,
+        "--python",
+        world.python,
+        "--set",
+        "hook=echo '[3/12] cc'; sleep 2",
+    ]
+    process = subprocess.Popen(
+        argv, env={**world.env, "TERM": "xterm"}, stdout=theirs, stderr=theirs
+    )
     os.close(theirs)
     shown = b""
     with pytest.raises(OSError, match="Input/output"):  # how a terminal ends

@@ -15,9 +15,7 @@ from tests.diagnose import troubleshooting_page
 from tests.support.world import ROOT
 
 SHARED = ROOT.parent / "shared"
-SYMPTOM = (
-    "ImportError: /root/.cache/torch_extensions/py311_cu121/fused_adam/fused_adam.so: cannot open shared object file\n"
-)
+SYMPTOM = "ImportError: /root/.cache/torch_extensions/py311_cu121/fused_adam/fused_adam.so: cannot open shared object file\n"
 
 
 def ids(log, severity="error"):
@@ -28,10 +26,17 @@ def ids(log, severity="error"):
 def log():
     """gcc's own complaint, between chatter and the symptom that users report."""
     gcc = subprocess.run(
-        ["g++", "-nostdinc", "-x", "c++", "-E", "-"], input='#include "cusolverDn.h"', capture_output=True, text=True
+        ["g++", "-nostdinc", "-x", "c++", "-E", "-"],
+        input='#include "cusolverDn.h"',
+        capture_output=True,
+        text=True,
     )
     complaint = gcc.stderr if "No such file" in gcc.stderr else pytest.fail(gcc.stderr)
-    return "Building extension module fused_adam...\n" * 2 + complaint[complaint.rindex("<stdin>") :] + SYMPTOM
+    return (
+        "Building extension module fused_adam...\n" * 2
+        + complaint[complaint.rindex("<stdin>") :]
+        + SYMPTOM
+    )
 
 
 def each_line(form):
@@ -46,7 +51,9 @@ FORMS = {
     "rank": each_line("[rank3]: {}"),
     "mpirun": each_line("[1,0]<stderr>:{}"),
     "time": each_line("2026-01-02T03:04:05.678Z   {}"),
-    "colour": lambda text: text.replace("fatal error:", "\x1b[01;31m\x1b[Kfatal error: \x1b[m\x1b[K").encode(),
+    "colour": lambda text: text.replace(
+        "fatal error:", "\x1b[01;31m\x1b[Kfatal error: \x1b[m\x1b[K"
+    ).encode(),
     "wrapped": lambda text: text.replace("such file", "su\nch file").encode(),
     "prose": lambda text: f"Hi, “this” fails: {text}Any idea?".encode(),
     "gbk": lambda text: (
@@ -129,7 +136,11 @@ def test_time_and_memory_stay_in_bounds(tmp_path, log, filler):
 
 
 def test_the_catalogue_refers_only_to_itself():
-    named = {name for cause in (*causes().values(), *symptoms().values()) for name in (*cause.outranks, *cause.likely)}
+    named = {
+        name
+        for cause in (*causes().values(), *symptoms().values())
+        for name in (*cause.outranks, *cause.likely)
+    }
     assert named <= causes().keys()
 
 
@@ -137,9 +148,16 @@ def test_the_troubleshooting_page_is_current():
     assert troubleshooting_page.PAGE.read_text() == troubleshooting_page.page(), "run `make docs`"
 
 
-@pytest.mark.skipif(not (SHARED / "logs").is_dir(), reason="the labelled logs are not beside this checkout")
+@pytest.mark.skipif(
+    not (SHARED / "logs").is_dir(), reason="the labelled logs are not beside this checkout"
+)
 def test_the_labelled_logs():
-    assert set(re.findall(r"(?m)^\| `([\w-]+)` \|", (SHARED / "CAUSES.md").read_text())) == causes().keys()
-    for row in csv.DictReader((SHARED / "logs/labels.tsv").read_text().splitlines(), delimiter="\t"):
+    assert (
+        set(re.findall(r"(?m)^\| `([\w-]+)` \|", (SHARED / "CAUSES.md").read_text()))
+        == causes().keys()
+    )
+    for row in csv.DictReader(
+        (SHARED / "logs/labels.tsv").read_text().splitlines(), delimiter="\t"
+    ):
         wanted = [] if row["cause"] in ("none", "symptom-only") else [row["cause"]]
         assert ids(SHARED / "logs" / row["file"])[:1] == wanted, row["file"]

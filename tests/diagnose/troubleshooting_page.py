@@ -7,7 +7,13 @@ from tests.support.ailments import CASES
 from tests.support.world import ROOT
 
 PAGE = ROOT / "docs/troubleshooting.md"
-GROUPS = {"cuda": "CUDA", "compiler": "Compilers", "nccl": "NCCL", "mpi": "MPI", "horovod": "Horovod"}
+GROUPS = {
+    "cuda": "CUDA",
+    "compiler": "Compilers",
+    "nccl": "NCCL",
+    "mpi": "MPI",
+    "horovod": "Horovod",
+}
 GROUPS |= {"deepspeed": "DeepSpeed", "python": "Python and pip"}
 HEAD = """# Troubleshooting
 
@@ -24,7 +30,9 @@ so their signatures and remedies are untried here, and `doctor`'s checks for the
 def reproduced():
     sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     return {
-        name for listed in re.findall(r"mark\.provokes\(([^)]*)\)", sources) for name in re.findall(r'"(.*?)"', listed)
+        name
+        for listed in re.findall(r"mark\.provokes\(([^)]*)\)", sources)
+        for name in re.findall(r'"(.*?)"', listed)
     }
 
 
@@ -43,7 +51,9 @@ def page():
             notes += [f"Retry: {cause.retry}."] * (cause.retry != "no")
             sign = fill(re.sub(r"\{\w+\}", "...", cause.signs[0].phrase.text), {})
             text += f"\n### {cause.id}\n\n{finding.summary}. You may see `` {sign} ``.\n\n{finding.remedy}\n\n"
-            text += "```sh\n{}\n```\n\n".format("\n".join(finding.commands)) * bool(finding.commands)
+            text += "```sh\n{}\n```\n\n".format("\n".join(finding.commands)) * bool(
+                finding.commands
+            )
             text += f"*{' '.join(notes)}*\n"
     return text
 

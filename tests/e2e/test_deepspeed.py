@@ -9,7 +9,9 @@ import pytest
 from tests.support.remedies import assert_found_and_cured
 from tests.support.world import BOUND_BY_MODES, wait_until
 
-JIT = "from torch.utils.cpp_extension import load; load('tiny', ['tiny.cpp'], is_python_module=False)"
+JIT = (
+    "from torch.utils.cpp_extension import load; load('tiny', ['tiny.cpp'], is_python_module=False)"
+)
 
 
 @pytest.mark.provokes("ops-silently-not-prebuilt")
@@ -30,7 +32,11 @@ def test_the_adam_ops_are_built_over_a_plain_install_and_repaired(with_deepspeed
     (library,) = world.site.glob("deepspeed/ops/adam/cpu_adam_op*.so")
     library.unlink()
     assert "install-damaged" in world.run("doctor", code=3).ids()
-    assert world.run("apply", "deepspeed").step("deepspeed")["reason"].endswith(f"{library.name} is missing")
+    assert (
+        world.run("apply", "deepspeed")
+        .step("deepspeed")["reason"]
+        .endswith(f"{library.name} is missing")
+    )
     assert library.exists()
     assert not world.run("apply", "deepspeed").changed
 
@@ -56,13 +62,22 @@ def test_an_op_that_cannot_be_had_is_refused_before_compiling(with_deepspeed, op
     assert with_deepspeed.run("apply", "deepspeed", f"--set=ops={op}", code=3).ids() == [cause]
 
 
-@pytest.mark.provokes("deepspeed-too-old-for-torch", "numpy2-old-deepspeed", "pydantic2-old-deepspeed")
+@pytest.mark.provokes(
+    "deepspeed-too-old-for-torch", "numpy2-old-deepspeed", "pydantic2-old-deepspeed"
+)
 def test_an_old_deepspeed_is_refused_with_the_nearest_pair_that_works(with_deepspeed):
     result = with_deepspeed.run("plan", "deepspeed", "--set=deepspeed=0.9.5", code=3)
-    assert result.ids() == ["deepspeed-too-old-for-torch", "numpy2-old-deepspeed", "pydantic2-old-deepspeed"]
+    assert result.ids() == [
+        "deepspeed-too-old-for-torch",
+        "numpy2-old-deepspeed",
+        "pydantic2-old-deepspeed",
+    ]
     assert "deepspeed=0.14.4" in result.finding("deepspeed-too-old-for-torch")["remedy"]
     with_deepspeed.call("sh", "-c", result.finding("numpy2-old-deepspeed")["commands"][0])
-    assert "numpy2-old-deepspeed" not in with_deepspeed.run("plan", "deepspeed", "--set=deepspeed=0.9.5", code=3).ids()
+    assert (
+        "numpy2-old-deepspeed"
+        not in with_deepspeed.run("plan", "deepspeed", "--set=deepspeed=0.9.5", code=3).ids()
+    )
 
 
 @pytest.fixture
@@ -80,7 +95,10 @@ def test_ninja_is_missing(with_deepspeed, jit):
     world.env["HOME"] = os.environ["HOME"]  # for pip's settings
     world.pip("uninstall", "-qy", "ninja")
     assert_found_and_cured(
-        world, "ninja-missing", env={"PATH": f"{world.prefix}/bin:{world.path_without('ninja')}"}, then=jit
+        world,
+        "ninja-missing",
+        env={"PATH": f"{world.prefix}/bin:{world.path_without('ninja')}"},
+        then=jit,
     )
 
 

@@ -17,15 +17,25 @@ def pinned(name):
 @pytest.mark.parametrize(("name", "version"), [*pinned("horovod"), *pinned("deepspeed")])
 def test_every_edit_fits_each_version_that_the_recipe_pins(tmp_path, name, version):
     """On whatever host: only the conditions on the package's own version are judged."""
-    step, index = load_recipe(name).steps[-1], Index(pip_settings(os.environ, tmp_path), None, offline=False)
+    step, index = (
+        load_recipe(name).steps[-1],
+        Index(pip_settings(os.environ, tmp_path), None, offline=False),
+    )
     archive = tmp_path / "source.tar.gz"
     index.download(
-        find_source(name, version, "", index, no_hold), archive, step.options["sha256"][version], lambda _: None
+        find_source(name, version, "", index, no_hold),
+        archive,
+        step.options["sha256"][version],
+        lambda _: None,
     )
     edits = [
         edit
         for when, edit in step.edits
-        if all(condition.holds(lambda _: version) for condition in when if condition.name == "package.version")
+        if all(
+            condition.holds(lambda _: version)
+            for condition in when
+            if condition.name == "package.version"
+        )
     ]
     root = unpack_source(archive, tmp_path / "source")
     apply_edits(root, edits)

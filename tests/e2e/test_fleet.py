@@ -30,7 +30,9 @@ def network(world):
     """The controller's namespace, and each host's inventory entry."""
     prefix, hosts = f"installkit{os.getpid()}", {}
     for key in ("host_key", "user_key"):
-        subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", world.folder / key], check=True)
+        subprocess.run(
+            ["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", world.folder / key], check=True
+        )
     Path("/run/sshd").mkdir(exist_ok=True)
     with contextlib.ExitStack() as cleanup:
         for number in range(4):
@@ -41,7 +43,19 @@ def network(world):
             if number == 0:
                 ip("-n", space, "link", "add", "eth0", "type", "bridge")
             else:
-                ip("-n", f"{prefix}-0", "link", "add", f"port{number}", "type", "veth", "peer", "eth0", "netns", space)
+                ip(
+                    "-n",
+                    f"{prefix}-0",
+                    "link",
+                    "add",
+                    f"port{number}",
+                    "type",
+                    "veth",
+                    "peer",
+                    "eth0",
+                    "netns",
+                    space,
+                )
                 ip("-n", f"{prefix}-0", "link", "set", f"port{number}", "master", "eth0", "up")
             ip("-n", space, "address", "add", f"192.0.2.{10 + number}/24", "dev", "eth0")
             ip("-n", space, "link", "set", "eth0", "up")
@@ -85,11 +99,17 @@ def test_three_hosts_get_horovod_from_one_compile(world, network, tmp_path_facto
         linked_copy(source.prefix, host["venv"])
     collection, start = install_collection(world.folder / "collection"), time.monotonic()
 
-    process, recap = play(world, collection, ROOT / "examples/fleet.yml", hosts, "-v", under=controller)
-    assert [(counts["changed"], counts["failed"]) for counts in recap.values()] == [(1, 0)] * 3, process.stdout[-6000:]
+    process, recap = play(
+        world, collection, ROOT / "examples/fleet.yml", hosts, "-v", under=controller
+    )
+    assert [(counts["changed"], counts["failed"]) for counts in recap.values()] == [(1, 0)] * 3, (
+        process.stdout[-6000:]
+    )
     assert len(re.findall(r'"stdout": "[^"]*3 hosts summed to 6', process.stdout)) == 3
     assert len(list(world.folder.glob("host*/cache/wheels/*/*.whl"))) == 1
-    took = re.findall(r'"name": "horovod", [^\n]*?"seconds": ([\d.]+), "status": "changed"', process.stdout)
+    took = re.findall(
+        r'"name": "horovod", [^\n]*?"seconds": ([\d.]+), "status": "changed"', process.stdout
+    )
     print(f"the play took {time.monotonic() - start:.0f} s; the hosts' Horovod steps took {took}")
 
     start = time.monotonic()

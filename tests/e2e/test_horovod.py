@@ -10,7 +10,9 @@ from tests.support.world import World
 
 def test_make_demo_trains_two_ranks_and_then_changes_nothing(demo, clone):
     assert "2 ranks trained on the CPU over GLOO" in demo.first_run.stdout
-    assert ("2 ranks trained on the CPU over MPI" in demo.first_run.stdout) == bool(shutil.which("mpicxx"))
+    assert ("2 ranks trained on the CPU over MPI" in demo.first_run.stdout) == bool(
+        shutil.which("mpicxx")
+    )
     assert "Nothing changed." in demo.call("make", "demo", cwd=clone).stdout
     true_of_the_host = set() if shutil.which("ssh") else {"mpi-ssh-agent-missing"}
     assert set(demo.run("doctor").ids("error", "warning")) <= true_of_the_host
@@ -49,7 +51,9 @@ def test_a_pip_install_that_built_nothing_is_found_and_replaced_from_the_cache(w
     assert "[X] PyTorch" in world.call(world.prefix / "bin/horovodrun", "--check-build").stdout
     assert "horovod-cxx17" in world.run("doctor", code=3).ids("info")
     assert_found_and_cured(
-        world, "horovod-built-without-framework", then=f"{world.python} -c 'import horovod.torch as h; h.init()'"
+        world,
+        "horovod-built-without-framework",
+        then=f"{world.python} -c 'import horovod.torch as h; h.init()'",
     )
     (log,) = world.home.rglob("horovod.log")
     assert "using the cached wheel" in log.read_text()
@@ -63,18 +67,27 @@ def distributions(clone, demo):
 
 
 @pytest.mark.parametrize("form", ["wheel", "sdist", "git"])
-def test_an_installed_installkit_finds_its_recipes_and_runs(with_torch, distributions, tmp_path, form):
+def test_an_installed_installkit_finds_its_recipes_and_runs(
+    with_torch, distributions, tmp_path, form
+):
     tool = World(tmp_path).use_registries()
     tool.pip("install", "-q", distributions[form])
-    process = with_torch.call(tool.prefix / "bin/installkit", "apply", "horovod", "--python", with_torch.python)
+    process = with_torch.call(
+        tool.prefix / "bin/installkit", "apply", "horovod", "--python", with_torch.python
+    )
     assert "Every proof passed." in process.stdout, process.stdout + process.stderr
-    explained = tool.call(tool.prefix / "bin/installkit", "explain", input="nccl.h: No such file or directory")
+    explained = tool.call(
+        tool.prefix / "bin/installkit", "explain", input="nccl.h: No such file or directory"
+    )
     assert "nccl-not-found" in explained.stdout
 
 
 @pytest.mark.provokes("torch-cpu-only", "no-gpu-visible-at-build")
 def test_every_unmet_prerequisite_of_a_gpu_recipe_is_named_at_once(with_torch):
-    assert with_torch.run("apply", "horovod-nccl", code=3).ids() == ["torch-cpu-only", "no-gpu-visible-at-build"]
+    assert with_torch.run("apply", "horovod-nccl", code=3).ids() == [
+        "torch-cpu-only",
+        "no-gpu-visible-at-build",
+    ]
     refused = with_torch.run("apply", "horovod-mpi", "--set=cuda_archs=9.0", code=3)
     assert "torch-cpu-only" in refused.ids()
     assert "No CUDA-aware MPI" in refused.out

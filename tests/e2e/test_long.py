@@ -28,9 +28,14 @@ def cuda_world(cuda_torch, tmp_path):
 
 def test_nccl_is_built_with_no_gpu_and_outlives_the_cache(cuda_world):
     world = cuda_world
-    assert world.run("apply", "recipes/horovod-nccl.yaml", code=3).ids() == ["no-gpu-visible-at-build"]
+    assert world.run("apply", "recipes/horovod-nccl.yaml", code=3).ids() == [
+        "no-gpu-visible-at-build"
+    ]
     result = world.run("apply", "recipes/horovod-nccl.yaml", FOR_H100)
-    assert (result.proofs("horovod")["nccl-allreduce-gloo"], result.report["proven"]) == ("deferred", False)
+    assert (result.proofs("horovod")["nccl-allreduce-gloo"], result.report["proven"]) == (
+        "deferred",
+        False,
+    )
     shutil.rmtree(world.cache)
     assert world.run("verify", "horovod-nccl").proofs("horovod")["allreduce-gloo"] == "ok"
     assert not world.run("apply", "horovod-nccl").changed
@@ -54,7 +59,9 @@ def as_an_ordinary_user(world):
     world.env["PATH"] = f"{world.path_without('nvcc')}:{world.folder}/conda"
     (world.folder / "conda").mkdir()
     (world.folder / "conda/micromamba").symlink_to(shutil.which("micromamba"))
-    hide = 'for d in /usr/local/cuda-*; do test ! -d "$d" || mount -t tmpfs none "$d"; done; exec "$@"'
+    hide = (
+        'for d in /usr/local/cuda-*; do test ! -d "$d" || mount -t tmpfs none "$d"; done; exec "$@"'
+    )
     return [
         "unshare",
         "--mount",
@@ -73,17 +80,25 @@ def as_an_ordinary_user(world):
 @pytest.mark.skipif(not shutil.which("unshare"), reason="needs unshare")
 @pytest.mark.provokes("cuda-toolkit-missing")
 @pytest.mark.parametrize(
-    ("torch", "origin"), [("2.14.1", "CUDA 13.0 from NVIDIA's wheels"), ("2.6.0", "CUDA 12.4 from conda-forge")]
+    ("torch", "origin"),
+    [("2.14.1", "CUDA 13.0 from NVIDIA's wheels"), ("2.6.0", "CUDA 12.4 from conda-forge")],
 )
 def test_fused_adam_from_a_provided_toolkit(request, tmp_path, torch, origin):
-    world = request.getfixturevalue("cuda_world") if torch == "2.14.1" else World(tmp_path).use_registries()
+    world = (
+        request.getfixturevalue("cuda_world")
+        if torch == "2.14.1"
+        else World(tmp_path).use_registries()
+    )
     world.pip("install", "-q", f"torch=={torch}")
     under = as_an_ordinary_user(world)
     assert world.call(*under, "id", "-u").stdout == "1000\n"
-    assert world.run("plan", "deepspeed", FOR_H100, "--set=provide=no", under=under, code=3).ids() == [
-        "cuda-toolkit-missing"
-    ]
-    assert f"will fetch {origin}" in world.run("plan", "deepspeed", FOR_H100, under=under).step("cuda")["reason"]
+    assert world.run(
+        "plan", "deepspeed", FOR_H100, "--set=provide=no", under=under, code=3
+    ).ids() == ["cuda-toolkit-missing"]
+    assert (
+        f"will fetch {origin}"
+        in world.run("plan", "deepspeed", FOR_H100, under=under).step("cuda")["reason"]
+    )
     world.run("apply", "deepspeed", FOR_H100, under=under)
     (library,) = world.site.glob("deepspeed/ops/adam/fused_adam_op*.so")
     assert machine_code_in(library) == {90}
@@ -99,14 +114,19 @@ def test_fused_adam_from_a_provided_toolkit(request, tmp_path, torch, origin):
 @pytest.fixture
 def conda(tmp_path):
     packages = ["python=3.11", "sysroot_linux-64"]
-    subprocess.run(["micromamba", "create", "-qy", "-p", tmp_path / "env", "-c", "conda-forge", *packages], check=True)
+    subprocess.run(
+        ["micromamba", "create", "-qy", "-p", tmp_path / "env", "-c", "conda-forge", *packages],
+        check=True,
+    )
     return World(tmp_path, tmp_path / "env").use_registries()
 
 
 @needs_micromamba
 @pytest.mark.parametrize("before", [None, "mine"])
 def test_conda_activation_leaves_the_shell_as_it_was(conda, before):
-    conda.write("r.yaml", (ROOT / "recipes/mpi4py.yaml").read_text() + "    export: {NCCL_DEBUG: 'a b'}\n")
+    conda.write(
+        "r.yaml", (ROOT / "recipes/mpi4py.yaml").read_text() + "    export: {NCCL_DEBUG: 'a b'}\n"
+    )
     conda.run("apply", "r.yaml")
     script = f"""
         eval "$(micromamba shell hook -s bash)"
@@ -130,13 +150,18 @@ def test_mpi4py_from_source_survives_condas_linker(conda):
 @needs_micromamba
 def test_a_provided_compiler_builds_horovod_on_a_provided_mpi(tmp_path):
     world = World(tmp_path).use_registries()
-    world.env["PATH"] = f"{world.path_without('g++', 'c++', 'mpi', 'orte', 'cmake', 'ninja')}:{tmp_path}/conda"
+    world.env["PATH"] = (
+        f"{world.path_without('g++', 'c++', 'mpi', 'orte', 'cmake', 'ninja')}:{tmp_path}/conda"
+    )
     (tmp_path / "conda").mkdir()
     (tmp_path / "conda/micromamba").symlink_to(shutil.which("micromamba"))
     result = world.run("apply", "horovod", "--set=with_mpi=required")
     assert str(world.cache) in result.step("compiler")["reason"]
     shutil.rmtree(world.cache)
-    assert world.run("verify", "horovod", "--set=with_mpi=required").proofs("horovod")["allreduce-mpi"] == "ok"
+    assert (
+        world.run("verify", "horovod", "--set=with_mpi=required").proofs("horovod")["allreduce-mpi"]
+        == "ok"
+    )
 
 
 def test_the_worked_example(tmp_path):

@@ -5,7 +5,9 @@ import pytest
 
 from tests.support.remedies import assert_found_and_cured
 
-needs_open_mpi = pytest.mark.skipif(not shutil.which("ompi_info"), reason="needs the host's Open MPI")
+needs_open_mpi = pytest.mark.skipif(
+    not shutil.which("ompi_info"), reason="needs the host's Open MPI"
+)
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
 
 

@@ -43,13 +43,17 @@ def test_a_bundle_for_another_python(world, toy):
     for tag in ("cp38-cp38-manylinux2014_x86_64", "cp312-cp312-manylinux2014_x86_64"):
         write_wheel(world.packages, "needed", "2.0", tag=tag)
     files = toy.run("bundle", "-o", "house", "--python-version", "3.8").report["files"]
-    assert [name for name in files if name.startswith("needed")] == ["needed-2.0-cp38-cp38-manylinux2014_x86_64.whl"]
+    assert [name for name in files if name.startswith("needed")] == [
+        "needed-2.0-cp38-cp38-manylinux2014_x86_64.whl"
+    ]
 
 
 def test_all_that_a_wheelhouse_lacks_is_named_before_the_build(world, toy, index):
     shutil.rmtree(world.cache)
     world.write("house/nothing", "")
     shutil.copy(world.packages / "toy-1.0.tar.gz", world.folder / "house")
-    summary = toy.apply("--offline", "--wheelhouse", "house", code=3).finding("wheelhouse-incomplete")["summary"]
+    summary = toy.apply("--offline", "--wheelhouse", "house", code=3).finding(
+        "wheelhouse-incomplete"
+    )["summary"]
     assert summary.endswith("lacks setuptools>=70.1, needed")
     assert (toy.builds, index.requests) == ([], [])

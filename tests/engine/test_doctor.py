@@ -29,7 +29,9 @@ def examined(ward):
     target = replace(inspect_target(ward.prefix / "bin/python"), **ward.target)
     report = Report("doctor")
     with contextlib.ExitStack() as cleanup:
-        context = Context(Recipe("doctor", "", Path(), {}, ()), target, Options("doctor"), None, cleanup)
+        context = Context(
+            Recipe("doctor", "", Path(), {}, ()), target, Options("doctor"), None, cleanup
+        )
         context.host = Host(Search(ward.env, target.prefix, target.site_dirs, ward.root))
         examine(context, report)
     return report
@@ -65,15 +67,23 @@ def test_a_torch_that_cannot_be_imported_exits_3_and_nothing_is_written(world, w
 
 
 def test_markdown_has_no_names_or_secrets(world, ward):
-    ward.raising("torch", f"{world.home}/lib /home/ada/x https://me:hunter2@example.org my-token-value 10.1.2.3")
-    result = world.cli("doctor", "--markdown", "--python", world.python, env={"HF_TOKEN": "my-token-value"})
+    ward.raising(
+        "torch",
+        f"{world.home}/lib /home/ada/x https://me:hunter2@example.org my-token-value 10.1.2.3",
+    )
+    result = world.cli(
+        "doctor", "--markdown", "--python", world.python, env={"HF_TOKEN": "my-token-value"}
+    )
     assert "ImportError: ~/lib /home/USER/x https://****@example.org **** ADDRESS" in result.out
 
 
 def test_the_user_and_the_host_are_not_named(monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: "ada")
     monkeypatch.setattr(os, "uname", lambda: os.uname_result(("", "gpu7.example.org", "", "", "")))
-    assert anonymous("/scratch/ada/adam on gpu7, gpu7.example.org") == "/scratch/USER/adam on HOST, HOST"
+    assert (
+        anonymous("/scratch/ada/adam on gpu7, gpu7.example.org")
+        == "/scratch/USER/adam on HOST, HOST"
+    )
 
 
 def test_modules_are_told_from_other_files():

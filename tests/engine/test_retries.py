@@ -25,7 +25,9 @@ def toy(toy):
 def test_a_network_fault_is_retried(toy, index, place, fault):
     index.faults[PLACES[place]] = [fault] * 2
     result = toy.apply()
-    assert "attempt 2 of 4 in 0.5 s" in result.err or place.startswith("pip"), result  # pip tries twice itself
+    assert "attempt 2 of 4 in 0.5 s" in result.err or place.startswith("pip"), (
+        result
+    )  # pip tries twice itself
     assert (index.faults[PLACES[place]], toy.installed, len(toy.builds)) == ([], "1.0", 1)
 
 
@@ -54,7 +56,11 @@ def test_a_missing_version_is_not_retried(toy, index):
     assert result.finding("version-not-found")["evidence"] == ["the newest on offer: 1.0, 2.0"]
     toy.publish("1.0", requires=["needed>5"])
     result = toy.apply(code=1)
-    assert (result.ids(), result.step("toy")["attempts"], toy.builds) == (["version-not-found"], 1, [])
+    assert (result.ids(), result.step("toy")["attempts"], toy.builds) == (
+        ["version-not-found"],
+        1,
+        [],
+    )
 
 
 def test_a_compile_error_is_shown_and_not_retried(toy):
@@ -71,7 +77,9 @@ def test_a_compiler_killed_for_memory_gets_fewer_jobs(toy):
     assert toy.apply(hook=killed, env={"MAX_JOBS": 1}, code=1).ids() == ["compiler-oom-killed"]
 
 
-@pytest.mark.parametrize("sign", ["nvcc error   : 'cicc' died due to signal 9 (Kill signal)", "FAILED: [code=137] a.o"])
+@pytest.mark.parametrize(
+    "sign", ["nvcc error   : 'cicc' died due to signal 9 (Kill signal)", "FAILED: [code=137] a.o"]
+)
 def test_each_sign_of_lack_of_memory_halves_the_jobs(toy, sign):
     toy.apply(hook=f'test $MAX_JOBS = 2 || {{ echo "{sign}"; false; }}', env={"MAX_JOBS": 4})
     assert toy.builds == ["4", "2"]
@@ -79,7 +87,9 @@ def test_each_sign_of_lack_of_memory_halves_the_jobs(toy, sign):
 
 def test_a_compile_error_after_a_retry_is_not_blamed_on_memory(toy):
     sign = toy.world.write("sign", "nvcc error   : 'ptxas' died due to signal 9\n")
-    hook = f"if test $MAX_JOBS = 8; then cat {sign}; exit 1; fi; echo 'int a = b;' > a.cc; g++ -c a.cc"
+    hook = (
+        f"if test $MAX_JOBS = 8; then cat {sign}; exit 1; fi; echo 'int a = b;' > a.cc; g++ -c a.cc"
+    )
     result = toy.apply(hook=hook, env={"MAX_JOBS": 8}, code=1)
     assert (result.ids(), toy.builds) == (["step-failed"], ["8", "4"])
 
@@ -87,14 +97,23 @@ def test_a_compile_error_after_a_retry_is_not_blamed_on_memory(toy):
 def test_credentials_reach_the_index_and_nothing_else(world, toy, index):
     secrets = ["hunter2-pass", "variable-token", "recipe-secret"]
     env = {"PIP_INDEX_URL": index.url.replace("//", f"//me:{secrets[0]}@"), "HF_TOKEN": secrets[1]}
-    toy.recipe.write_text(toy.recipe.read_text().replace("env: {", f"env: {{API_KEY: {secrets[2]}, "))
+    toy.recipe.write_text(
+        toy.recipe.read_text().replace("env: {", f"env: {{API_KEY: {secrets[2]}, ")
+    )
     index.faults = {"simple/toy": [503], "simple/needed": [401] * 9}
     results = [toy.apply("-v", env=env, code=1)]
     index.faults = {}
-    results += [toy.apply("-v", env=env, hook="env"), toy.apply("-v", env=env, hook="env; false", code=1)]
-    assert index.requests[-1][1] == "Basic " + base64.b64encode(f"me:{secrets[0]}".encode()).decode()
+    results += [
+        toy.apply("-v", env=env, hook="env"),
+        toy.apply("-v", env=env, hook="env; false", code=1),
+    ]
+    assert (
+        index.requests[-1][1] == "Basic " + base64.b64encode(f"me:{secrets[0]}".encode()).decode()
+    )
     stored = [
-        (place / name).read_bytes() for place in (world.home, world.cache, world.prefix) for name in snapshot(place)
+        (place / name).read_bytes()
+        for place in (world.home, world.cache, world.prefix)
+        for name in snapshot(place)
     ]
     everything = b"".join([*stored, *(repr(result).encode() for result in results)])
     assert b"HF_TOKEN=****" in everything

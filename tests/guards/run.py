@@ -32,7 +32,10 @@ def main():
         shutil.copy(ROOT / "pyproject.toml", folder)
         for number in map(int, sys.argv[1:] or range(1, len(GUARDS) + 1)):
             failed = fails_without(guard := GUARDS[number - 1], Path(folder))
-            print(f"{number:2} {'fails' if failed else 'STILL PASSES'} without its guard: {guard['test']}", flush=True)
+            print(
+                f"{number:2} {'fails' if failed else 'STILL PASSES'} without its guard: {guard['test']}",
+                flush=True,
+            )
             unnoticed += not failed
     return 1 if unnoticed else 0
 

@@ -16,7 +16,10 @@ import yaml
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs/compatibility.md"
 FRAMEWORKS = ("torch", "tensorflow", "tensorflow_cpu", "mxnet")
-HEADER = ("| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |", "|---" * 7 + "|")
+HEADER = (
+    "| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |",
+    "|---" * 7 + "|",
+)
 
 
 def interpreter(version):
@@ -25,7 +28,10 @@ def interpreter(version):
 
 
 def versions(venv, *names):
-    found = [path.name.removesuffix(".dist-info").split("-") for path in venv.glob("lib/*/site-packages/*.dist-info")]
+    found = [
+        path.name.removesuffix(".dist-info").split("-")
+        for path in venv.glob("lib/*/site-packages/*.dist-info")
+    ]
     return [f"{name} {version}" for name, version in sorted(found) if name in names]
 
 
@@ -35,7 +41,17 @@ def attempt(row, venv):
     if "has" in row:
         subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", *row["has"]], check=True)
     settings = [f"--set={name}={value}" for name, value in row.get("set", {}).items()]
-    command = [sys.executable, "-m", "installkit", "apply", row["recipe"], "--venv", venv, "--json", *settings]
+    command = [
+        sys.executable,
+        "-m",
+        "installkit",
+        "apply",
+        row["recipe"],
+        "--venv",
+        venv,
+        "--json",
+        *settings,
+    ]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
     package = report["steps"][-1]["name"]
     receipt = venv / f".installkit/packages/{package}.json"
@@ -50,11 +66,15 @@ def attempt(row, venv):
 
 def verdict(row, report):
     """What the table says, and whether the row went as it should."""
-    cause = next((finding["id"] for finding in report["findings"] if finding["severity"] == "error"), None)
+    cause = next(
+        (finding["id"] for finding in report["findings"] if finding["severity"] == "error"), None
+    )
     if report["ok"]:
         return "proven" if report["proven"] else "built", "refused" not in row
     refused = report["error"]["kind"] == "prerequisite"
-    return f"{'refused' if refused else 'failed'}: `{cause}`", refused and cause == row.get("refused")
+    return f"{'refused' if refused else 'failed'}: `{cause}`", refused and cause == row.get(
+        "refused"
+    )
 
 
 def table_line(row, result):
@@ -64,8 +84,19 @@ def table_line(row, result):
         for label, fact in (("gcc", "compiler.version"), ("CUDA", "cuda.version"))
         if fact in facts
     ]
-    deferred = [proof["name"] for step in report["steps"] for proof in step["proofs"] if proof["status"] == "deferred"]
-    cells = [row["recipe"], result["package"], row["python"], ", ".join(result["frameworks"]), ", ".join(tools)]
+    deferred = [
+        proof["name"]
+        for step in report["steps"]
+        for proof in step["proofs"]
+        if proof["status"] == "deferred"
+    ]
+    cells = [
+        row["recipe"],
+        result["package"],
+        row["python"],
+        ", ".join(result["frameworks"]),
+        ", ".join(tools),
+    ]
     return f"| {' | '.join(cell or '-' for cell in [*cells, verdict(row, report)[0], ', '.join(deferred)])} |"
 
 
@@ -94,9 +125,13 @@ def main():
     table = "\n".join([*HEADER, *lines]) + "\n"
     print(table)
     if len(lines) == len(rows):
-        PAGE.write_text(re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1))
+        PAGE.write_text(
+            re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1)
+        )
     else:
-        print(f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result in {args.work}")
+        print(
+            f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result in {args.work}"
+        )
     return 1 if wrong else 0
 
 

@@ -36,7 +36,11 @@ def test_a_signal_leaves_no_orphan(world, toy, hanging, number):
     result = finish(process)
     wait_until(lambda: not survivors(world), 10 if number == signal.SIGKILL else 0)
     if number != signal.SIGKILL:
-        assert (result.code, result.report["error"]["kind"], len(toy.builds)) == (128 + number, "interrupted", 1)
+        assert (result.code, result.report["error"]["kind"], len(toy.builds)) == (
+            128 + number,
+            "interrupted",
+            1,
+        )
     toy.apply()
     assert not list((world.cache / "work").iterdir())
 
@@ -48,7 +52,9 @@ def test_a_timeout_leaves_no_orphan(world, toy, hanging):
 
 
 def test_ctrl_c_is_never_retried(world):
-    recipe = world.write("r.yaml", 'steps: [{name: s, run: [sh, -c, "echo >> tries; sleep 5"], retries: 2}]')
+    recipe = world.write(
+        "r.yaml", 'steps: [{name: s, run: [sh, -c, "echo >> tries; sleep 5"], retries: 2}]'
+    )
     process = world.start("apply", recipe)
     wait_until(lambda: (world.folder / "tries").exists() and (world.folder / "tries").read_text())
     process.send_signal(signal.SIGINT)
@@ -57,7 +63,10 @@ def test_ctrl_c_is_never_retried(world):
 
 def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
     toy.apply()
-    before, process = snapshot(world.prefix), toy.start(version="2.0", proof="touch started; sleep 600")
+    before, process = (
+        snapshot(world.prefix),
+        toy.start(version="2.0", proof="touch started; sleep 600"),
+    )
     wait_until((world.folder / "started").exists)
     process.send_signal(signal.SIGINT)
     assert finish(process).code == 130

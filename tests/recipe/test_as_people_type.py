@@ -24,7 +24,9 @@ steps:
 @pytest.fixture
 def load(tmp_path):
     def load(content, **variables):
-        (tmp_path / "r.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        (tmp_path / "r.yaml").write_bytes(
+            content if isinstance(content, bytes) else content.encode()
+        )
         return load_recipe(tmp_path / "r.yaml", vars=variables)
 
     return load
@@ -33,14 +35,21 @@ def load(tmp_path):
 def complaints(load, content, **variables):
     with pytest.raises(RecipeError) as raised:
         load(content, **variables)
-    return [f"{found.summary.rpartition('r.yaml:')[2]} {found.remedy}" for found in raised.value.report.findings]
+    return [
+        f"{found.summary.rpartition('r.yaml:')[2]} {found.remedy}"
+        for found in raised.value.report.findings
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
     recipe = load(CLEAN.replace("\n", newline).encode(encoding))
-    assert (recipe.name, recipe.vars, recipe.steps[0].name) == ("示例", {"version": "3.10", "flag": "no"}, "第一步")
+    assert (recipe.name, recipe.vars, recipe.steps[0].name) == (
+        "示例",
+        {"version": "3.10", "flag": "no"},
+        "第一步",
+    )
 
 
 def test_anchors_and_merge_keys(load):
@@ -62,9 +71,21 @@ def test_anchors_and_merge_keys(load):
         ("  - name: a\n    run: echo hi", 3, ["must be a list", "[sh, -c"]),
         ("  - name: a\n    run: [echo, ${pyhton}]", 3, ["Did you mean 'python'", "needs quotes"]),
         ("  - name: a\n    run: [a]\n    when: [torch.version => 2]", 4, ["is not a comparison"]),
-        ("  - name: a\n    run: [a]\n    env: {HOROVOD_GPU_OPERATIONS: Nccl}", 4, ["Did you mean 'NCCL'"]),
-        ("  - name: a\n    run: [a]\n    env: {HOROVOD_Nccl_HOME: /x}", 4, ["Write HOROVOD_NCCL_HOME"]),
-        ("  - name: a\n    build: {package: a==1}\n    export: {PATH: /x}", 4, ["PATH cannot be exported"]),
+        (
+            "  - name: a\n    run: [a]\n    env: {HOROVOD_GPU_OPERATIONS: Nccl}",
+            4,
+            ["Did you mean 'NCCL'"],
+        ),
+        (
+            "  - name: a\n    run: [a]\n    env: {HOROVOD_Nccl_HOME: /x}",
+            4,
+            ["Write HOROVOD_NCCL_HOME"],
+        ),
+        (
+            "  - name: a\n    build: {package: a==1}\n    export: {PATH: /x}",
+            4,
+            ["PATH cannot be exported"],
+        ),
         ("  - name: a\n    run:\u00a0[a]\n    retries: 1", 3, ["no-break"]),
         ("  - {name: a, run: [a]}\n```", 3, ["Markdown fence"]),
         ("  - include: r.yaml", 2, ["cycle"]),
@@ -79,7 +100,13 @@ def test_a_slip_gets_its_line_its_cause_and_a_suggestion(load, step, line, words
 
 def test_all_the_mistakes_come_at_once(load):
     text = 'stpes: 1\nsteps:\n  - compiler: {gcc: >=5}\n  - {name: a, run: ["${nope}"], timeout: soon}\n'
-    assert [complaint[0] for complaint in complaints(load, text, other="1")] == ["-", "1", "3", "4", "4"]
+    assert [complaint[0] for complaint in complaints(load, text, other="1")] == [
+        "-",
+        "1",
+        "3",
+        "4",
+        "4",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +157,10 @@ def test_a_damaged_recipe_loads_or_is_refused_with_its_place(load, noise, at, cu
 
 @given(value=st.text(), literal=st.text())
 def test_a_value_is_never_expanded_again(value, literal):
-    assert expand(literal.replace("$", "$$") + "${a}$ $x", {"a": value}.__getitem__) == literal + value + "$ $x"
+    assert (
+        expand(literal.replace("$", "$$") + "${a}$ $x", {"a": value}.__getitem__)
+        == literal + value + "$ $x"
+    )
 
 
 @pytest.mark.parametrize("name", shipped.shipped_names())

@@ -16,7 +16,12 @@ def test_a_package_is_built_installed_and_proven_once(world, toy):
     assert snapshot(world.prefix) == before
     assert toy.apply().proofs("toy") == {"import": "ok", "run": "ok"}
     again = toy.apply()
-    assert (again.changed, again.report["proven"], toy.installed, len(toy.builds)) == (False, True, "1.0", 1)
+    assert (again.changed, again.report["proven"], toy.installed, len(toy.builds)) == (
+        False,
+        True,
+        "1.0",
+        1,
+    )
 
 
 def alter_keeping_size_and_time(path):
@@ -54,7 +59,9 @@ def test_a_changed_variable_version_or_recipe_is_named(world, toy):
     assert (world.site / "toy/flavour.txt").read_text() == "spicy"
     assert "version 1.0 -> 2.0" in toy.apply(version="2.0").step("toy")["reason"]
     assert not (world.site / "toy/v1_0.py").exists()
-    toy.write_recipe(build="edits: [{reason: test, file: toy/__init__.py, old: VERSION, new: EDITED = VERSION}]")
+    toy.write_recipe(
+        build="edits: [{reason: test, file: toy/__init__.py, old: VERSION, new: EDITED = VERSION}]"
+    )
     assert toy.apply(version="2.0").step("toy")["reason"] == "the recipe's edits changed"
     assert world.evaluate("import toy; print(toy.EDITED)") == "2.0"
 
@@ -72,7 +79,9 @@ def test_an_edit_that_does_not_match_is_an_error(toy):
 
 @every_layout
 def test_dependencies_come_along_and_come_back(world, toy):
-    write_wheel(world.packages, "middle", "1.0", requires=["leaf<2", "absent; python_version < '3'"])
+    write_wheel(
+        world.packages, "middle", "1.0", requires=["leaf<2", "absent; python_version < '3'"]
+    )
     for version in ("1.5", "2.0"):
         write_wheel(world.packages, "leaf", version)
     toy.publish("1.0", requires=["middle"])
@@ -85,26 +94,41 @@ def test_dependencies_come_along_and_come_back(world, toy):
 
 def test_ambient_settings_stay_out_of_the_build_and_are_announced(world, toy):
     result = toy.apply(
-        hook=f"env > {world.folder}/seen", env={"HOROVOD_Nccl_HOME": "/x", "DS_BUILD_OPS": 1, "CFLAGS": "-O0"}
+        hook=f"env > {world.folder}/seen",
+        env={"HOROVOD_Nccl_HOME": "/x", "DS_BUILD_OPS": 1, "CFLAGS": "-O0"},
     )
-    assert not {"DS_BUILD_OPS=1", "CFLAGS=-O0"} & set((world.folder / "seen").read_text().splitlines())
+    assert not {"DS_BUILD_OPS=1", "CFLAGS=-O0"} & set(
+        (world.folder / "seen").read_text().splitlines()
+    )
     assert "CFLAGS=-O0" in result.finding("ambient-variables")["evidence"]
     assert result.finding("variable-misspelt")["remedy"] == "Write HOROVOD_NCCL_HOME."
 
 
 def test_a_proof_that_needs_a_gpu_is_deferred(toy):
-    toy.recipe.write_text(toy.recipe.read_text() + '      - {name: on-gpu, run: ["false"], gpu: yes}\n')
+    toy.recipe.write_text(
+        toy.recipe.read_text() + '      - {name: on-gpu, run: ["false"], gpu: yes}\n'
+    )
     result = toy.apply()
     assert (result.proofs("toy")["on-gpu"], result.report["proven"]) == ("deferred", False)
     assert toy.apply("--require-proofs", code=3).ids() == ["proof-deferred"]
 
 
 def test_a_deferred_proof_runs_on_the_first_host_that_can(world, toy):
-    toy.recipe.write_text(toy.recipe.read_text() + "      - {name: on-gpu, run: [touch, ran], gpu: yes}\n")
+    toy.recipe.write_text(
+        toy.recipe.read_text() + "      - {name: on-gpu, run: [touch, ran], gpu: yes}\n"
+    )
     toy.apply()
-    world.write("bin/nvidia-smi", "#!/bin/sh\necho 'NVIDIA Test, 9.0, 580.65.06'\n", executable=True)
-    result = toy.apply(env={"PATH": f"{world.folder}/bin:{world.env['PATH']}", "CUDA_VISIBLE_DEVICES": None})
-    assert (result.changed, result.report["proven"], (world.folder / "ran").exists()) == (False, True, True)
+    world.write(
+        "bin/nvidia-smi", "#!/bin/sh\necho 'NVIDIA Test, 9.0, 580.65.06'\n", executable=True
+    )
+    result = toy.apply(
+        env={"PATH": f"{world.folder}/bin:{world.env['PATH']}", "CUDA_VISIBLE_DEVICES": None}
+    )
+    assert (result.changed, result.report["proven"], (world.folder / "ran").exists()) == (
+        False,
+        True,
+        True,
+    )
 
 
 def test_a_source_tree_cannot_stand_in_for_the_install(world, toy):

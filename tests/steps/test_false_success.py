@@ -17,9 +17,17 @@ def prove_only_with(toy, *argv):
 
 def test_a_later_step_that_replaces_the_package_fails_the_run(world, toy):
     wheel = write_wheel(world.folder, "toy", "0.5")
-    add_step(toy, name="more", run=[sys.executable, "-m", "pip", "--python", "${python}", "install", wheel])
+    add_step(
+        toy,
+        name="more",
+        run=[sys.executable, "-m", "pip", "--python", "${python}", "install", wheel],
+    )
     result = toy.apply(code=1)
-    assert (result.ids(), result.step("toy")["status"], result.report["proven"]) == (["step-undone"], "failed", False)
+    assert (result.ids(), result.step("toy")["status"], result.report["proven"]) == (
+        ["step-undone"],
+        "failed",
+        False,
+    )
 
 
 def test_a_later_step_that_breaks_a_dependency_in_place_fails_the_run(world, toy):
@@ -35,7 +43,9 @@ def test_a_later_step_that_undoes_a_run_step_fails_the_run(world):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["-c", "import toy"], ["-m", "toy"], ["check.py"], ["source/check.py"]], ids=" ".join
+    "arguments",
+    [["-c", "import toy"], ["-m", "toy"], ["check.py"], ["source/check.py"]],
+    ids=" ".join,
 )
 @pytest.mark.parametrize("broken", ["raise ImportError", "import left_out"])
 def test_a_run_proof_imports_nothing_from_the_callers_folder(world, toy, arguments, broken):
@@ -49,7 +59,9 @@ def test_a_run_proof_imports_nothing_from_the_callers_folder(world, toy, argumen
 
 
 def test_a_run_proof_still_finds_files_there_and_the_environments_sitecustomize(world, toy):
-    world.write("check.py", "import os, toy; assert toy.VERSION == '1.0' and os.environ['CUSTOMIZED']")
+    world.write(
+        "check.py", "import os, toy; assert toy.VERSION == '1.0' and os.environ['CUSTOMIZED']"
+    )
     world.write("toy.py", "raise ImportError")
     world.write("site/sitecustomize.py", "import os; os.environ['CUSTOMIZED'] = '1'")
     prove_only_with(toy, "${python}", "check.py")
@@ -61,7 +73,9 @@ def test_verify_reports_the_version_that_is_installed(toy):
     assert toy.run("verify", version="2.0").step("toy")["reason"] == "toy 1.0"
 
 
-@pytest.mark.parametrize("before", ["torch: {version: 1.0.0}", "mpi: {use: required, home: /nowhere}"])
+@pytest.mark.parametrize(
+    "before", ["torch: {version: 1.0.0}", "mpi: {use: required, home: /nowhere}"]
+)
 def test_plan_never_says_ok_of_a_package_that_is_absent(index, toy, before):
     index.faults["torch"] = [503] * 9
     toy.write_recipe(before=f"  - {{{before}, retries: 0}}")
@@ -76,7 +90,10 @@ def test_a_build_can_depend_on_its_own_version(toy, limit, status):
 
 @pytest.mark.parametrize(
     ("step", "status"),
-    [("mpi: {use: no}, when: [mpi != none]", "skipped"), ("compiler: {}, when: [compiler.version >= 5]", "ok")],
+    [
+        ("mpi: {use: no}, when: [mpi != none]", "skipped"),
+        ("compiler: {}, when: [compiler.version >= 5]", "ok"),
+    ],
 )
 def test_a_condition_can_use_its_own_steps_fact(world, step, status):
     result = world.run("apply", world.write("r.yaml", f"steps: [{{{step}}}]"))

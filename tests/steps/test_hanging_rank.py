@@ -14,7 +14,11 @@ from tests.support.world import processes_marked
 def ranks(inside, toy, monkeypatch):
     def use(script):
         proof = Proof(
-            "nccl", ["sh", "-c", script], lambda *_: None, uses_nccl=True, env={"LOGNAME": str(inside.folder)}
+            "nccl",
+            ["sh", "-c", script],
+            lambda *_: None,
+            uses_nccl=True,
+            env={"LOGNAME": str(inside.folder)},
         )
         monkeypatch.setitem(prover.KINDS, "allreduce", lambda *_: [proof])
 
@@ -26,7 +30,11 @@ def test_a_hang_that_the_setting_cures_is_recorded_with_a_warning(inside, toy, r
     ranks('test "$NCCL_P2P_DISABLE" = 1 || setsid sleep 600 & wait')
     report = apply(toy.recipe, python=inside.python)
     (warning,) = [finding for finding in report.findings if finding.id == "nccl-p2p-hang"]
-    assert (report.proven, "IOMMU" in warning.remedy, "slower" in warning.remedy) == (True, True, True)
+    assert (report.proven, "IOMMU" in warning.remedy, "slower" in warning.remedy) == (
+        True,
+        True,
+        True,
+    )
     assert inside.run("env").report["env"]["NCCL_P2P_DISABLE"] == "1"
     assert not processes_marked(f"LOGNAME={inside.folder}")
     assert "NCCL_P2P_DISABLE" not in os.environ

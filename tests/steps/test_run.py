@@ -27,7 +27,9 @@ def test_a_step_with_verify_runs_only_when_that_fails(world):
 
 
 def test_a_step_without_verify_runs_once_for_each_definition(world):
-    recipe = world.write("r.yaml", 'vars: {word: a}\nsteps: [{name: s, run: [sh, -c, "echo ${word} >> seen"]}]')
+    recipe = world.write(
+        "r.yaml", 'vars: {word: a}\nsteps: [{name: s, run: [sh, -c, "echo ${word} >> seen"]}]'
+    )
     for word in "aabb":
         world.run("apply", recipe, "--set", f"word={word}")
     assert (world.folder / "seen").read_text() == "a\nb\n"
@@ -41,7 +43,10 @@ def test_a_value_stays_text(world, name):
 
 
 def test_retries_then_success(world):
-    recipe = world.write("r.yaml", 'steps: [{name: s, run: [sh, -c, "echo >> n; test $(wc -l < n) = 3"], retries: 2}]')
+    recipe = world.write(
+        "r.yaml",
+        'steps: [{name: s, run: [sh, -c, "echo >> n; test $(wc -l < n) = 3"], retries: 2}]',
+    )
     result = world.run("apply", recipe)
     assert result.step("s")["attempts"] == 3
     assert "attempt 2 of 3 in 0.5 s" in result.err
@@ -60,7 +65,12 @@ def test_a_failure_stops_the_run_and_a_finished_step_is_not_done_again(world):
         """,
     )
     result = world.run("apply", recipe, code=1)
-    assert [step["status"] for step in result.report["steps"]] == ["changed", "skipped", "failed", "not-run"]
+    assert [step["status"] for step in result.report["steps"]] == [
+        "changed",
+        "skipped",
+        "failed",
+        "not-run",
+    ]
     plain = world.cli("apply", recipe, "--python", world.python)
     assert "a.c:1: error: the real one" in plain.err
     assert "log: /" in plain.err
@@ -91,7 +101,9 @@ def test_every_check_comes_before_any_change(world):
 
 def test_cost_grows_no_faster_than_the_recipe(inside):
     def seconds(count):
-        steps = "".join(f"  - {{name: s{n}, run: [a], when: [python.version < 3]}}\n" for n in range(count))
+        steps = "".join(
+            f"  - {{name: s{n}, run: [a], when: [python.version < 3]}}\n" for n in range(count)
+        )
         recipe, start = (
             inside.write("r.yaml", f"steps:\n{steps}"),
             sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]),
@@ -105,7 +117,11 @@ def test_cost_grows_no_faster_than_the_recipe(inside):
 def test_the_library_says_nothing_and_leaves_the_process_alone(inside, capfd):
     before, events = (dict(os.environ), os.getcwd()), []
     report = apply(inside.write("r.yaml", MARKER), python=inside.python, on_event=events.append)
-    assert (report.changed, report.proven, report.to_dict()["steps"][0]["status"]) == (True, True, "changed")
+    assert (report.changed, report.proven, report.to_dict()["steps"][0]["status"]) == (
+        True,
+        True,
+        "changed",
+    )
     assert ("changed", "make-marker") in [(event.kind, event.step) for event in events]
     assert (dict(os.environ), os.getcwd()) == before
     assert capfd.readouterr() == ("", "")
@@ -113,7 +129,9 @@ def test_the_library_says_nothing_and_leaves_the_process_alone(inside, capfd):
 
 def test_a_with_passes_on_what_an_outer_one_fixed(world):
     world.write("inner.yaml", 'vars: {f: x}\nsteps: [{name: s, run: [touch, "out-${f}"]}]')
-    middle = world.write("middle.yaml", 'vars: {g: x}\nsteps: [{include: inner.yaml, with: {f: "${g}"}}]')
+    middle = world.write(
+        "middle.yaml", 'vars: {g: x}\nsteps: [{include: inner.yaml, with: {f: "${g}"}}]'
+    )
     steps = "[{include: middle.yaml, with: {g: a}}, {include: middle.yaml, with: {g: b}}]"
     world.run("apply", world.write("r.yaml", f"steps: {steps}"))
     assert sorted(path.name for path in world.folder.glob("out-*")) == ["out-a", "out-b"]

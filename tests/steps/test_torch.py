@@ -30,13 +30,18 @@ def with_driver(world, driver):
 
 
 @pytest.mark.parametrize("layout", ["pip", "pytorch"])
-@pytest.mark.parametrize(("driver", "flavour"), [(None, "cpu"), ("535.54.03", "cu126"), ("580.65.06", "cu130")])
+@pytest.mark.parametrize(
+    ("driver", "flavour"), [(None, "cpu"), ("535.54.03", "cu126"), ("580.65.06", "cu130")]
+)
 def test_the_build_that_suits_the_driver_is_installed(world, index, layout, driver, flavour):
     for name, cuda in (("cpu", None), ("cu126", "12.6"), ("cu130", "13.0")):
         publish(world.packages / (name if layout == "pytorch" else ""), f"2.13.0+{name}", cuda)
     if driver:
         with_driver(world, driver)
-    arguments = [world.write("r.yaml", RECIPE), *([f"--set=index={index.url}"] if layout == "pytorch" else [])]
+    arguments = [
+        world.write("r.yaml", RECIPE),
+        *([f"--set=index={index.url}"] if layout == "pytorch" else []),
+    ]
     assert world.run("plan", *arguments).changed
     assert not [path for path, _ in index.requests if path.endswith(".whl")]
     world.run("apply", *arguments)
@@ -61,7 +66,11 @@ def test_a_driver_that_no_build_suits_is_refused_before_the_download(world, inde
 
 def test_an_installed_torch_is_kept_unless_another_is_asked_for(world):
     recipe = world.write("r.yaml", RECIPE)
-    for version, code in (("2.12.0+cpu", ""), ("2.13.0+cpu", ""), ("2.14.0+cpu", "raise ImportError('broken')")):
+    for version, code in (
+        ("2.12.0+cpu", ""),
+        ("2.13.0+cpu", ""),
+        ("2.14.0+cpu", "raise ImportError('broken')"),
+    ):
         publish(world.packages, version, code=code)
     world.run("apply", recipe, "--set=torch=2.12.0")
     assert not world.run("apply", recipe).changed

@@ -34,7 +34,9 @@ class Ward(MadeUpHost):
         self.file(self.site / package / file, f"raise ImportError({message!r})\n")
 
     def broken_op(self, message):
-        self.file(self.site / "deepspeed/git_version_info.py", "installed_ops = {'cpu_adam': True}\n")
+        self.file(
+            self.site / "deepspeed/git_version_info.py", "installed_ops = {'cpu_adam': True}\n"
+        )
         self.file(self.site / "deepspeed/ops/op_builder/all_ops.py", OP_FAILING.format(message))
 
     def horovod(self, extension=True, gloo=True):
@@ -44,13 +46,16 @@ class Ward(MadeUpHost):
             self.file(self.site / "horovod/torch/mpi_lib_v2.so")
 
     def mpi4py(self, library="libopen-pal.so.40"):
-        code = (
-            f"import mmap\nfile = open({str(self.file(library, 'x'))!r}, 'r+b')\nkept = mmap.mmap(file.fileno(), 0)\n"
-        )
+        code = f"import mmap\nfile = open({str(self.file(library, 'x'))!r}, 'r+b')\nkept = mmap.mmap(file.fileno(), 0)\n"
         self.package("mpi4py", "4.1.2", {"__init__.py": "class rc: pass\n", "MPI.py": code})
 
     def receipt(self, inputs=None, **facts):
-        data = {"package": "deepspeed", "version": "0.20.3", "install_id": "1", "inputs": inputs or {}}
+        data = {
+            "package": "deepspeed",
+            "version": "0.20.3",
+            "install_id": "1",
+            "inputs": inputs or {},
+        }
         storage.save(
             self.prefix / ".installkit/packages/deepspeed.json",
             {**data, "facts": {name.replace("_", "."): value for name, value in facts.items()}},
@@ -63,7 +68,9 @@ class Ward(MadeUpHost):
 
     def little_room(self):
         self.file("dev/shm/there")
-        self.monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 64_000_000}))
+        self.monkeypatch.setattr(
+            "shutil.disk_usage", lambda _: type("Usage", (), {"free": 64_000_000})
+        )
 
     def newer_libstdcxx(self):
         self.file("usr/lib/libstdc++.so.6", "GLIBCXX_3.4.26\0")
@@ -95,7 +102,9 @@ CASES = {
         w.gpus("8.0", "8.0"),
         w.file("sys/bus/pci/drivers/nvidia/0/iommu_group/type", "DMA-FQ"),
     ),
-    "nccl-older-than-torch": lambda w: [w.package(f"nvidia-nccl-cu{major}", "2.20") for major in (11, 12)],
+    "nccl-older-than-torch": lambda w: [
+        w.package(f"nvidia-nccl-cu{major}", "2.20") for major in (11, 12)
+    ],
     "nccl-built-for-other-cuda": lambda w: w.set(NCCL_HOME=w.nccl("nccl_2.8+cuda11.0")),
     "nccl-wrong-interface": lambda w: w.set(NCCL_SOCKET_IFNAME="ib0"),
     "cuda-toolkit-missing": lambda w: w.env.pop("CUDA_HOME"),
@@ -118,27 +127,44 @@ CASES = {
         w.set(DS_BUILD_AIO=1),
         w.program("usr/bin/c++", 'echo "#define __GNUC__ 12"; test "$1" != -shared'),
     ),
-    "cmake4-old-minimum": lambda w: (w.horovod(False), w.program("usr/bin/cmake", "echo cmake version 4.0.1")),
+    "cmake4-old-minimum": lambda w: (
+        w.horovod(False),
+        w.program("usr/bin/cmake", "echo cmake version 4.0.1"),
+    ),
     "horovod-cxx17": lambda w: w.horovod(False),
     "horovod-missing-includes": lambda w: (w.horovod(False), w.gcc("13.2.0", "usr/bin/c++")),
     "build-isolation-hides-torch": lambda w: (w.horovod(False), w.package("pip", "25.3")),
     "horovod-built-without-framework": lambda w: w.horovod(False),
     "horovod-no-controller": lambda w: w.horovod(gloo=False),
-    "nvjitlink-shadowed": lambda w: w.raising("torch", "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4"),
-    "mkl-ijit-symbol": lambda w: w.raising("torch", "libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent"),
+    "nvjitlink-shadowed": lambda w: w.raising(
+        "torch", "libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4"
+    ),
+    "mkl-ijit-symbol": lambda w: w.raising(
+        "torch", "libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent"
+    ),
     "setuptools-pkg-resources": lambda w: w.raising(
         "torch", "No module named 'pkg_resources'", "utils/cpp_extension.py"
     ),
     "deepspeed-too-old-for-torch": lambda w: w.raising(
         "deepspeed", "cannot import name 'log' from 'torch.distributed.elastic.agent.server.api'"
     ),
-    "pydantic2-old-deepspeed": lambda w: w.raising("deepspeed", "'FieldInfo' object has no attribute 'required'"),
-    "numpy2-old-deepspeed": lambda w: w.raising("deepspeed", "cannot import name 'BUFSIZE' from 'numpy'"),
-    "triton-no-gpu-import": lambda w: w.raising("deepspeed", "0 active drivers ([]). There should only be one."),
+    "pydantic2-old-deepspeed": lambda w: w.raising(
+        "deepspeed", "'FieldInfo' object has no attribute 'required'"
+    ),
+    "numpy2-old-deepspeed": lambda w: w.raising(
+        "deepspeed", "cannot import name 'BUFSIZE' from 'numpy'"
+    ),
+    "triton-no-gpu-import": lambda w: w.raising(
+        "deepspeed", "0 active drivers ([]). There should only be one."
+    ),
     "extension-built-for-other-torch": lambda w: w.receipt({"torch": "2.3.0"}),
-    "cxx11-abi-mismatch": lambda w: w.broken_op("undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs"),
+    "cxx11-abi-mismatch": lambda w: w.broken_op(
+        "undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs"
+    ),
     "prebuilt-op-missing-curand": lambda w: w.broken_op("undefined symbol: curandCreateGenerator"),
-    "cpu-illegal-instruction": lambda w: w.file(w.site / "deepspeed/__init__.py", "import os; os.kill(os.getpid(), 4)"),
+    "cpu-illegal-instruction": lambda w: w.file(
+        w.site / "deepspeed/__init__.py", "import os; os.kill(os.getpid(), 4)"
+    ),
     "ops-silently-not-prebuilt": lambda w: w.set(DS_BUILD_CPU_ADAM=1),
     "libmpi-not-loadable": lambda w: (
         w.mpi4py(),

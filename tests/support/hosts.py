@@ -25,39 +25,63 @@ class MadeUpHost:
 
     def gcc(self, version, name="usr/bin/g++"):
         macros = zip(("__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"), version.split("."))
-        return self.program(name, "\n".join(f"echo '#define {macro} {number}'" for macro, number in macros))
+        return self.program(
+            name, "\n".join(f"echo '#define {macro} {number}'" for macro, number in macros)
+        )
 
     def cuda(self, version, newest_gcc=15, archs=(70, 80, 90), folder=None, headers=HEADERS):
         home = folder or f"usr/local/cuda-{version}"
         codes = " ".join(f"sm_{arch}" for arch in archs)
         self.program(
-            f"{home}/bin/nvcc", f"echo 'Cuda compilation tools, release {version}, V{version}.89'; echo {codes}"
+            f"{home}/bin/nvcc",
+            f"echo 'Cuda compilation tools, release {version}, V{version}.89'; echo {codes}",
         )
-        self.file(f"{home}/include/crt/host_config.h", f"#if __GNUC__ > {newest_gcc}\n#error unsupported\n")
-        for name in (*(f"include/{header}" for header in headers), "lib64/libcudart.so", "lib64/libcurand.so"):
+        self.file(
+            f"{home}/include/crt/host_config.h",
+            f"#if __GNUC__ > {newest_gcc}\n#error unsupported\n",
+        )
+        for name in (
+            *(f"include/{header}" for header in headers),
+            "lib64/libcudart.so",
+            "lib64/libcurand.so",
+        ):
             self.file(f"{home}/{name}")
         return self.root / home
 
     def gpus(self, *archs, driver="580.65.06"):
-        self.program("usr/bin/nvidia-smi", "\n".join(f"echo 'NVIDIA Test, {arch}, {driver}'" for arch in archs))
+        self.program(
+            "usr/bin/nvidia-smi",
+            "\n".join(f"echo 'NVIDIA Test, {arch}, {driver}'" for arch in archs),
+        )
 
     def nccl(self, folder, version="2.18.3", lib="lib"):
         macros = zip(("MAJOR", "MINOR", "PATCH"), version.split("."))
-        self.file(f"{folder}/include/nccl.h", "".join(f"#define NCCL_{name} {number}\n" for name, number in macros))
+        self.file(
+            f"{folder}/include/nccl.h",
+            "".join(f"#define NCCL_{name} {number}\n" for name, number in macros),
+        )
         return self.file(f"{folder}/{lib}/libnccl.so.2").parent.parent
 
     def mpi(self, folder="usr", kind="openmpi", header_kind=None, wrappers=True):
-        banner = "mpirun (Open MPI) 4.1.4" if kind == "openmpi" else "HYDRA build details:\n Version: 4.2.0"
+        banner = (
+            "mpirun (Open MPI) 4.1.4"
+            if kind == "openmpi"
+            else "HYDRA build details:\n Version: 4.2.0"
+        )
         self.program(f"{folder}/bin/mpirun", f"echo '{banner}'")
         self.file(f"{folder}/lib/libmpi.so.{40 if kind == 'openmpi' else 12}")
         if wrappers:
             macro = "OPEN_MPI" if (header_kind or kind) == "openmpi" else "MPICH_VERSION"
             self.file(f"{folder}/include/mpi.h", f"#define {macro} 1\n")
             for name in ("mpicc", "mpicxx"):
-                self.program(f"{folder}/bin/{name}", f"echo gcc -I{self.root}/{folder}/include -lmpi")
+                self.program(
+                    f"{folder}/bin/{name}", f"echo gcc -I{self.root}/{folder}/include -lmpi"
+                )
 
     def package(self, name, version, files=None):
-        self.file(self.site / f"{name.replace('-', '_')}-{version}.dist-info/METADATA", f"Name: {name}\n")
+        self.file(
+            self.site / f"{name.replace('-', '_')}-{version}.dist-info/METADATA", f"Name: {name}\n"
+        )
         for path, text in (files or {}).items():
             self.file(self.site / name / path, text)
 

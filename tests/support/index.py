@@ -28,7 +28,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         path = urllib.parse.unquote(self.path.partition("?")[0])
         self.server.requests.append((path, self.headers.get("Authorization")))
-        fault = next((faults.pop(0) for word, faults in self.server.faults.items() if word in path and faults), None)
+        fault = next(
+            (
+                faults.pop(0)
+                for word, faults in self.server.faults.items()
+                if word in path and faults
+            ),
+            None,
+        )
         body = self._body(path)
         if fault == "reset":
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -38,7 +45,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send_error(fault or 404)
         else:
             self.send_response(200)
-            self.send_header("Content-Type", "application/octet-stream" if path.startswith("/files/") else "text/html")
+            self.send_header(
+                "Content-Type",
+                "application/octet-stream" if path.startswith("/files/") else "text/html",
+            )
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self._send(body, fault)

@@ -8,10 +8,24 @@ import sys
 
 from installkit.cli.main import main
 
-_CHANGES = {"os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir", "os.utime", "shutil.rmtree"}
+_CHANGES = {
+    "os.rename",
+    "os.remove",
+    "os.link",
+    "os.mkdir",
+    "os.rmdir",
+    "os.utime",
+    "shutil.rmtree",
+}
 
 # Once here, or each fork would import them again.
-for module in ("steps.build_wheel", "steps.supply", "steps.facts", "target.unpack", "diagnose.explain"):
+for module in (
+    "steps.build_wheel",
+    "steps.supply",
+    "steps.facts",
+    "target.unpack",
+    "diagnose.explain",
+):
     importlib.import_module(f"installkit.{module}")
 importlib.import_module("installkit.diagnose.causes").causes()
 
@@ -42,7 +56,10 @@ def run_forked(world, arguments, kill_at=None):
             os.environ.clear()
             os.environ.update(world.env)
             os.chdir(world.folder)
-            with output.open("w") as sys.stdout, (world.folder / "forked.err").open("w") as sys.stderr:
+            with (
+                output.open("w") as sys.stdout,
+                (world.folder / "forked.err").open("w") as sys.stderr,
+            ):
                 if kill_at is not None:
                     _kill_at(os.path.realpath(world.prefix), kill_at)
                 status = main(list(map(str, arguments)))

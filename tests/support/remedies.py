@@ -18,6 +18,8 @@ def assert_found_and_cured(world, cause, *arguments, env=None, under=(), then="t
     finding = doctor_after(world, [], *arguments, env=env, under=under).finding(cause)
     if then != "true":
         assert world.call(*under, "sh", "-c", then, env=env).returncode != 0
-    after = doctor_after(world, [*finding["commands"], f"({then}) || exit 9"], *arguments, env=env, under=under)
+    after = doctor_after(
+        world, [*finding["commands"], f"({then}) || exit 9"], *arguments, env=env, under=under
+    )
     assert after.code != 9, after
     assert cause not in after.ids("error", "warning", "info"), after

@@ -69,11 +69,15 @@ class Toy:
             **(files or {}),
         }
         archive = self.world.packages / f"toy-{version}.tar.gz"
-        self.checksums[version] = write_archive(archive, {f"toy-{version}/{n}": text for n, text in contents.items()})
+        self.checksums[version] = write_archive(
+            archive, {f"toy-{version}/{n}": text for n, text in contents.items()}
+        )
         self.write_recipe()
 
     def write_recipe(self, before="", build="", step=""):
-        text = RECIPE.format(before=before, build=build, step=step, checksums=self.checksums, builds=self._builds)
+        text = RECIPE.format(
+            before=before, build=build, step=step, checksums=self.checksums, builds=self._builds
+        )
         self.recipe = self.world.write("toy.yaml", text)
 
     @property
@@ -86,10 +90,16 @@ class Toy:
         return self._builds.read_text().split() if self._builds.exists() else []
 
     def _arguments(self, arguments, variables):
-        return [self.recipe, *arguments, *(f"--set={name}={value}" for name, value in variables.items())]
+        return [
+            self.recipe,
+            *arguments,
+            *(f"--set={name}={value}" for name, value in variables.items()),
+        ]
 
     def run(self, command, *arguments, code=0, env=None, under=(), **variables):
-        return self.world.run(command, *self._arguments(arguments, variables), code=code, env=env, under=under)
+        return self.world.run(
+            command, *self._arguments(arguments, variables), code=code, env=env, under=under
+        )
 
     def apply(self, *arguments, **options):
         return self.run("apply", *arguments, **options)

@@ -19,7 +19,9 @@ ROOT = Path(__file__).resolve().parents[2]
 _MAIN = f"import runpy, sys; sys.path[0] = {str(ROOT)!r}; runpy.run_module('installkit', run_name='__main__')"
 COMMAND = [sys.executable, "-c", _MAIN]
 # Root is not stopped by a file's mode unless it gives these up.
-BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+BOUND_BY_MODES = (
+    ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+)
 LAYOUTS = ["plain", "lib64", "linked"]
 
 
@@ -40,7 +42,9 @@ class Result:
         return self.report["changed"]
 
     def ids(self, *severities):
-        return [f["id"] for f in self.report["findings"] if f["severity"] in (severities or ["error"])]
+        return [
+            f["id"] for f in self.report["findings"] if f["severity"] in (severities or ["error"])
+        ]
 
     def finding(self, name):
         found = [finding for finding in self.report["findings"] if finding["id"] == name]
@@ -57,7 +61,11 @@ class Result:
 class World:
     def __init__(self, folder, prefix=None):
         self.folder = folder
-        self.cache, self.home, self.packages = folder / "cache", folder / "home", folder / "packages"
+        self.cache, self.home, self.packages = (
+            folder / "cache",
+            folder / "home",
+            folder / "packages",
+        )
         self.home.mkdir(parents=True)
         self.prefix = prefix or self.new_venv("env")
         self.env = {
@@ -127,8 +135,18 @@ class World:
         return path
 
     def call(self, *argv, env=None, **options):
-        variables = {name: str(value) for name, value in {**self.env, **(env or {})}.items() if value is not None}
-        options = {"capture_output": True, "text": True, "timeout": 1200, "cwd": self.folder, **options}
+        variables = {
+            name: str(value)
+            for name, value in {**self.env, **(env or {})}.items()
+            if value is not None
+        }
+        options = {
+            "capture_output": True,
+            "text": True,
+            "timeout": 1200,
+            "cwd": self.folder,
+            **options,
+        }
         return subprocess.run(list(map(str, argv)), env=variables, **options)
 
     def cli(self, *arguments, under=(), **options):
@@ -145,7 +163,9 @@ class World:
 
     def start(self, command, *arguments):
         argv, pipe = [*COMMAND, *self.arguments(command, *arguments)], subprocess.PIPE
-        return subprocess.Popen(argv, env=self.env, cwd=self.folder, stdout=pipe, stderr=pipe, text=True)
+        return subprocess.Popen(
+            argv, env=self.env, cwd=self.folder, stdout=pipe, stderr=pipe, text=True
+        )
 
     def evaluate(self, code):
         process = self.call(self.python, "-B", "-c", code)
@@ -153,7 +173,9 @@ class World:
         return process.stdout.strip()
 
     def pip(self, *arguments, env=None):
-        process = self.call(sys.executable, "-m", "pip", "--python", self.python, *arguments, env=env)
+        process = self.call(
+            sys.executable, "-m", "pip", "--python", self.python, *arguments, env=env
+        )
         assert process.returncode == 0, process.stdout + process.stderr
 
     def path_without(self, *hidden):
@@ -161,7 +183,9 @@ class World:
         folder = self.folder / f"path-without-{'-'.join(hidden)}"
         folder.mkdir()
         for program in (path for entry in ("/usr/bin", "/bin") for path in Path(entry).iterdir()):
-            if not any(word in program.name for word in hidden) and not os.path.lexists(folder / program.name):
+            if not any(word in program.name for word in hidden) and not os.path.lexists(
+                folder / program.name
+            ):
                 (folder / program.name).symlink_to(program)
         return str(folder)
 
@@ -172,8 +196,15 @@ def finish(process):
 
 
 def snapshot(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink() and path.name != "lock")
-    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    files = (
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not path.is_symlink() and path.name != "lock"
+    )
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in files
+    }
 
 
 def wait_until(condition, seconds=60):
@@ -190,7 +221,9 @@ def processes_marked(mark):
     for entry in Path("/proc").glob("[0-9]*"):
         try:
             if mark.encode() in (entry / "environ").read_bytes():
-                found[int(entry.name)] = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode()
+                found[int(entry.name)] = (
+                    (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode()
+                )
         except OSError:
             continue
     return found

@@ -28,14 +28,26 @@ def test_everything_but_a_change_works_on_a_read_only_target(world, toy):
         assert not toy.run(command, under=BOUND_BY_MODES).changed
     world.run("env", under=BOUND_BY_MODES)
     assert (
-        world.cli("exec", "--python", world.python, "--", "python", "-c", "import toy", under=BOUND_BY_MODES).code == 0
+        world.cli(
+            "exec",
+            "--python",
+            world.python,
+            "--",
+            "python",
+            "-c",
+            "import toy",
+            under=BOUND_BY_MODES,
+        ).code
+        == 0
     )
     assert toy.apply(version="2.0", code=3, under=BOUND_BY_MODES).ids() == ["target-read-only"]
     assert snapshot(world.prefix) == before
     subprocess.run(["chmod", "-R", "u+w", world.prefix], check=True)
 
 
-@pytest.mark.parametrize("locale", [{"LANG": "C.UTF-8"}, {"LC_ALL": "C"}, {"LC_ALL": "C", "PYTHONUTF8": "0"}])
+@pytest.mark.parametrize(
+    "locale", [{"LANG": "C.UTF-8"}, {"LC_ALL": "C"}, {"LC_ALL": "C", "PYTHONUTF8": "0"}]
+)
 def test_spaces_and_chinese_in_every_path(tmp_path, locale):
     world = World(tmp_path / "我的 folder")
     world.env |= locale
@@ -79,4 +91,6 @@ def test_an_externally_managed_python_is_refused(world, toy):
     marker = Path("/usr/lib", system.resolve().name, "EXTERNALLY-MANAGED")
     if not system.exists() or not marker.exists():
         pytest.skip("needs a system Python that is marked as externally managed")
-    assert "target-externally-managed" in toy.run("plan", "--python", "/usr/bin/python3", code=3).ids()
+    assert (
+        "target-externally-managed" in toy.run("plan", "--python", "/usr/bin/python3", code=3).ids()
+    )

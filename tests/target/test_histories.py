@@ -15,7 +15,13 @@ from tests.support.world import LAYOUTS, snapshot
 
 SEEDS = range(4 if "INSTALLKIT_TEST_KILLS" in os.environ else 1)
 KILLS = -(-int(os.environ.get("INSTALLKIT_TEST_KILLS", 45)) // (len(LAYOUTS) * len(SEEDS)))
-VERSIONS = {"toy": ["0.5"], "dep": ["1.0", "2.0", "3.0"], "extra": ["1.0"], "mine": ["1.0", "2.0"], "client": ["1.0"]}
+VERSIONS = {
+    "toy": ["0.5"],
+    "dep": ["1.0", "2.0", "3.0"],
+    "extra": ["1.0"],
+    "mine": ["1.0", "2.0"],
+    "client": ["1.0"],
+}
 SCRIPT = "[console_scripts]\ntoy = toy:main\n"
 OBSERVE = """
 import importlib, importlib.metadata, json, os, sys
@@ -45,13 +51,20 @@ def publish(world, toy):
         module = f"v{version[0]}_0"
         imports = ", ".join(name.partition(">")[0] for name in requires)
         code = f"import sys, {imports}\nfrom . import {module}\nVERSION = {version!r}\ndef main(): print(sys.prefix)\n"
-        toy.publish(version, requires, modules=1, files={"toy/__init__.py": code, "entry_points.txt": SCRIPT})
+        toy.publish(
+            version,
+            requires,
+            modules=1,
+            files={"toy/__init__.py": code, "entry_points.txt": SCRIPT},
+        )
 
 
 class History:
     def __init__(self, world, toy, seeds):
         self.world, self.toy, self.seeds = world, toy, seeds
-        self.allowed = {name: {None} for name in VERSIONS}  # the versions that each package may be at
+        self.allowed = {
+            name: {None} for name in VERSIONS
+        }  # the versions that each package may be at
         self.damaged = set()  # by the user's own hand
         self.originals = {}
         self.kills, self.log = 0, []
@@ -61,11 +74,15 @@ class History:
         return (self.world.prefix / ".installkit/transaction/journal.json").exists()
 
     def observe(self):
-        return json.loads(self.world.call(self.world.python, "-IB", "-c", OBSERVE, *VERSIONS).stdout)
+        return json.loads(
+            self.world.call(self.world.python, "-IB", "-c", OBSERVE, *VERSIONS).stdout
+        )
 
     def apply(self, proof="true", kill_at=None):
         version = self.seeds.choice(["1.0", "2.0"])
-        arguments = self.world.arguments("apply", self.toy.recipe, f"--set=version={version}", f"--set=proof={proof}")
+        arguments = self.world.arguments(
+            "apply", self.toy.recipe, f"--set=version={version}", f"--set=proof={proof}"
+        )
         status, report = run_forked(self.world, arguments, kill_at)
         self.log.append(f"apply {version} proof={proof} kill_at={kill_at} -> {status}")
         self.kills += status is None
@@ -80,7 +97,9 @@ class History:
         assert (status, self.unfinished) == (0 if proof == "true" else 1, False), report
         if status == 0:
             assert self.observe()["toy"] == [[version], version]
-            assert self.world.call(self.world.prefix / "bin/toy").stdout.strip() == str(self.world.prefix)
+            assert self.world.call(self.world.prefix / "bin/toy").stdout.strip() == str(
+                self.world.prefix
+            )
             assert not run_forked(self.world, arguments)[1]["changed"]
             self.damaged.discard("toy")
 
@@ -88,15 +107,25 @@ class History:
         self.apply(proof="false")
 
     def kill(self):
-        self.apply(proof=self.seeds.choice(["true", "true", "false"]), kill_at=self.seeds.randrange(115))
+        self.apply(
+            proof=self.seeds.choice(["true", "true", "false"]), kill_at=self.seeds.randrange(115)
+        )
 
     def run_installer(self, *arguments):
         """Return whether it changed anything. uv is quicker, so it takes most turns."""
         world, before = self.world, snapshot(self.world.site)
         if self.seeds.random() < 0.3:
-            command = [world.python, "-m", "pip", *arguments, *(["-y"] if arguments[0] == "uninstall" else [])]
+            command = [
+                world.python,
+                "-m",
+                "pip",
+                *arguments,
+                *(["-y"] if arguments[0] == "uninstall" else []),
+            ]
         else:
-            sources = ["--no-index", "--find-links", world.packages] if arguments[0] == "install" else []
+            sources = (
+                ["--no-index", "--find-links", world.packages] if arguments[0] == "install" else []
+            )
             uv = Path(sys.executable).with_name("uv")
             command = [uv, "pip", *arguments, "--python", world.python, "--no-cache", *sources]
         process = world.call(*command, env={"PYTHONDONTWRITEBYTECODE": 1})
@@ -160,7 +189,15 @@ def test_nothing_is_lost_and_exit_0_means_that_it_imports(world, toy, layout, se
     publish(world, toy)
     world.lend_pip()
     history = History(world, toy, random.Random(f"{layout}-{seed}"))
-    weights = {"kill": 24, "apply": 4, "failed_proof": 3, "install": 8, "uninstall": 3, "delete_file": 2, "copy": 1}
+    weights = {
+        "kill": 24,
+        "apply": 4,
+        "failed_proof": 3,
+        "install": 8,
+        "uninstall": 3,
+        "delete_file": 2,
+        "copy": 1,
+    }
     try:
         while history.kills < KILLS:
             (action,) = history.seeds.choices(list(weights), weights.values())

@@ -104,7 +104,10 @@ def test_a_stale_marker_never_costs_a_package(world, toy, finished):
         (world.prefix / "bin/activate").unlink()
     settings = (world.prefix / "pyvenv.cfg").read_text()
     toy.apply("--venv", world.prefix)
-    assert (versions(world), (world.prefix / "pyvenv.cfg").read_text()) == (["mine-1.0", "toy-1.0"], settings)
+    assert (versions(world), (world.prefix / "pyvenv.cfg").read_text()) == (
+        ["mine-1.0", "toy-1.0"],
+        settings,
+    )
     assert not (world.prefix / ".installkit/creating-venv").exists()
 
 

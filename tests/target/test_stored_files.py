@@ -23,7 +23,9 @@ ENTRIES = {
 
 @pytest.mark.parametrize("entry", ENTRIES)
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[: len(data) // 2], lambda data: data.replace(b"1", b"7")[::-1]], ids=["cut", "garbled"]
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: data.replace(b"1", b"7")[::-1]],
+    ids=["cut", "garbled"],
 )
 def test_a_damaged_entry_is_set_aside_and_rebuilt(world, toy, entry, damage):
     toy.apply()
@@ -68,7 +70,7 @@ def test_a_released_receipt_and_host_setting_open_whole(released):
     target = interpreter.inspect_target(released.python)
     stored = json.loads((target.home / "packages/toy.json").read_text())["data"]
     assert vars(receipts.load_receipts(target)["toy"]).items() >= stored.items()
-    assert activation.learnt(target) == {"node1": {"NCCL_P2P_DISABLE": "1"}}
+    assert activation.host_env(target) == {"node1": {"NCCL_P2P_DISABLE": "1"}}
     assert released.run("env").report["env"]["TOY_MODE"] == "fast"
 
 

@@ -11,7 +11,10 @@ def test_eight_applies_on_one_target(world, toy):
 
 def test_eight_targets_that_share_a_cache(world, toy):
     pythons = [world.new_venv(f"env{number}") / "bin/python" for number in range(8)]
-    results = [finish(process) for process in [toy.start("--python", python, hook="sleep 3") for python in pythons]]
+    results = [
+        finish(process)
+        for process in [toy.start("--python", python, hook="sleep 3") for python in pythons]
+    ]
     assert [(result.code, result.changed) for result in results] == [(0, True)] * 8, results
     assert len(toy.builds) == 1
 

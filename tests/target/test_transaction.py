@@ -12,12 +12,19 @@ pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
 
 
 def outside_our_folder(world):
-    return {name: checksum for name, checksum in snapshot(world.prefix).items() if not name.startswith(".installkit/")}
+    return {
+        name: checksum
+        for name, checksum in snapshot(world.prefix).items()
+        if not name.startswith(".installkit/")
+    }
 
 
 def assert_whole(world, toy, version):
     assert toy.installed == version
-    assert {path.name for path in world.site.iterdir()} - {"lib64.pth"} == {"toy", f"toy-{version}.dist-info"}
+    assert {path.name for path in world.site.iterdir()} - {"lib64.pth"} == {
+        "toy",
+        f"toy-{version}.dist-info",
+    }
     assert {path.name[:2] for path in (world.site / "toy").glob("v*")} == {f"v{version[0]}"}
     assert sorted(snapshot(world.prefix / ".installkit")) == ["packages/toy.json"]
 
@@ -56,9 +63,18 @@ def test_sigkill_at_seeded_moments_and_during_recovery(world, big_toy, layout):
         if journal.exists():
             interrupted += 1
             if number % 3 == 0:
-                kill_after(toy.start(version=new), lambda: not (folder / "new").exists(), seeds.random() * 0.02)
+                kill_after(
+                    toy.start(version=new),
+                    lambda: not (folder / "new").exists(),
+                    seeds.random() * 0.02,
+                )
             if number % 3 == 1:  # recovery alone must bring back the old version
-                world.run("apply", world.write("nothing.yaml", 'steps: [{name: s, run: ["false"], when: [jobs < 1]}]'))
+                world.run(
+                    "apply",
+                    world.write(
+                        "nothing.yaml", 'steps: [{name: s, run: ["false"], when: [jobs < 1]}]'
+                    ),
+                )
                 assert_whole(world, toy, old)
         toy.apply(version=new)
         assert_whole(world, toy, new)
@@ -77,7 +93,10 @@ def test_a_failure_leaves_the_earlier_version_byte_for_byte(world, toy, fault):
 
 def test_what_pip_installed_is_replaced_whole_or_not_at_all(world, toy):
     world.pip(
-        "install", write_wheel(world.folder, "toy", "0.5", {"toy/__init__.py": "VERSION = '0.5'", "toy/old.py": ""})
+        "install",
+        write_wheel(
+            world.folder, "toy", "0.5", {"toy/__init__.py": "VERSION = '0.5'", "toy/old.py": ""}
+        ),
     )
     before = outside_our_folder(world)
     toy.apply(proof="false", code=1)
@@ -91,13 +110,18 @@ def test_a_disk_that_fills_while_files_are_written_loses_nothing(world, toy):
     toy.apply(version="2.0")
     toy.apply()
     before = snapshot(world.prefix)
-    assert toy.apply(version="2.0", code=1, under=["prlimit", "--fsize=100000"]).ids() == ["disk-or-tmp-full"]
+    assert toy.apply(version="2.0", code=1, under=["prlimit", "--fsize=100000"]).ids() == [
+        "disk-or-tmp-full"
+    ]
     assert snapshot(world.prefix) == before
 
 
 def test_a_disk_that_is_too_small_is_foreseen(world, toy):
     own_mounts = ["unshare", "--mount", "--map-root-user"]
-    if not (shutil.which("unshare") and shutil.which("mount")) or subprocess.run([*own_mounts, "true"]).returncode:
+    if (
+        not (shutil.which("unshare") and shutil.which("mount"))
+        or subprocess.run([*own_mounts, "true"]).returncode
+    ):
         pytest.skip("needs a mount namespace")
     toy.publish("2.0", files={"toy/big": "x" * 3_000_000})
     script = """

@@ -11,7 +11,9 @@ from tests.support.world import BOUND_BY_MODES, LAYOUTS, snapshot
 
 def tree(world):
     paths = (path for path in world.prefix.rglob("*") if ".installkit" not in path.parts)
-    return sorted(paths), {name: digest for name, digest in snapshot(world.prefix).items() if "lock" not in name}
+    return sorted(paths), {
+        name: digest for name, digest in snapshot(world.prefix).items() if "lock" not in name
+    }
 
 
 def package(world, name, version, files=None):
@@ -56,7 +58,9 @@ def test_bytecode_that_may_not_be_removed_is_no_obstacle(world, toy, upgrade):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("old", "new"), [("dep/data/a.py", "dep/data"), ("dep/data", "dep/data/a.py")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("dep/data/a.py", "dep/data"), ("dep/data", "dep/data/a.py")]
+)
 def test_a_file_and_a_folder_can_change_places(world, toy, upgrade, old, new):
     upgrade({old: ""}, {new: ""})
     before = tree(world)
@@ -66,7 +70,9 @@ def test_a_file_and_a_folder_can_change_places(world, toy, upgrade, old, new):
     assert (world.site / new).is_file()
 
 
-@pytest.mark.parametrize(("mine", "new"), [("dep/data/notes.txt", "dep/data"), ("dep/data", "dep/data/a.py")])
+@pytest.mark.parametrize(
+    ("mine", "new"), [("dep/data/notes.txt", "dep/data"), ("dep/data", "dep/data/a.py")]
+)
 def test_a_file_of_the_users_that_is_in_the_way_is_refused(world, toy, upgrade, mine, new):
     upgrade(None, {new: ""})
     world.write(world.site / mine, "mine")
@@ -87,7 +93,10 @@ def install_as_setuptools_did(world, name, how):
     """Version 1.5, with a module that no later version has. It requires `leaf`."""
     site, metadata = world.site, f"Metadata-Version: 1.1\nName: {name}\nVersion: 1.5\n"
     code = {f"{name}/__init__.py": "VERSION = '1.5'", f"{name}/only_old.py": ""}
-    egg, info = f"{name}-1.5-py3.egg", {"PKG-INFO": metadata, "top_level.txt": name, "requires.txt": "leaf\n"}
+    egg, info = (
+        f"{name}-1.5-py3.egg",
+        {"PKG-INFO": metadata, "top_level.txt": name, "requires.txt": "leaf\n"},
+    )
     root, folder = {
         "develop": (world.folder / "source", f"{name}.egg-info"),
         "egg": (site / egg, "EGG-INFO"),
@@ -105,7 +114,9 @@ def install_as_setuptools_did(world, name, how):
     if how == "develop":
         (site / f"{name}.egg-link").write_text(f"{root}\n.")
     if how != "no list":
-        (site / "easy-install.pth").write_text(f"/another/project\n{root if how == 'develop' else './' + egg}\n")
+        (site / "easy-install.pth").write_text(
+            f"/another/project\n{root if how == 'develop' else './' + egg}\n"
+        )
 
 
 LEGACY = ["develop", "egg", "zipped egg", "no list"]
@@ -139,7 +150,9 @@ def test_a_dependency_that_would_stay_hidden_is_refused(world, toy):
     package(world, "dep", "2.0")
     toy.publish("1.0", requires=["dep>=2"])
     before = tree(world)
-    finding = toy.apply(code=3, env={"PYTHONPATH": world.folder / "module"}).finding("package-shadowed")
+    finding = toy.apply(code=3, env={"PYTHONPATH": world.folder / "module"}).finding(
+        "package-shadowed"
+    )
     assert (str(world.folder / "module") in finding["summary"], tree(world)) == (True, before)
 
 
@@ -183,9 +196,14 @@ def test_another_packages_copy_of_the_package_itself_is_damage(world, toy):
 def test_a_copied_or_moved_venv_converges_with_no_build(world, toy, command):
     entry = {"dep/cli.py": "import sys\ndef main(): print(sys.prefix)"}
     package(
-        world, "dep", "1.0", {**entry, "dep-1.0.dist-info/entry_points.txt": "[console_scripts]\ndep = dep.cli:main"}
+        world,
+        "dep",
+        "1.0",
+        {**entry, "dep-1.0.dist-info/entry_points.txt": "[console_scripts]\ndep = dep.cli:main"},
     )
-    toy.publish("1.0", requires=["dep"], files={"entry_points.txt": "[console_scripts]\ntoy = dep.cli:main"})
+    toy.publish(
+        "1.0", requires=["dep"], files={"entry_points.txt": "[console_scripts]\ntoy = dep.cli:main"}
+    )
     toy.apply()
     shutil.rmtree(world.cache)
     world.prefix = world.folder / "new place"
@@ -216,7 +234,9 @@ def test_a_wrong_record_removes_nothing_that_is_anothers(world, toy, upgrade):
     mine = world.write("mine.txt", "")
     world.pip("install", package(world, "other", "1.0"))
     with (world.site / "dep-1.0.dist-info/RECORD").open("a") as record:
-        record.write(f'{mine},,\nother/__init__.py,,\n../../../bin/python,,\nother,,\n"{"x" * 200_000}\n\0')
+        record.write(
+            f'{mine},,\nother/__init__.py,,\n../../../bin/python,,\nother,,\n"{"x" * 200_000}\n\0'
+        )
     toy.apply(version="2.0")
     assert (mine.exists(), version_of(world, "other")) == (True, "1.0")
 
@@ -227,22 +247,33 @@ def test_a_requirement_that_cannot_be_read_is_not_dropped(toy):
 
 
 def kept_copies(world):
-    return sorted(path.name for path in (world.prefix / ".installkit/replaced").rglob("*") if path.is_file())
+    return sorted(
+        path.name for path in (world.prefix / ".installkit/replaced").rglob("*") if path.is_file()
+    )
 
 
 def test_with_no_file_list_only_its_own_modules_go_and_copies_are_kept(world, toy):
     install_as_setuptools_did(world, "toy", "no list")
-    theirs = [world.write(world.site / name, "") for name in ("toy/plugin/__init__.py", "toy/settings.cfg")]
+    theirs = [
+        world.write(world.site / name, "")
+        for name in ("toy/plugin/__init__.py", "toy/settings.cfg")
+    ]
     world.write(world.site / "toy_plugin-1.0-py3.egg-info", "Name: toy-plugin")
     assert toy.apply().ids("warning") == ["files-replaced"]
-    assert (all(path.exists() for path in theirs), kept_copies(world)) == (True, ["__init__.py", "only_old.py"])
+    assert (all(path.exists() for path in theirs), kept_copies(world)) == (
+        True,
+        ["__init__.py", "only_old.py"],
+    )
 
 
 @pytest.mark.parametrize("stale", ["toy/v1_0/__init__.py", "toy/v1_0.abi3.so", "toy/v1_0.py"])
 def test_a_stale_module_cannot_stand_in_for_a_new_one(world, toy, stale):
     world.write(world.site / stale, "NAME = 'stale'")
     toy.apply()
-    assert (world.evaluate("import toy; print(toy.v1_0.NAME)"), len(kept_copies(world))) == ("v1_0", 1)
+    assert (world.evaluate("import toy; print(toy.v1_0.NAME)"), len(kept_copies(world))) == (
+        "v1_0",
+        1,
+    )
 
 
 def test_another_packages_own_module_is_not_overwritten(world, toy):
@@ -280,4 +311,6 @@ def test_prune_leaves_what_installkit_did_not_make(world, toy):
     names = ("sources/project/a.c", "tools/scripts/b.sh", "downloads/data.csv", "wheels/mine.whl")
     mine = {world.write(world.cache / name, "") for name in names}
     world.cli("cache", "prune", "--all")
-    assert {path for path in world.cache.rglob("*") if path.is_file() and path.suffix != ".lock"} == mine
+    assert {
+        path for path in world.cache.rglob("*") if path.is_file() and path.suffix != ".lock"
+    } == mine

@@ -38,7 +38,9 @@ def test_cuda_9_as_the_default_beside_11(host):
     wanted = host.cuda("11.0", 9)
     choice, _ = toolkit_for(host, CU110)
     assert choice.best.home == wanted
-    assert choice.passed_over == [f"not CUDA 9.0 ({host.root}/usr/local/cuda-9.0): {CU110} was built with CUDA 11.0"]
+    assert choice.passed_over == [
+        f"not CUDA 9.0 ({host.root}/usr/local/cuda-9.0): {CU110} was built with CUDA 11.0"
+    ]
 
 
 def test_nvcc_11_8_with_a_cu121_torch(host):
@@ -81,7 +83,8 @@ def test_torch_raises_the_floor(host):
 
 
 @pytest.mark.parametrize(
-    "folder", ["usr", "opt/cuda", "opt/nvidia/cuda-12.1", "env", "env/site/nvidia/cu12", "home/cuda-12"]
+    "folder",
+    ["usr", "opt/cuda", "opt/nvidia/cuda-12.1", "env", "env/site/nvidia/cu12", "home/cuda-12"],
 )
 def test_a_toolkit_is_found_in_each_layout(host, folder):
     home = host.cuda("12.1", folder=folder)
@@ -95,7 +98,9 @@ def test_the_nearest_minor_wins_unless_a_variable_names_another(host):
     assert toolkit_for(host, CU121)[0].best.home == far
 
 
-@pytest.mark.parametrize(("arch", "cause"), [("12.0", "nvcc-too-old-for-gpu"), ("3.5", "cuda-arch-unsupported")])
+@pytest.mark.parametrize(
+    ("arch", "cause"), [("12.0", "nvcc-too-old-for-gpu"), ("3.5", "cuda-arch-unsupported")]
+)
 def test_an_architecture_that_nvcc_lacks(host, arch, cause):
     host.cuda("12.1")
     assert toolkit_for(host, CU121, [arch])[1].id == cause
@@ -107,10 +112,15 @@ def test_torchs_own_nccl_comes_first(host):
     assert choose_nccl(find_nccls(host.search), ">=2", "12.1").best.home == own
 
 
-@pytest.mark.parametrize(("folder", "lib"), [("usr/local/nccl_2.18.3-1+cuda12.1_x86_64", "lib"), ("usr", "lib64")])
+@pytest.mark.parametrize(
+    ("folder", "lib"), [("usr/local/nccl_2.18.3-1+cuda12.1_x86_64", "lib"), ("usr", "lib64")]
+)
 def test_nccl_from_an_archive_or_in_rhels_layout(host, folder, lib):
     home = host.nccl(folder, lib=lib)
-    assert choose_nccl(find_nccls(host.search), ">=2", "12.1").best.library == home / lib / "libnccl.so.2"
+    assert (
+        choose_nccl(find_nccls(host.search), ">=2", "12.1").best.library
+        == home / lib / "libnccl.so.2"
+    )
 
 
 def test_an_nccl_for_another_cuda_is_refused(host):
@@ -135,5 +145,10 @@ def test_an_mpi_that_will_not_do(host, mpi, needs, cause):
 def test_a_cuda_aware_mpi_is_taken_over_the_first_on_path(host):
     host.mpi()
     host.mpi("opt/openmpi")
-    host.file("opt/openmpi/include/openmpi/mpiext/mpiext_cuda_c.h", "#define MPIX_CUDA_AWARE_SUPPORT 1\n")
-    assert choose_mpi(find_mpis(host.search), MpiNeeds(True, cuda_aware=True)).best.home == host.root / "opt/openmpi"
+    host.file(
+        "opt/openmpi/include/openmpi/mpiext/mpiext_cuda_c.h", "#define MPIX_CUDA_AWARE_SUPPORT 1\n"
+    )
+    assert (
+        choose_mpi(find_mpis(host.search), MpiNeeds(True, cuda_aware=True)).best.home
+        == host.root / "opt/openmpi"
+    )

@@ -14,7 +14,12 @@ def test_architectures_in_each_spelling(text):
 
 @pytest.mark.parametrize(
     ("installed", "gpus", "wanted"),
-    [(["8.0"], ["8.6"], ["8.0"]), (["8.0"], ["9.0"], ["8.0", "9.0"]), (["9.0"], [], ["9.0"]), ([], [], [])],
+    [
+        (["8.0"], ["8.6"], ["8.0"]),
+        (["8.0"], ["9.0"], ["8.0", "9.0"]),
+        (["9.0"], [], ["9.0"]),
+        ([], [], []),
+    ],
 )
 def test_auto_keeps_what_is_installed_and_adds_what_it_lacks(installed, gpus, wanted):
     assert choose_archs("auto", installed, gpus) == wanted

@@ -38,7 +38,9 @@ def _setting(module: Any, name: str, value: object) -> str:
     if isinstance(value, list):
         return ",".join(_setting(module, name, item) for item in value)
     if not isinstance(value, (str, int)):
-        module.fail_json(msg=f"vars: {name} must be text, not {value!r}. Put it in quotes: as a number, 3.10 is 3.1.")
+        module.fail_json(
+            msg=f"vars: {name} must be text, not {value!r}. Put it in quotes: as a number, 3.10 is 3.1."
+        )
     return ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
@@ -56,19 +58,36 @@ def _stop_with_caller(process: Any) -> None:
 def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any]:
     """The report. `flags` names the boolean options that this command takes."""
     params, folder = module.params, os.path.join(module.tmpdir, "recipe")
-    files, params["recipe_files"] = params["recipe_files"] or {}, None  # or the result would echo them
+    files, params["recipe_files"] = (
+        params["recipe_files"] or {},
+        None,
+    )  # or the result would echo them
     for name, encoded in files.items():
         write_file(os.path.join(folder, name), encoded)
     argv = [*zipapp_command(module.tmpdir), command, "--json", "--quiet"]
-    argv += [f"--{name}={params[name]}" for name in ("python", "venv", "wheelhouse") if params[name]]
+    argv += [
+        f"--{name}={params[name]}" for name in ("python", "venv", "wheelhouse") if params[name]
+    ]
     argv += [f"--{name.replace('_', '-')}" for name in ("offline", *flags) if params[name]]
-    argv += [f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()]
-    argv += [os.path.join(folder, params["recipe"]) if files else params["recipe"]] if params["recipe"] else []
-    params["vars"] = sorted(params["vars"])  # a value may be a secret, and the result echoes the options
+    argv += [
+        f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()
+    ]
+    argv += (
+        [os.path.join(folder, params["recipe"]) if files else params["recipe"]]
+        if params["recipe"]
+        else []
+    )
+    params["vars"] = sorted(
+        params["vars"]
+    )  # a value may be a secret, and the result echoes the options
     status, output, complaint = module.run_command(
         argv, expand_user_and_vars=False, before_communicate_callback=_stop_with_caller
     )
     try:
         return dict(json.loads(output))
     except ValueError:
-        return dict(module.fail_json(msg=f"installkit exited with status {status}: {complaint.strip()[-2000:]}"))
+        return dict(
+            module.fail_json(
+                msg=f"installkit exited with status {status}: {complaint.strip()[-2000:]}"
+            )
+        )

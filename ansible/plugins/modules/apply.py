@@ -52,7 +52,10 @@ log:
 """
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.installkit.stack.plugins.module_utils.command import SHARED_OPTIONS, run_installkit
+from ansible_collections.installkit.stack.plugins.module_utils.command import (
+    SHARED_OPTIONS,
+    run_installkit,
+)
 
 
 def main() -> None:
@@ -60,7 +63,9 @@ def main() -> None:
     options = {**SHARED_OPTIONS, **flags, "recipe": {"type": "str", "required": True}}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     report = (
-        run_installkit(module, "plan", ["force"]) if module.check_mode else run_installkit(module, "apply", [*flags])
+        run_installkit(module, "plan", ["force"])
+        if module.check_mode
+        else run_installkit(module, "apply", [*flags])
     )
     changing = [step for step in report["steps"] if step["status"] in ("changed", "would-change")]
     diff = {"prepared": "".join(f"{step['name']}: {step['reason']}\n" for step in changing)}
@@ -70,9 +75,13 @@ def main() -> None:
             module.warn(f"{finding['summary']}. {finding['remedy']}".strip())
     if report["ok"]:
         module.exit_json(**result)
-    cause: dict[str, str] = next((finding for finding in report["findings"] if finding["severity"] == "error"), {})
+    cause: dict[str, str] = next(
+        (finding for finding in report["findings"] if finding["severity"] == "error"), {}
+    )
     log = next((step["log"] for step in report["steps"] if step["status"] == "failed"), None)
-    message = f"{cause['summary']}. {cause['remedy']}".strip() if cause else report["error"]["message"]
+    message = (
+        f"{cause['summary']}. {cause['remedy']}".strip() if cause else report["error"]["message"]
+    )
     module.fail_json(msg=message, cause=cause, log=log, **result)
 
 

@@ -41,15 +41,22 @@ findings:
 """
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible_collections.installkit.stack.plugins.module_utils.command import SHARED_OPTIONS, run_installkit
+from ansible_collections.installkit.stack.plugins.module_utils.command import (
+    SHARED_OPTIONS,
+    run_installkit,
+)
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec={**SHARED_OPTIONS, "recipe": {"type": "str"}}, supports_check_mode=True)
+    module = AnsibleModule(
+        argument_spec={**SHARED_OPTIONS, "recipe": {"type": "str"}}, supports_check_mode=True
+    )
     report = run_installkit(module, "doctor", [])
     if "facts" not in report:
         module.fail_json(msg=report["error"]["message"], findings=report["findings"])
-    module.exit_json(changed=False, healthy=report["ok"], facts=report["facts"], findings=report["findings"])
+    module.exit_json(
+        changed=False, healthy=report["ok"], facts=report["facts"], findings=report["findings"]
+    )
 
 
 if __name__ == "__main__":

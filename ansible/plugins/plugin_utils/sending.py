@@ -26,7 +26,10 @@ def _packed(recipe: str) -> dict[str, Any]:
         raise AnsibleActionFail(report["error"]["message"])
     paths = report["recipes"][0]["files"]
     root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    files = {os.path.relpath(path, root): base64.b64encode(Path(path).read_bytes()).decode() for path in paths}
+    files = {
+        os.path.relpath(path, root): base64.b64encode(Path(path).read_bytes()).decode()
+        for path in paths
+    }
     return {"recipe": os.path.relpath(recipe, root), "recipe_files": files}
 
 
@@ -42,7 +45,12 @@ class SendingAction(ActionBase):  # type: ignore[misc]
             args.update(_packed(os.path.abspath(self._find_needle("files", recipe))))
         in_background = self._task.async_val and not self._connection.has_native_async
         try:
-            return {**result, **self._execute_module(module_args=args, task_vars=task_vars, wrap_async=in_background)}
+            return {
+                **result,
+                **self._execute_module(
+                    module_args=args, task_vars=task_vars, wrap_async=in_background
+                ),
+            }
         finally:
             if not in_background:
                 self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -16,7 +16,11 @@ from installkit.toolchain.mpi import MpiNeeds
 
 def _users(patient: Patient) -> dict[str, str]:
     """The family of MPI that each package has loaded."""
-    return {package: kind for package in ("mpi4py", "horovod") if (kind := patient.reported(package, "mpi"))}
+    return {
+        package: kind
+        for package in ("mpi4py", "horovod")
+        if (kind := patient.reported(package, "mpi"))
+    }
 
 
 def _is_root() -> bool:
@@ -26,7 +30,9 @@ def _is_root() -> bool:
 def one_mpi(patient: Patient) -> Iterator[Finding]:
     launcher = patient.launcher
     for package, kind in _users(patient).items():
-        if launcher and launcher.kind and kind != launcher.kind.replace("intel", "mpich"):  # they share an ABI
+        if (
+            launcher and launcher.kind and kind != launcher.kind.replace("intel", "mpich")
+        ):  # they share an ABI
             evidence = [f"{package} loads {kind}", f"mpirun is {launcher}"]
             finding = patient.finding("mpi-launcher-mismatch", "error", evidence)
             yield replace(finding, package=package)
@@ -42,9 +48,14 @@ def wrapper(patient: Patient) -> Iterator[Finding]:
             outcome = run([mpi.cc, "--version"], env=patient.env)
             if not outcome.ok:
                 yield patient.finding(
-                    "mpi-wrapper-compiler-missing", "warning", [f"`{mpi.cc} --version` {outcome.ending}"]
+                    "mpi-wrapper-compiler-missing",
+                    "warning",
+                    [f"`{mpi.cc} --version` {outcome.ending}"],
                 )
-            elif "compiler_compat" in patient.target.link_command and mpi.home != patient.target.prefix:
+            elif (
+                "compiler_compat" in patient.target.link_command
+                and mpi.home != patient.target.prefix
+            ):
                 yield from _conda_linker(patient, str(mpi.cc))
 
 
@@ -54,21 +65,29 @@ def _conda_linker(patient: Patient, mpicc: str) -> Iterator[Finding]:
     flags = [flag for flag in shlex.split(patient.target.link_command)[1:] if flag != "-shared"]
     outcome = run([mpicc, *flags, source, "-o", source.with_suffix("")], env=patient.env)
     if not outcome.ok and "compiler_compat" in outcome.output:
-        yield patient.finding("conda-compiler-compat-ld", "info", ["a build of mpi4py by hand would fail to link"])
+        yield patient.finding(
+            "conda-compiler-compat-ld", "info", ["a build of mpi4py by hand would fail to link"]
+        )
 
 
 def open_mpi_limits(patient: Patient) -> Iterator[Finding]:
     launcher, env = patient.launcher, patient.env
     if not launcher or launcher.kind != "openmpi" or not _users(patient):
         return
-    if _is_root() and not (env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")):
-        yield patient.finding("mpi-run-as-root", "info", ["you are root: this stops mpirun, though not horovodrun"])
+    if _is_root() and not (
+        env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
+    ):
+        yield patient.finding(
+            "mpi-run-as-root", "info", ["you are root: this stops mpirun, though not horovodrun"]
+        )
     has_agent = patient.on_path("ssh") or patient.on_path("rsh") or "OMPI_MCA_plm_rsh_agent" in env
     if not has_agent and launcher.version[0] < "5" and "SLURM_JOB_ID" not in env:
         yield patient.finding("mpi-ssh-agent-missing", "warning", ["no ssh or rsh on PATH"])
     gpus, cores = len(patient.host.gpus.devices), find_resources(patient.search.root).cores
     if cores < gpus and "OMPI_MCA_rmaps_base_oversubscribe" not in env:
-        yield patient.finding("mpi-not-enough-slots", "warning", [f"{gpus} GPUs, and cores for only {cores} ranks"])
+        yield patient.finding(
+            "mpi-not-enough-slots", "warning", [f"{gpus} GPUs, and cores for only {cores} ranks"]
+        )
 
 
 CHECKS = (one_mpi, wrapper, open_mpi_limits)

@@ -13,10 +13,15 @@ from installkit.engine.executor import Executor
 from installkit.model.errors import InstallkitError
 from installkit.model.findings import Finding, errors, ranked
 from installkit.model.report import Report
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.steps.context import Context
 
-_LATER_CHECKS = (*packages.CHECKS, *default_mpi.CHECKS, *default_toolchain.CHECKS, *surroundings.CHECKS)
+_LATER_CHECKS = (
+    *packages.CHECKS,
+    *default_mpi.CHECKS,
+    *default_toolchain.CHECKS,
+    *surroundings.CHECKS,
+)
 
 
 def _import_packages(patient: Patient) -> list[Finding]:
@@ -36,7 +41,9 @@ def examine(context: Context, report: Report) -> None:
     executor, patient = Executor(context, report), Patient(context)
     # These are cached before the threads share them.
     context.scratch, patient.host.gpus, context.receipts  # noqa: B018
-    refusals, broken = side_by_side([partial(_refusals, executor, patient), partial(_import_packages, patient)])
+    refusals, broken = run_parallel(
+        [partial(_refusals, executor, patient), partial(_import_packages, patient)]
+    )
     # In the order of cause and effect, so that the root comes first.
     found = [*(finding for check in gpus.CHECKS for finding in check(patient)), *broken]
     found += [finding for check in _LATER_CHECKS for finding in check(patient)]
@@ -55,11 +62,14 @@ def _one_for_each_cause(of_recipe: list[Finding], found: list[Finding]) -> list[
     for finding in ranked(found):
         first = merged.setdefault(finding.id, finding)
         evidence, commands = (
-            [*dict.fromkeys([*getattr(first, key), *getattr(finding, key)])] for key in ("evidence", "commands")
+            [*dict.fromkeys([*getattr(first, key), *getattr(finding, key)])]
+            for key in ("evidence", "commands")
         )
         merged[finding.id] = replace(first, evidence=evidence, commands=commands)
     stated = {(finding.id, finding.severity) for finding in of_recipe}
     own = [
-        finding for finding in merged.values() if not stated & {(finding.id, finding.severity), (finding.id, "error")}
+        finding
+        for finding in merged.values()
+        if not stated & {(finding.id, finding.severity), (finding.id, "error")}
     ]
     return ranked([*own, *of_recipe])

@@ -19,13 +19,26 @@ def driver(patient: Patient) -> Iterator[Finding]:
     if gpus.devices and torch and torch.cuda:
         yield from driver_findings(gpus.driver, torch.cuda)
     elif gpus.devices and torch:
-        yield patient.finding("torch-cpu-only", "warning", [f"{torch}, on a host with {gpus.devices[0].name}"])
+        yield patient.finding(
+            "torch-cpu-only", "warning", [f"{torch}, on a host with {gpus.devices[0].name}"]
+        )
 
 
 def architectures(patient: Patient) -> Iterator[Finding]:
-    torch, named = patient.torch, patient.env.get("TORCH_CUDA_ARCH_LIST") or patient.context.recorded("cuda.archs")
-    if torch and torch.cuda and not patient.host.gpus.present and not named and patient.build_severity == "warning":
-        yield patient.finding("no-gpu-visible-at-build", "info", ["no GPU, and no TORCH_CUDA_ARCH_LIST"])
+    torch, named = (
+        patient.torch,
+        patient.env.get("TORCH_CUDA_ARCH_LIST") or patient.context.recorded("cuda.archs"),
+    )
+    if (
+        torch
+        and torch.cuda
+        and not patient.host.gpus.present
+        and not named
+        and patient.build_severity == "warning"
+    ):
+        yield patient.finding(
+            "no-gpu-visible-at-build", "info", ["no GPU, and no TORCH_CUDA_ARCH_LIST"]
+        )
 
 
 def nccl(patient: Patient) -> Iterator[Finding]:
@@ -34,11 +47,21 @@ def nccl(patient: Patient) -> Iterator[Finding]:
         return
     wheels = [name for name in patient.context.installed if name.startswith("nvidia-nccl-cu")]
     if len(wheels) > 1:
-        yield patient.finding("nccl-older-than-torch", "warning", [f"{' and '.join(wheels)} write the same files"])
+        yield patient.finding(
+            "nccl-older-than-torch", "warning", [f"{' and '.join(wheels)} write the same files"]
+        )
     for found in find_nccls(patient.search):
-        if found.origin not in (TORCH_OWN, "installed") and found.cuda and release(found.cuda)[0] != release(cuda)[0]:
+        if (
+            found.origin not in (TORCH_OWN, "installed")
+            and found.cuda
+            and release(found.cuda)[0] != release(cuda)[0]
+        ):
             yield patient.finding(
-                "nccl-built-for-other-cuda", "warning", [str(found)], nccl_cuda=found.cuda, torch_cuda=cuda
+                "nccl-built-for-other-cuda",
+                "warning",
+                [str(found)],
+                nccl_cuda=found.cuda,
+                torch_cuda=cuda,
             )
 
 
@@ -48,7 +71,9 @@ def peer_to_peer(patient: Patient) -> Iterator[Finding]:
         return
     groups = patient.search.matching("sys/bus/pci/drivers/nvidia/*/iommu_group/type")
     if any(text_of(group).startswith("DMA") for group in groups):
-        yield patient.finding("nccl-p2p-hang", "info", ["an IOMMU translates the GPUs' addresses, so this may happen"])
+        yield patient.finding(
+            "nccl-p2p-hang", "info", ["an IOMMU translates the GPUs' addresses, so this may happen"]
+        )
 
 
 CHECKS = (driver, architectures, nccl, peer_to_peer)

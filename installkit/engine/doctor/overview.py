@@ -17,8 +17,16 @@ def _package(patient: Patient, package: str) -> list[str]:
     if not probe:
         return []
     facts = probe.facts
-    details = [f"CUDA {patient.torch.cuda}"] if package == "torch" and patient.torch and patient.torch.cuda else []
-    details += [*facts.get("extensions", ()), *facts.get("controllers", ()), *(["nccl"] * facts.get("nccl", False))]
+    details = (
+        [f"CUDA {patient.torch.cuda}"]
+        if package == "torch" and patient.torch and patient.torch.cuda
+        else []
+    )
+    details += [
+        *facts.get("extensions", ()),
+        *facts.get("controllers", ()),
+        *(["nccl"] * facts.get("nccl", False)),
+    ]
     details += [op + " (broken)" * bool(error) for op, error in facts.get("ops", {}).items()]
     details += [facts["mpi"]] if package == "mpi4py" and facts.get("mpi") else []
     details += [] if probe.outcome.ok else ["does not work"]
@@ -35,9 +43,14 @@ def overview(patient: Patient) -> dict[str, list[str]]:
             f"{host.system.name}, glibc {host.system.glibc}, {resources.cores} cores ({cpu}), {size(resources.memory)}"
         ],
         "python": [f"{patient.target.version} ({patient.target.python})"],
-        "gpus": [f"{count} x {name}" for name, count in gpus.items()] or ["unusable"] * bool(host.gpus.problem),
+        "gpus": [f"{count} x {name}" for name, count in gpus.items()]
+        or ["unusable"] * bool(host.gpus.problem),
         "driver": [host.gpus.driver] * bool(host.gpus.driver),
-        "toolkits": [f"{found}{', the default' * (found.home == default)}" for found in host.toolkits if found.version],
+        "toolkits": [
+            f"{found}{', the default' * (found.home == default)}"
+            for found in host.toolkits
+            if found.version
+        ],
         "compilers": [str(found) for found in host.compilers if not found.problem],
         "nccl": [str(found) for found in find_nccls(patient.search, default) if found.version],
         "mpi": [str(found) for found in patient.mpis if found.kind],

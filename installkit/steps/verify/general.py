@@ -12,11 +12,22 @@ from installkit.steps.verify.proof import Disproved, Proof, Subject, ranks_repor
 
 
 def command(spec: ProofSpec, subject: Subject) -> list[Proof]:
-    return [Proof(spec.name, [subject.expand(word) for word in spec.options], lambda *_: None, isolated=False)]
+    return [
+        Proof(
+            spec.name,
+            [subject.expand(word) for word in spec.options],
+            lambda *_: None,
+            isolated=False,
+        )
+    ]
 
 
 def module_loads(spec: ProofSpec, subject: Subject) -> list[Proof]:
-    argv: list[str | Path] = [subject.target.python, script("module_loads"), subject.expand(spec.options)]
+    argv: list[str | Path] = [
+        subject.target.python,
+        script("module_loads"),
+        subject.expand(spec.options),
+    ]
     return [Proof(spec.name, argv, ranks_report(subject.target, 1))]
 
 
@@ -28,5 +39,11 @@ def mpi_sum(spec: ProofSpec, subject: Subject) -> list[Proof]:
         if mpi and mpi.library and os.path.realpath(loaded) != os.path.realpath(mpi.library):
             raise Disproved(f"mpi4py loads {loaded}, not {mpi.library}")
 
-    argv: list[str | Path] = [mpi.launcher if mpi else "mpirun", "-n", "2", subject.target.python, script("mpi_ranks")]
+    argv: list[str | Path] = [
+        mpi.launcher if mpi else "mpirun",
+        "-n",
+        "2",
+        subject.target.python,
+        script("mpi_ranks"),
+    ]
     return [Proof(spec.name, argv, ranks_report(subject.target, 2, same_library))]

@@ -21,19 +21,33 @@ def _frameworks(subject: Subject) -> list[str]:
 
 
 def _horovodrun(subject: Subject, *arguments: str | Path) -> list[str | Path]:
-    preload = "torch" if _frameworks(subject) in ([], ["pytorch"]) else ""  # the others start threads, so cannot fork
-    return [subject.target.python, script("launch"), preload, subject.target.scripts / "horovodrun", *arguments]
+    preload = (
+        "torch" if _frameworks(subject) in ([], ["pytorch"]) else ""
+    )  # the others start threads, so cannot fork
+    return [
+        subject.target.python,
+        script("launch"),
+        preload,
+        subject.target.scripts / "horovodrun",
+        *arguments,
+    ]
 
 
 def check_build(spec: ProofSpec, subject: Subject) -> list[Proof]:
     wanted = dict.fromkeys(
-        [*_frameworks(subject), *map(subject.expand, spec.options), *(["mpi"] if subject.mpi else [])]
+        [
+            *_frameworks(subject),
+            *map(subject.expand, spec.options),
+            *(["mpi"] if subject.mpi else []),
+        ]
     )
     wanted.update({"nccl": None} if "nccl.version" in subject.facts else {})
 
     def judge(outcome: Outcome, _: Path) -> str:
         ticked = parse_check_build(outcome.output)
-        if missing := [name for name in wanted if name not in ticked.get(_SECTIONS.get(name, "frameworks"), ())]:
+        if missing := [
+            name for name in wanted if name not in ticked.get(_SECTIONS.get(name, "frameworks"), ())
+        ]:
             raise Disproved(f"horovodrun --check-build does not tick {', '.join(missing)}")
         if not ticked.get("controllers"):
             # A framework is ticked even when its extension is missing; a controller is not.
@@ -44,11 +58,18 @@ def check_build(spec: ProofSpec, subject: Subject) -> list[Proof]:
 
 
 def allreduce(spec: ProofSpec, subject: Subject) -> list[Proof]:
-    device, only = subject.expand(spec.options.get("device", "cpu")), subject.expand(spec.options.get("controller", ""))
+    device, only = (
+        subject.expand(spec.options.get("device", "cpu")),
+        subject.expand(spec.options.get("controller", "")),
+    )
     controllers = [only] if only else ["gloo", "mpi"] if subject.mpi else ["gloo"]
     launch = ("-np", "2", "-H", "localhost:2", "--disable-cache", "--start-timeout", "300")
     framework = subject.expand(spec.options.get("framework", "pytorch"))
-    program = (script("horovod_ranks"), device) if framework == "pytorch" else (script("horovod_others"), framework)
+    program = (
+        (script("horovod_ranks"), device)
+        if framework == "pytorch"
+        else (script("horovod_others"), framework)
+    )
     ranks = (subject.target.python, *program)
     return [
         Proof(

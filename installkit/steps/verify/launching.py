@@ -59,7 +59,9 @@ def launch_env(context: Context, mpi: Mpi | None, folder: Path) -> dict[str, str
     }
 
 
-def without_source_trees(env: Mapping[str, str], target: Target, modules: Sequence[str]) -> dict[str, str]:
+def without_source_trees(
+    env: Mapping[str, str], target: Target, modules: Sequence[str]
+) -> dict[str, str]:
     """Return `env` with what keeps a command's Python from importing anything in the caller's folder."""
     sites, here = own_sites(target), Path.cwd()
     isolation = Path(proofs.__file__).with_name("isolation")

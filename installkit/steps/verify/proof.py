@@ -21,7 +21,9 @@ class Disproved(Exception):
 class Proof:
     name: str
     argv: Argv
-    judge: Callable[[Outcome, Path], str | None]  # given the folder that it ran in; returns what was shown
+    judge: Callable[
+        [Outcome, Path], str | None
+    ]  # given the folder that it ran in; returns what was shown
     on_gpu: bool = False
     uses_nccl: bool = False
     isolated: bool = True  # in an empty folder, where no source tree can shadow the install
@@ -48,10 +50,15 @@ def ranks_report(
         if silent := [str(rank) for rank, path in enumerate(paths) if not path.exists()]:
             raise Disproved(f"rank {' and '.join(silent)} did not finish")
         reports = [json.loads(path.read_bytes()) for path in paths]
-        sites = tuple(os.path.join(os.path.realpath(target.scheme[name]), "") for name in ("purelib", "platlib"))
+        sites = tuple(
+            os.path.join(os.path.realpath(target.scheme[name]), "")
+            for name in ("purelib", "platlib")
+        )
         for report in reports:
             if not os.path.realpath(report["module"]).startswith(sites):
-                raise Disproved(f"{report['module']} shadows the install; check PYTHONPATH and ~/.local")
+                raise Disproved(
+                    f"{report['module']} shadows the install; check PYTHONPATH and ~/.local"
+                )
         also(reports)
         summary: str | None = reports[0]["summary"]
         return summary

@@ -15,7 +15,7 @@ from installkit.model import digest
 from installkit.model.errors import StepError
 from installkit.model.findings import Finding
 from installkit.model.report import ProofResult
-from installkit.process.parallel import side_by_side
+from installkit.process.parallel import run_parallel
 from installkit.process.run import Outcome
 from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.spec import ProofSpec
@@ -66,7 +66,7 @@ class Prover:
         self._step, self._context = step, step.context
         self._env, self._identity, self._install = dict(env or {}), identity, subject
         if identity:
-            self._env |= activation.learnt(step.context.target).get(os.uname().nodename, {})
+            self._env |= activation.host_env(step.context.target).get(os.uname().nodename, {})
         self._quiet = False
         self._receipt = receipt
         scope = identity or step.context
@@ -76,7 +76,9 @@ class Prover:
             seconds = scope.expand(spec.timeout or (_SECONDS if identity else step.spec.timeout))
             for proof in KINDS[spec.kind](spec, self._subject):
                 on_gpu = proof.on_gpu or yes_or_no(scope.expand(spec.gpu)) == "yes"
-                self.proofs.append((replace(proof, on_gpu=on_gpu), float(seconds) if seconds else None))
+                self.proofs.append(
+                    (replace(proof, on_gpu=on_gpu), float(seconds) if seconds else None)
+                )
 
     def _key(self, proof: Proof) -> str:
         """installkit's own scripts count by their content, so that a stricter proof is run again."""
@@ -89,13 +91,18 @@ class Prover:
             return {"passed": {}}
         record = self._context.history.proofs(self._identity.package, self._context.host.class_id)
         install = digest.of_data(self._install)
-        if record.get("install") == install and record.get("times") == integrity.times_of(record.get("watched", ())):
+        if record.get("install") == install and record.get("times") == integrity.times_of(
+            record.get("watched", ())
+        ):
             return record
         return {"install": install, "passed": {}}
 
     def _watch(self, record: dict[str, Any]) -> None:
         """A passed proof stops counting when a dependency's files change."""
-        installed, names = self._context.installed, self._receipt.dependencies if self._receipt else ()
+        installed, names = (
+            self._context.installed,
+            self._receipt.dependencies if self._receipt else (),
+        )
         found = [installed[name][0] for name in names if name in installed]
         record["watched"] = integrity.watched_paths(self._context.target, found)
         record["times"] = integrity.times_of(record["watched"])
@@ -117,11 +124,15 @@ class Prover:
         self._step.result.proofs = [
             ProofResult(proof.name, "ok", passed[self._key(proof)])
             if self._key(proof) in passed
-            else ProofResult(proof.name, "deferred", self._obstacle(proof) or "an apply will run it")
+            else ProofResult(
+                proof.name, "deferred", self._obstacle(proof) or "an apply will run it"
+            )
             for proof, _ in self.proofs
         ]
 
-    def run(self, *, skip_proven: bool = False, quietly: bool = False, again: bool = False) -> list[Finding]:
+    def run(
+        self, *, skip_proven: bool = False, quietly: bool = False, again: bool = False
+    ) -> list[Finding]:
         """Sets the step's proof results, and returns the findings of those that failed."""
         self._quiet = quietly
         record = self._record()
@@ -137,19 +148,31 @@ class Prover:
             self._step.say(f"proving: {', '.join(self.proofs[number][0].name for number in due)}")
         # A recipe's own commands may depend on each other, so only ours run side by side.
         ours = [number for number in due if self.proofs[number][0].isolated]
-        results.update(zip(ours, side_by_side([partial(self._prove, *self.proofs[number]) for number in ours])))
-        results.update((number, self._prove(*self.proofs[number])) for number in due if number not in ours)
+        results.update(
+            zip(ours, run_parallel([partial(self._prove, *self.proofs[number]) for number in ours]))
+        )
+        results.update(
+            (number, self._prove(*self.proofs[number])) for number in due if number not in ours
+        )
         ordered = [results[number] for number in range(len(self.proofs))]
         self._step.result.proofs = [result for result, _ in ordered]
         if due and self._identity and self._install:
             for (proof, _), (result, _) in zip(self.proofs, ordered):
                 record["passed"].pop(self._key(proof), None)
-                record["passed"].update({self._key(proof): result.reason} if result.status == "ok" else {})
+                record["passed"].update(
+                    {self._key(proof): result.reason} if result.status == "ok" else {}
+                )
             self._watch(record)
-            self._context.history.save_proofs(self._identity.package, self._context.host.class_id, record)
+            self._context.history.save_proofs(
+                self._identity.package, self._context.host.class_id, record
+            )
         if not quietly and not again:
             self.announce(
-                [result for number, (result, _) in enumerate(ordered) if number in due or result.status != "ok"]
+                [
+                    result
+                    for number, (result, _) in enumerate(ordered)
+                    if number in due or result.status != "ok"
+                ]
             )
         return [finding for _, findings in ordered for finding in findings]
 
@@ -180,16 +203,20 @@ class Prover:
         )
         return ProofResult(proof.name, "failed", reason), findings
 
-    def _without_peer_to_peer(self, proof: Proof, seconds: float | None) -> tuple[Outcome, Path] | None:
+    def _without_peer_to_peer(
+        self, proof: Proof, seconds: float | None
+    ) -> tuple[Outcome, Path] | None:
         """ACS or an IOMMU makes GPU-to-GPU copies hang without a word."""
         context = self._context
         self._step.announce(f"{proof.name} hung; trying again with {_NO_P2P}=1")
-        outcome, folder = self._launch(replace(proof, env={**(proof.env or {}), _NO_P2P: "1"}), seconds)
+        outcome, folder = self._launch(
+            replace(proof, env={**(proof.env or {}), _NO_P2P: "1"}), seconds
+        )
         if not outcome.ok:
             return None
         recorded = context.options.command == "apply" and context.target.writable
         if recorded:
-            activation.learn(context.target, {_NO_P2P: "1"})
+            activation.save_host_env(context.target, {_NO_P2P: "1"})
         how = (
             "It is recorded for this host: `installkit env`, `exec` and conda activation set it."
             if recorded
@@ -212,7 +239,9 @@ class Prover:
         env = {**self._context.env, **self._env}
         if not self._identity:
             return env
-        modules = integrity.own_modules(self._receipt) if self._receipt else [self._identity.package]
+        modules = (
+            integrity.own_modules(self._receipt) if self._receipt else [self._identity.package]
+        )
         return without_source_trees(env, self._context.target, modules)
 
     def _launch(self, proof: Proof, seconds: float | None) -> tuple[Outcome, Path]:
@@ -222,4 +251,6 @@ class Prover:
         folder = context.scratch / f"proof-{os.urandom(3).hex()}"
         folder.mkdir()
         env = {**launch_env(context, self._subject.mpi, folder), **(proof.env or {}), **self._env}
-        return self._step.log.run(proof.argv, env=env, cwd=folder, timeout=seconds, live=False), folder
+        return self._step.log.run(
+            proof.argv, env=env, cwd=folder, timeout=seconds, live=False
+        ), folder

@@ -48,7 +48,13 @@ def interface_towards(address: str) -> str:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.connect((address, 9))
         own = probe.getsockname()[0]
-    return str(next(name for name, found in psutil.net_if_addrs().items() if own in [one.address for one in found]))
+    return str(
+        next(
+            name
+            for name, found in psutil.net_if_addrs().items()
+            if own in [one.address for one in found]
+        )
+    )
 
 
 def wait_for(address: str, port: int, seconds: int) -> None:
@@ -70,9 +76,18 @@ def with_horovod(mine: Any, rank: int, size: int, address: str, port: int, secon
     wait_for(address, port, seconds)
     settings = {"CONTROLLER": "gloo", "CPU_OPERATIONS": "gloo", "HOSTNAME": f"host-{rank}"}
     settings.update(GLOO_RENDEZVOUS_ADDR=address, GLOO_IFACE=interface_towards(address))
-    numbers = {"RANK": rank, "SIZE": size, "CROSS_RANK": rank, "CROSS_SIZE": size, "LOCAL_RANK": 0, "LOCAL_SIZE": 1}
+    numbers = {
+        "RANK": rank,
+        "SIZE": size,
+        "CROSS_RANK": rank,
+        "CROSS_SIZE": size,
+        "LOCAL_RANK": 0,
+        "LOCAL_SIZE": 1,
+    }
     numbers.update(GLOO_RENDEZVOUS_PORT=port, GLOO_TIMEOUT_SECONDS=seconds)
-    os.environ.update({f"HOROVOD_{name}": str(value) for name, value in {**settings, **numbers}.items()})
+    os.environ.update(
+        {f"HOROVOD_{name}": str(value) for name, value in {**settings, **numbers}.items()}
+    )
     import horovod.torch as hvd
 
     hvd.init()
@@ -85,7 +100,9 @@ def with_torch(mine: Any, rank: int, size: int, address: str, port: int, seconds
     from torch import distributed
 
     os.environ["GLOO_SOCKET_IFNAME"] = interface_towards(address)
-    distributed.init_process_group("gloo", f"tcp://{address}:{port}", datetime.timedelta(seconds=seconds), size, rank)
+    distributed.init_process_group(
+        "gloo", f"tcp://{address}:{port}", datetime.timedelta(seconds=seconds), size, rank
+    )
     distributed.all_reduce(mine)
     distributed.destroy_process_group()
     return mine
@@ -96,7 +113,14 @@ def main() -> None:
 
     rank, size, port, seconds = map(int, sys.argv[1:3] + sys.argv[4:])
     reduce = with_horovod if importlib.util.find_spec("horovod") else with_torch
-    total = reduce(torch.full((1024,), rank + 1.0), rank, size, socket.gethostbyname(sys.argv[3]), port, seconds)
+    total = reduce(
+        torch.full((1024,), rank + 1.0),
+        rank,
+        size,
+        socket.gethostbyname(sys.argv[3]),
+        port,
+        seconds,
+    )
     if set(total.tolist()) != {size * (size + 1) / 2}:
         sys.exit(f"The sum across {size} hosts is wrong: {total[:4].tolist()}")
     print(f"{size} hosts summed to {total[0]:g}")

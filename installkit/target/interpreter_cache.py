@@ -21,30 +21,45 @@ def _record(python: Path) -> Path:
 
 def _stamp(target: Target) -> str:
     """All that decides what the interpreter is, and where it finds its imports."""
-    variables = {name: value for name, value in os.environ.items() if name.startswith("PYTHON") or name == "HOME"}
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("PYTHON") or name == "HOME"
+    }
     library = f"lib/python{target.short_version}"
     user_base = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")
-    watched = [target.python, target.prefix / "pyvenv.cfg", target.base_prefix / library, *target.site_dirs]
+    watched = [
+        target.python,
+        target.prefix / "pyvenv.cfg",
+        target.base_prefix / library,
+        *target.site_dirs,
+    ]
     watched += [
         Path(user_base, library, "site-packages"),
         *map(Path, filter(None, variables.get("PYTHONPATH", "").split(":"))),
     ]
     watched += [path for site in target.site_dirs for path in glob(site, "*.pth")]
-    found = [(path, (status := path.stat()).st_ino, status.st_ctime_ns) for path in watched if os.path.exists(path)]
+    found = [
+        (path, (status := path.stat()).st_ino, status.st_ctime_ns)
+        for path in watched
+        if os.path.exists(path)
+    ]
     return digest.of_data([variables, found, "PYTHONPATH" in variables and os.getcwd()])
 
 
-def recall(python: Path) -> Target | None:
+def load(python: Path) -> Target | None:
     with contextlib.suppress(OSError, TypeError):  # TypeError: another version's fields
         if data := storage.load(_record(python)):
             fields = data["target"]
             paths = {name: Path(fields[name]) for name in _PATHS}
-            target = Target(**{**fields, **paths, "site_dirs": tuple(map(Path, fields["site_dirs"]))})
+            target = Target(
+                **{**fields, **paths, "site_dirs": tuple(map(Path, fields["site_dirs"]))}
+            )
             return target if _stamp(target) == data["stamp"] else None
     return None
 
 
-def remember(target: Target) -> None:
+def save(target: Target) -> None:
     """By the interpreter's own path, so that a shim, which may pick another next time, is never recalled."""
     paths = {name: str(getattr(target, name)) for name in _PATHS}
     fields = {**vars(target), **paths, "site_dirs": list(map(str, target.site_dirs))}

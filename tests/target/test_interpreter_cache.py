@@ -1,7 +1,7 @@
 import pytest
 
+from installkit.target import interpreter_cache
 from installkit.target.interpreter import inspect_target
-from installkit.target.remembered import recall, remember
 
 
 @pytest.mark.parametrize(
@@ -9,7 +9,9 @@ from installkit.target.remembered import recall, remember
     [
         lambda world, _: (world.site / "more.pth").write_text(str(world.packages)),
         lambda world, _: (world.site / "old.pth").write_text(str(world.packages)),
-        lambda world, _: (world.prefix / "pyvenv.cfg").write_text("include-system-site-packages = true"),
+        lambda world, _: (world.prefix / "pyvenv.cfg").write_text(
+            "include-system-site-packages = true"
+        ),
         lambda world, _: world.python.unlink(),
         lambda world, monkeypatch: monkeypatch.setenv("PYTHONPATH", str(world.packages)),
     ],
@@ -17,7 +19,7 @@ from installkit.target.remembered import recall, remember
 def test_a_description_is_recalled_until_what_it_rests_on_changes(inside, monkeypatch, change):
     (inside.site / "old.pth").touch()
     target = inspect_target(inside.python)
-    remember(target)
-    assert recall(inside.python) == target
+    interpreter_cache.save(target)
+    assert interpreter_cache.load(inside.python) == target
     change(inside, monkeypatch)
-    assert recall(inside.python) is None
+    assert interpreter_cache.load(inside.python) is None

@@ -7,9 +7,12 @@ import signal
 from collections.abc import Mapping, Sequence
 
 
-def become(argv: Sequence[str], env: Mapping[str, str]) -> str:
+def exec_process(argv: Sequence[str], env: Mapping[str, str]) -> str:
     """Only returns, with the reason, when the command cannot be started."""
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
+    for number in (
+        signal.SIGPIPE,
+        signal.SIGXFSZ,
+    ):  # Python ignores these, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(argv[0], list(argv), env)
