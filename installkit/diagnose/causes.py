@@ -113,7 +113,7 @@ def _load(pattern: str) -> dict[str, Cause]:
     return {
         name: Cause(
             name,
-            **{**entry, "signs": _signs(entry["signs"]), "noise": "noise" in entry},
+            **{**entry, "signs": _signs(entry.get("signs", ())), "noise": "noise" in entry},
             group=path.stem,
         )
         for path in sorted(FOLDER.glob(pattern))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from installkit.model.actions import Action
 from installkit.model.secrets import redact
 
 Severity = Literal["error", "warning", "info"]
@@ -22,6 +23,7 @@ class Finding:
     commands: Sequence[str] = ()
     # The package whose recipe the commands must name; empty when they name the right one.
     package: str = field(default="", repr=False)
+    actions: Sequence[Action] = field(default=(), repr=False, hash=False)
 
     def __post_init__(self) -> None:
         for name in ("summary", "remedy"):
@@ -30,7 +32,9 @@ class Finding:
             object.__setattr__(self, name, tuple(map(redact, getattr(self, name))))
 
     def to_dict(self) -> dict[str, Any]:
-        public = {name: value for name, value in vars(self).items() if name != "package"}
+        public = {
+            name: value for name, value in vars(self).items() if name not in ("package", "actions")
+        }
         return {**public, "evidence": list(self.evidence), "commands": list(self.commands)}
 
 

@@ -14,7 +14,7 @@ from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Fields, Text, Value, read_document, text_at
 from installkit.recipe.names import Uses, bind_variables, check_uses
 from installkit.recipe.problems import Problems, Where
-from installkit.recipe.scopes import Include, Scopes
+from installkit.recipe.includes import Include, Scopes
 from installkit.recipe.shapes import Reading
 from installkit.recipe.spec import ProofSpec, Recipe, Settings, StepSpec, Variable
 from installkit.recipe.template import references

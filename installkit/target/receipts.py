@@ -32,6 +32,10 @@ class Receipt:
     recipe: str = ""  # a shipped recipe's name, or an absolute path
     settings: dict[str, str] = field(default_factory=dict)  # what --set changed, without secrets
     modules: list[str] = field(default_factory=list)  # those that its `import` proofs name
+    source: str = ""  # the archive's name, or a folder's path
+    source_sha256: str = ""
+    wheel_sha256: str = ""
+    probe: str = ""  # the script with which `doctor` examines it, when its recipe is not shipped
     python: str = ""  # the interpreter that its scripts start
 
     def save(self, target: Target) -> None:

@@ -1,0 +1,16 @@
+"""Where the work of one step is reported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from installkit.process.log import Log
+
+
+@dataclass(frozen=True)
+class Reporter:
+    log: Log
+    progress: Callable[[str], object]  # what is under way
+    notice: Callable[[str], object]  # a line that stays on the screen
+    note: Callable[..., object]  # takes findings for the report

@@ -1,0 +1,187 @@
+"""A loaded recipe's steps. Their text still holds `${...}`, as facts come later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from installkit.build.edits import Edit
+from installkit.recipe.conditions import Condition
+from installkit.recipe.problems import Where
+
+When = Sequence[Condition]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An entry of a list, which applies when its conditions hold."""
+
+    text: str
+    when: When = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Environment variables that apply together."""
+
+    values: Mapping[str, str]
+    when: When = ()
+    warning: str = ""
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    when: When = ()
+    timeout: str = ""
+    gpu: str = "no"
+
+
+@dataclass(frozen=True)
+class RunProof(Proof):
+    argv: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class ImportProof(Proof):
+    module: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: ClassVar[str]
+
+    name: str
+    where: Where
+    when: When = ()
+    retries: str = ""
+
+
+@dataclass(frozen=True)
+class RunStep(Step):
+    kind = "run"
+
+    argv: Sequence[str] = ()
+    env: Sequence[Settings] = ()
+    timeout: str = ""
+    verify: Sequence[Proof] = ()
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A framework other than PyTorch, which is built for on the CPU alone."""
+
+    name: str  # also its module, and the family of the fact NAME.version
+    distributions: str  # a pattern for the names under which it is distributed
+    supported: str = ""  # version limits
+    gpu_distributions: str = ""  # a pattern for those that cannot be built for
+    library_dirs: Sequence[str] = ()  # under site-packages: where its shared libraries are
+
+
+@dataclass(frozen=True)
+class FrameworksStep(Step):
+    kind = "frameworks"
+
+    names: str = "auto"
+    others: Sequence[Framework] = ()
+
+
+@dataclass(frozen=True)
+class TorchStep(Step):
+    kind = "torch"
+
+    version: str = "auto"
+    default: str = "2.13.0"
+    supported: str = ""
+    cuda: str = ""  # auto, required or no; empty when the recipe does not say
+    index: str = "auto"
+
+
+@dataclass(frozen=True)
+class CompilerStep(Step):
+    kind = "compiler"
+
+    gcc: str = ""
+    cxx: str = "auto"
+    cpu_arch: str = "auto"
+    provide: str = "yes"
+
+
+@dataclass(frozen=True)
+class CudaStep(Step):
+    kind = "cuda"
+
+    version: str = ""
+    home: str = "auto"
+    archs: str = "auto"
+    provide: str = "yes"
+
+
+@dataclass(frozen=True)
+class NcclStep(Step):
+    kind = "nccl"
+
+    version: str = ""
+    home: str = "auto"
+
+
+@dataclass(frozen=True)
+class MpiStep(Step):
+    kind = "mpi"
+
+    use: str = "auto"
+    home: str = "auto"
+    provide: str = "no"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What another package must be, for this one to work."""
+
+    needs: str
+    reason: str
+    when: When = ()
+    id: str = "packages-incompatible"
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Ops:
+    """The optional compiled parts of a package, and the script that knows them."""
+
+    script: Path
+    names: str = "auto"
+    default: Sequence[Entry] = ()
+    always: Sequence[Entry] = ()
+
+
+@dataclass(frozen=True)
+class BuildStep(Step):
+    kind = "build"
+
+    package: str = ""  # NAME==VERSION
+    default: str = "auto"
+    sha256: Mapping[str, str] = field(default_factory=dict)  # by version; "" stands for any
+    source: str = ""
+    source_base: Path = Path()  # the absolute folder that a relative source starts at
+    edits: Sequence[tuple[When, Edit]] = ()
+    against: Sequence[str] = ()  # kinds of step, with the default filled in
+    against_builds: Sequence[str] = ()  # the names of earlier build steps
+    requires: Sequence[Entry] = ()
+    tools: Mapping[str, str] = field(default_factory=dict)
+    dependencies: Sequence[Entry] = ()
+    config_settings: Mapping[str, str] = field(default_factory=dict)
+    debug: str = "no"
+    unity: str = "no"
+    prebuilt_when: When | None = None
+    cuda_aware_mpi_when: When | None = None
+    compatibility: Sequence[Limit] = ()
+    ops: Ops | None = None
+    probe: Path | None = None  # a script with which `doctor` examines the package
+    causes: Path | None = None  # more entries for the catalogue
+    env: Sequence[Settings] = ()
+    export: Sequence[Settings] = ()
+    timeout: str = ""
+    verify: Sequence[Proof] = ()
