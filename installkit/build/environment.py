@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from installkit.diagnose.findings import warning
 from installkit.host.search import glob, text_of
+from installkit.model.findings import Finding
 
 # These leave the binary as it is.
 _NEUTRAL = re.compile(
@@ -68,8 +70,16 @@ def likely_switches(env: Mapping[str, str], package: str) -> list[str]:
     return sorted(filter(is_switch, env.keys() - inherited(env).keys()))
 
 
-def read_by_source(root: Path, names: Sequence[str]) -> list[str]:
-    """Those of these variables that the source's build scripts look up by name."""
+def read_but_kept_out(
+    root: Path, package: str, shell: Mapping[str, str], build_env: Mapping[str, str]
+) -> list[Finding]:
+    """Only the source can show that a variable with an ordinary name was meant for it."""
     scripts = [path for pattern in _BUILD_SCRIPTS for path in glob(root, pattern)]
     read = {name for script in scripts for name in _READS_VARIABLE.findall(text_of(script))}
-    return sorted(read.intersection(names))
+    names = read.intersection(shell) - {*build_env, *likely_switches(shell, package), "PYTHONPATH"}
+    summary = f"The source of {package} reads variables that are kept out"
+    return [kept_out(summary, sorted(names), shell)] if names else []
+
+
+def kept_out(summary: str, names: Sequence[str], shell: Mapping[str, str]) -> Finding:
+    return warning("ambient-variables", summary, [f"{name}={shell[name]}" for name in names])

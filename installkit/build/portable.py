@@ -20,19 +20,19 @@ from installkit.model.findings import Finding
 from installkit.process.run import run
 from installkit.target.interpreter import Target
 
-_FRAMEWORK_FOLDERS = ("torch/lib", "tensorflow", "tensorflow/python", "mxnet")
 _FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
 class Relinker:
     """Gives each library a RUNPATH of only the folders that it needs: relative when they are in the target."""
 
-    def __init__(self, target: Target, search: Search, temporary_dirs: Sequence[Path]) -> None:
+    def __init__(self, target: Target, search: Search, temporary_dirs: Sequence[Path], library_dirs: Sequence[str] = ()) -> None:
+        """`library_dirs` are under site-packages, and hold other frameworks' libraries."""
         self._target = target
         self._search = search
         self._temporary_dirs = [folder.resolve() for folder in temporary_dirs]
         self._package_dirs = [
-            site / folder for site in target.site_dirs for folder in _FRAMEWORK_FOLDERS
+            site / folder for site in target.site_dirs for folder in ("torch/lib", *library_dirs)
         ]
         self._package_dirs += search.nvidia_wheel_dirs("lib")
         self._system_dirs = {folder.resolve() for folder in search.library_dirs()}

@@ -68,6 +68,18 @@ def look_up(key: Mapping[str, str], hold: Hold = no_hold) -> BuiltWheel | None:
     return _usable(cache_root() / "wheels" / entry_name(key), hold)
 
 
+def installed_earlier(package: str, sha256: str, hold: Hold) -> list[BuiltWheel]:
+    """Return the entry with this checksum. With none, return those that version 0.1.0 made."""
+    found = []
+    for folder in glob(cache_root() / "wheels", f"{package}-*"):
+        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
+        if not wheel or folder.suffix == ".corrupt":
+            continue
+        if wheel.sha256 == sha256 or (not sha256 and "build logic" not in wheel.key):
+            found.append(_usable(folder, hold))
+    return list(filter(None, found))
+
+
 def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
     """The entry that differs least from `key`, and only in the method by which it was built."""
     candidates = []

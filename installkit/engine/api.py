@@ -6,48 +6,22 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
-from installkit.engine.executor import Executor
-from installkit.engine.session import (
-    Request,
-    StrPath,
-    find_target,
-    reporting,
-    session,
-    wheelhouse_path,
-)
+from installkit.engine.apply import Apply
+from installkit.engine.planning import show_plan
+from installkit.engine.proving import refuse_deferred_proofs
+from installkit.engine.session import Request, StrPath, open_session, reporting, wheelhouse_path
+from installkit.engine.verify import verify as verify_steps
 from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.events import Listener
+from installkit.model.findings import Finding
 from installkit.model.report import Report
+from installkit.plan.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
-from installkit.steps.context import Context, Options
-from installkit.target.interpreter import Target
-
-if TYPE_CHECKING:
-    from installkit.engine.bundle import Destination
-
-
-@contextlib.contextmanager
-def _session(request: Request, options: Options, report: Report) -> Iterator[Context]:
-    """Run a session, and make the commands of its findings act on its target, however it ends."""
-    context = None
-    try:
-        with session(request, options, report) as context:
-            yield context
-    finally:
-        if context:
-            _retarget(report, context.recipe, context.target, options)
-
-
-def _retarget(report: Report, recipe: Recipe, target: Target, options: Options) -> None:
-    if any(finding.commands for finding in report.findings):
-        from installkit.engine.doctor.remedies import for_target
-
-        report.findings = for_target(report.findings, recipe, target, options)
 
 
 def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) -> Recipe:
@@ -86,12 +60,13 @@ def apply(
     on_event: Listener | None = None,
 ) -> Report:
     """Bring the target to what the recipe states, and prove it."""
-    report, options = (
-        Report("apply"),
-        Options("apply", force, offline, wheelhouse_path(wheelhouse), require_proofs),
-    )
-    with _session(Request(recipe, python, venv, vars, on_event), options, report) as context:
-        Executor(context, report).apply()
+    request, report = Request(recipe, python, venv, vars, on_event), Report("apply")
+    house = wheelhouse_path(wheelhouse)
+    options = Options(force=force, offline=offline, wheelhouse=house, writes_cache=True)
+    with open_session(request, options, report, keeps_logs=True) as session:
+        Apply(session).run()
+        if require_proofs:
+            refuse_deferred_proofs(session)
     return report
 
 
@@ -107,9 +82,10 @@ def plan(
     on_event: Listener | None = None,
 ) -> Report:
     """Say what `apply` would do and why, changing nothing."""
-    report, options = Report("plan"), Options("plan", force, offline, wheelhouse_path(wheelhouse))
-    with _session(Request(recipe, python, venv, vars, on_event), options, report) as context:
-        Executor(context, report).plan()
+    request, report = Request(recipe, python, venv, vars, on_event), Report("plan")
+    options = Options(force=force, offline=offline, wheelhouse=wheelhouse_path(wheelhouse))
+    with open_session(request, options, report, keeps_logs=False) as session:
+        show_plan(session)
     return report
 
 
@@ -123,12 +99,12 @@ def verify(
     on_event: Listener | None = None,
 ) -> Report:
     """Run every proof again, installing nothing."""
-    report, options = (
-        Report("verify"),
-        Options("verify", offline=True, require_proofs=require_proofs),
-    )
-    with _session(Request(recipe, python, venv, vars, on_event), options, report) as context:
-        Executor(context, report).verify()
+    request, report = Request(recipe, python, venv, vars, on_event), Report("verify")
+    options = Options(asks_indexes=False, keeps_torch=True)
+    with open_session(request, options, report, keeps_logs=True) as session:
+        verify_steps(session)
+        if require_proofs:
+            refuse_deferred_proofs(session)
     return report
 
 
@@ -142,52 +118,32 @@ def doctor(
     wheelhouse: StrPath | None = None,
     on_event: Listener | None = None,
 ) -> Report:
-    """Inspect the host and the target. A fault is the answer and not a failure, so it only makes `ok` false."""
+    """Inspect the host and the target. A fault is the answer, so it only makes `ok` false."""
     from installkit.engine.doctor.examination import examine
 
-    report, options = (
-        Report("doctor"),
-        Options("doctor", False, offline, wheelhouse_path(wheelhouse)),
-    )
+    report = Report("doctor")
     with reporting(report):
         if vars and not recipe:
             raise RecipeError("Variables belong to a recipe: name one")
     request = Request(recipe or Recipe("doctor", "", Path(), {}, ()), python, venv, vars, on_event)
-    with _session(request, options, report) as context:
-        examine(context, report)
-    return report
+    options = Options(
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        asks_indexes=offline,  # a doctor does not wait for the network
+        always_picks_toolchain=True,
+        imports_torch=False,  # it does that itself
+    )
+    with open_session(request, options, report, keeps_logs=False) as session:
 
+        def recipe_findings() -> list[Finding]:
+            try:
+                if recipe:
+                    show_plan(session, asks_commands=False)
+            except InstallkitError as error:
+                return [*error.report.findings, *report.findings]
+            return list(report.findings)
 
-def bundle(
-    request: Request,
-    output: Path,
-    there: Destination,
-    *,
-    built: bool = False,
-    offline: bool = False,
-    wheelhouse: StrPath | None = None,
-) -> Report:
-    """Collect the wheelhouse that an offline apply needs."""
-    from installkit.engine.bundle import make_bundle
-
-    report = Report("bundle")
-    try:
-        report = make_bundle(
-            request,
-            output,
-            there,
-            built=built,
-            offline=offline,
-            wheelhouse=wheelhouse,
-        )
-    except InstallkitError as error:
-        report = error.report
-        raise
-    finally:
-        if report.steps:  # so the recipe and the target were both found
-            recipe = request.recipe
-            if not isinstance(recipe, Recipe):
-                recipe = load(recipe, request.vars)
-            options = Options("bundle", offline=offline, wheelhouse=wheelhouse_path(wheelhouse))
-            _retarget(report, recipe, find_target(request.python, request.venv), options)
+        named = session.recipe if recipe else None
+        examine(session.snapshot(), named, session.services.scratch(), recipe_findings, report)
+        report.changed = False
     return report

@@ -3,142 +3,157 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from installkit.build import wheel_cache
-from installkit.build.sources import declared_requirements, unpack_source
-from installkit.engine.executor import Executor
-from installkit.engine.retry import with_retries
-from installkit.engine.session import Request, StrPath, session, wheelhouse_path
-from installkit.model.errors import RecipeError, StepError, TransientError
-from installkit.model.report import Report
+from installkit.engine.installing import compiled_wheel
+from installkit.engine.session import Session
+from installkit.diagnose.findings import error
+from installkit.model.errors import RecipeError, refusal
 from installkit.model.versions import release
 from installkit.model.wording import abbreviate
-from installkit.steps.base import Step
-from installkit.steps.build import BuildStep
-from installkit.steps.build_workspace import tool_requirements
-from installkit.steps.context import Context, Options
-from installkit.steps.cuda import CudaStep
-from installkit.steps.mpi import MpiStep
-from installkit.steps.provisions import toolkit_requirement
-from installkit.steps.torch import TorchStep
-from installkit.target.distributions import canonical, requirements_in
-from installkit.target.wheels import wheel_metadata
+from installkit.packages.files import IndexFile
+from installkit.packages.resolver import resolve
+from installkit.plan import builds, provisions, request
+from installkit.plan.drift import Drift, not_dependencies
+from installkit.plan.lazy import Lazy, Undecided
+from installkit.plan.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
+from installkit.plan.spec import BuildSpec, build_specs
+from installkit.plan.stack import Stack, resolve_stack
+from installkit.plan.torch import torch_requirements
+from installkit.plan.values import PlannedBuild
+from installkit.recipe.steps import CudaStep, Step
+from installkit.target.interpreter import Target
+from installkit.target.snapshot import Snapshot
 
 
-@dataclass(frozen=True)
-class Destination:
-    python_version: str | None = None
-    glibc: str | None = None
-    has: Sequence[str] = ()
-
-
-def make_bundle(
-    request: Request,
-    output: Path,
-    there: Destination,
-    *,
-    built: bool,
-    offline: bool,
-    wheelhouse: StrPath | None,
-) -> Report:
-    report = Report("bundle")
-    options = Options(
-        "bundle",
-        offline=offline,
-        wheelhouse=wheelhouse_path(wheelhouse),
-        skip=list(map(canonical, there.has)),
-    )
-    with session(request, options, report) as context:
-        if there.python_version or there.glibc:
-            if built:
-                raise RecipeError(
-                    "--built compiles for the target's Python and this host, so it takes no --python-version or --glibc"
-                )
-            _retarget(context, there)
-        Executor(context, report)
-        context.changing = True
-        output.mkdir(parents=True, exist_ok=True)
-        for step in context.steps:
-            unmet = with_retries(step, step.unmet_condition)
-            names = [] if unmet else with_retries(step, partial(_collect, step, output, built))
-            step.result.status, step.result.reason = (
-                "skipped" if unmet else "ok",
-                abbreviate(names, 4) or "nothing to carry",
-            )
-            step.result.log = str(step.log.path) if step.log.path else None
-            context.emit(step.result.status, step.spec.name, step.result.reason)
-    return report
-
-
-def _retarget(context: Context, there: Destination) -> None:
-    """An empty environment of the stated Python stands in for the target; ours only runs pip."""
-    context.options = replace(context.options, glibc=there.glibc or context.host.system.glibc)
-    if there.python_version:
-        major, minor, micro = (*release(there.python_version), 0)[:3]
-        abi = f"cp{major}{minor}{'m' if minor < 8 else ''}"
-        nowhere = context.scratch / "target"
-        context.target = replace(
-            context.target,
-            version=f"{major}.{minor}.{micro}",
-            abi=abi,
-            prefix=nowhere,
-            site_dirs=(),
-        )
-    context.refresh(ground_moved=True)
-
-
-def _collect(step: Step, output: Path, built: bool) -> list[str]:
-    context = step.context
-
-    def wheels(requirements: Iterable[str], fixed: Sequence[str] = ()) -> list[Path]:
-        return list(
-            context.supply.gather(
-                step, list(requirements), {}, fixed=[*fixed, *context.options.skip]
-            ).wheels.values()
-        )
-
-    files: list[Path] = []
-    if isinstance(step, TorchStep) and (offer := step.offer()):
-        files = offer.fetch(step)
-    elif isinstance(step, CudaStep) and not built and step.switch("provide", "yes") == "yes":
-        cuda = step.torch().cuda
-        files = wheels([toolkit_requirement(context, cuda)]) if release(cuda) >= (13,) else []
-    elif (
-        isinstance(step, MpiStep)
-        and step.switch("use", "auto") == "required"
-        and step.switch("provide", "no") != "no"
-    ):
-        files = wheels([step.switch("provide", "no")])
-    elif isinstance(step, BuildStep):
-        identity, maker = step.identity(), step.maker()
-        needed = identity.dependencies()
-        if "prebuilt_when" in step.spec.options:
+def make_bundle(session: Session, output: Path, python_version: str | None, *, built: bool) -> None:
+    target = _of_version(session, python_version) if python_version else session.target
+    session.services.start_afresh(target)
+    snapshot = session.snapshot(target)
+    stack = _resolve(session, snapshot, built=built)
+    specs = build_specs(session.recipe.steps, stack, snapshot)
+    output.mkdir(parents=True, exist_ok=True)
+    for step in session.recipe.steps:
+        spec = specs.get(step.name)
+        with session.output.turn(step.name):
             try:
-                files += wheels([f"{identity.package}=={identity.version}"], step.fixed()[1:])
-            except TransientError:
-                raise
-            except StepError:
-                step.log.write("there is no prebuilt wheel; the source will do")
-        if built and not identity.prefers_prebuilt():
-            if "torch" in identity.against and context.active(TorchStep) and not context.torch:
-                raise RecipeError(
-                    "--built compiles against the target's torch: name a target that has one with --python"
-                )
-            maker.check()
-            wheel = wheel_cache.store(maker.wheel(), output / wheel_cache.BUNDLED)
-            files += wheels([*needed, *requirements_in(wheel_metadata(wheel.path))], step.fixed())
-            return [wheel.path.name, *_copy(files, output)]
-        root = unpack_source(
-            maker.source, context.scratch / f"bundle-{step.result.attempts}-{identity.package}"
-        )
-        files += [] if identity.local_source else [maker.source]
-        files += wheels([*needed, *declared_requirements(root)], step.fixed())
-        files += wheels(tool_requirements(step, bare_host=True)[1], step.fixed())
-    return _copy(files, output)
+                if stack.unmet_condition(step, spec.scope if spec else None):
+                    session.output.finish(step.name, "skipped", "nothing to carry")
+                    continue
+                if spec:
+                    collect = partial(_for_build, spec, session, output if built else None)
+                else:
+                    collect = partial(_for_part, step, stack, snapshot, session, built=built)
+                names = _copy(session.services.retrying(step.name, collect), output)
+            except Undecided as why:
+                summary = f"{step.name} cannot go on: {why}"
+                raise refusal(error("prerequisite-unmet", summary)) from None
+        session.output.finish(step.name, "ok", abbreviate(names, 4) or "nothing to carry")
+
+
+def _of_version(session: Session, python_version: str) -> Target:
+    """An empty environment of the stated Python stands in for the target; ours only runs pip."""
+    major, minor, micro = (*release(python_version), 0)[:3]
+    return replace(
+        session.target,
+        version=f"{major}.{minor}.{micro}",
+        abi=f"cp{major}{minor}m" if minor < 8 else f"cp{major}{minor}",
+        prefix=session.services.scratch() / "target",
+        site_dirs=(),
+    )
+
+
+def _resolve(session: Session, snapshot: Snapshot, *, built: bool) -> Stack:
+    """To compile here, first fetch the toolkit or the compiler that this host lacks."""
+    services = session.services
+    while True:
+        stack = resolve_stack(session.recipe, snapshot, session.options, services)
+        if built and stack.torch.wanted.version:
+            raise RecipeError(
+                "--built compiles against the target's torch: name a target that has one with --python"
+            )
+        try:
+            for name, part in stack.parts.items() if built else ():
+                reporter = services.reporter(name)
+                if isinstance(part, (CudaPart, CompilerPart, NcclPart)):
+                    part.tool.result()
+        except provisions.ToFetch as promise:
+            provisions.fetch(promise.provision, snapshot, services, reporter)
+        else:
+            return stack
+
+
+def _wheels(
+    requirements: Sequence[str],
+    step: str,
+    session: Session,
+    *,
+    ignored: Sequence[str] = (),
+    given: Sequence[IndexFile] = (),
+    extra_index: str = "",
+) -> list[Path]:
+    """Return every wheel that these need, as the other host may have none of them."""
+    index, reporter = session.services.index, session.output.reporter(step)
+    packages = resolve(
+        index,
+        requirements,
+        {},
+        reporter,
+        given=given,
+        ignored=[*ignored, *session.options.skip],
+        protect=False,
+        extra_index=extra_index,
+    )
+    return index.wheels(packages, reporter)
+
+
+def _for_part(
+    step: Step, stack: Stack, snapshot: Snapshot, session: Session, *, built: bool
+) -> list[Path]:
+    part = stack.parts.get(step.name)
+    if isinstance(part, TorchPart) and (wheel := part.wheel.result()):
+        path = session.services.index.fetch(wheel.file, session.output.reporter(step.name))
+        given = [replace(wheel.file, location=str(path))]
+        wanted = torch_requirements(wheel.torch, {})
+        return _wheels(wanted, step.name, session, given=given, extra_index=wheel.index_url)
+    if isinstance(step, CudaStep) and not built and stack.scope.switch(step.provide) == "yes":
+        torch = stack.torch.torch.get()
+        provision = provisions.cuda_provision(torch, snapshot) if torch and torch.cuda else None
+        if provision and provision.requirement:
+            return _wheels([provision.requirement], step.name, session)
+    if isinstance(part, MpiPart) and part.wanted.use == "required" and part.wanted.provider != "no":
+        return _wheels([part.wanted.provider], step.name, session)
+    return []
+
+
+def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> list[Path]:
+    name, services = spec.step.name, session.services
+    ignored = [*not_dependencies(spec), *(other.package for other in spec.against_builds)]
+    files, requirements = [], list(spec.dependencies)
+    if spec.step.prebuilt_when is not None and (file := builds.prebuilt_wheel(spec, services)):
+        files.append(services.index.fetch(file, services.reporter(name)))
+        requirements += builds.requirements_of(files[0], spec)
+    source = Lazy(name, partial(request.fetch_source, spec, services))
+    if built_into and not spec.prefers_prebuilt:
+        build = PlannedBuild(spec, Drift("it is bundled"))
+        build = builds.with_request(build, source, session.options, services)
+        wheel = compiled_wheel(build.request, spec, session) if build.request else build.ready
+        assert wheel
+        wheel_cache.store(wheel, built_into / wheel_cache.BUNDLED)
+        requirements += builds.requirements_of(wheel.path, spec)
+        return [*files, *_wheels(requirements, name, session, ignored=ignored)]
+    project = source.result().project
+    if not spec.local_source:
+        files.append(source.result().path)
+    requirements = builds.with_dependencies([*requirements, *(project.dependencies or ())], spec)
+    tools = request.tool_requirements(spec, project.requires, None)[1]
+    for wanted in (requirements, tools):  # apart, as they may need different versions
+        files += _wheels(wanted, name, session, ignored=ignored)
+    return files
 
 
 def _copy(files: Sequence[Path], output: Path) -> list[str]:

@@ -18,7 +18,11 @@ from installkit.model.findings import Finding, ranked
 from installkit.model.report import Report
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
-from installkit.steps.context import Context, Options
+from installkit.plan.inputs import Options
+from installkit.engine.services import CommandServices, Output
+from installkit.target.history import History
+from installkit.target.snapshot import Snapshot
+from installkit.diagnose.findings import error as error_finding, info
 from installkit.target import interpreter_cache
 from installkit.target.interpreter import Target, inspect_target, inspect_venv
 
@@ -47,10 +51,13 @@ def find_target(python: StrPath | None, venv: StrPath | None, *, remember: bool 
 
 
 def existing_target(python: StrPath | None, venv: StrPath | None) -> Target:
-    target = find_target(python, venv)
+    return must_exist(find_target(python, venv))
+
+
+def must_exist(target: Target) -> Target:
     if target.created_from:
         raise refusal(
-            Finding("not-installed", "error", f"There is no environment at {target.prefix}")
+            error_finding("not-installed", f"There is no environment at {target.prefix}", remedy="")
         )
     return target
 
@@ -89,18 +96,62 @@ def reporting(report: Report) -> Iterator[None]:
         raise
 
 
+@dataclass(frozen=True)
+class Session:
+    """One command on one recipe."""
+
+    recipe: Recipe
+    target: Target  # as it was at the start
+    options: Options
+    output: Output
+    services: CommandServices
+    cleanup: contextlib.ExitStack
+    env: Mapping[str, str]
+
+    def snapshot(self, target: Target | None = None) -> Snapshot:
+        return Snapshot.take(target or self.target, self.env)
+
+
 @contextlib.contextmanager
-def session(request: Request, options: Options, report: Report) -> Iterator[Context]:
-    with reporting(report), contextlib.ExitStack() as cleanup:
-        recipe = _recipe_of(request)
-        if options.wheelhouse and not options.wheelhouse.is_dir():
-            raise RecipeError(f"--wheelhouse: {options.wheelhouse} is not a folder")
-        target = find_target(request.python, request.venv, remember=options.command == "apply")
-        context = Context(recipe, target, options, request.on_event, cleanup)
-        for notice in recipe.notices:
-            context.emit("notice", None, notice)
-            context.note(Finding("shipped-recipe-used", "info", notice))
-        try:
-            yield context
-        finally:
-            report.findings = ranked([*report.findings, *context.findings])
+def open_session(
+    request: Request, options: Options, report: Report, *, keeps_logs: bool
+) -> Iterator[Session]:
+    """However it ends, the findings are ranked and their commands act on the target."""
+    session = None
+    try:
+        with reporting(report), contextlib.ExitStack() as cleanup:
+            recipe, env = _recipe_of(request), dict(os.environ)
+            if options.wheelhouse and not options.wheelhouse.is_dir():
+                raise RecipeError(f"--wheelhouse: {options.wheelhouse} is not a folder")
+            target = find_target(request.python, request.venv, remember=options.writes_cache)
+            history = History(target) if keeps_logs else None
+            output = Output(recipe, report, history, request.on_event)
+            services = CommandServices(recipe, target, env, options, output, cleanup)
+            for notice in recipe.notices:
+                output.emit("notice", None, notice)
+                output.note(info("shipped-recipe-used", notice))
+            session = Session(
+                recipe=recipe,
+                target=target,
+                options=options,
+                output=output,
+                services=services,
+                cleanup=cleanup,
+                env=env,
+            )
+            yield session
+    finally:
+        report.findings = ranked(report.findings)
+        if session and any(finding.actions for finding in report.findings):
+            report.findings = _for_target(report.findings, session)
+
+
+def _for_target(findings: list[Finding], session: Session) -> list[Finding]:
+    from installkit.engine.doctor.remedies import for_target
+
+    options = session.options
+    flags = ["--wheelhouse", str(options.wheelhouse)] if options.wheelhouse else []
+    if options.offline:
+        flags.append("--offline")
+    recipe = session.recipe if session.recipe.steps else None
+    return for_target(findings, recipe, session.target, flags)

@@ -1,0 +1,124 @@
+"""Compile a request into a portable wheel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from installkit.build import environment
+from installkit.build.backend import Backend, built_wheel, make_overlay
+from installkit.build.portable import Relinker
+from installkit.build.request import BuildRequest
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.build.workspace import Workspace, prepare, unpacked_tools
+from installkit.diagnose.failures import diagnose_failure
+from installkit.model import digest
+from installkit.model.errors import StepError, TransientError, failure
+from installkit.packages.index import Index
+from installkit.packages.resolver import resolve
+from installkit.process.reporter import Reporter
+from installkit.process.run import Outcome
+from installkit.target import places
+from installkit.target.distributions import installed_in
+from installkit.target.leases import Hold
+
+_OUT_OF_MEMORY = "compiler-oom-killed"  # the catalogue has its signs
+
+
+class OutOfMemory(TransientError):
+    """A compiler was killed, and fewer of them at once may do."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """How one build is run. None of it shapes the wheel."""
+
+    folder: Path
+    jobs: int
+    index: Index
+    hold: Hold
+    reporter: Reporter
+    timeout: float | None = None
+    causes: Sequence[Path] = ()
+    is_first: bool = True  # else the step's log also holds an earlier failure
+
+
+def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
+    reporter, target = attempt.reporter, request.toolset.target
+    tools = unpacked_tools(request.tools.packages, target, attempt.index, attempt.hold, reporter)
+    workspace = prepare(request, tools, attempt.folder, attempt.jobs, reporter)
+    reporter.note(*environment.read_but_kept_out(workspace.root, request.package, request.toolset.search.env, workspace.env))
+    backend = Backend(
+        root=workspace.root,
+        python=workspace.python,
+        env=workspace.env,
+        log=reporter.log,
+        config_settings=request.config_settings,
+        unity=request.unity,
+    )
+    if asked := backend.requires_for_wheel():
+        _add_tools(asked, request, workspace, attempt)
+    output = attempt.folder / "built"
+    output.mkdir()
+    reporter.progress(f"compiling with {_jobs(attempt.jobs)}")
+    on_output = partial(_report_progress, reporter)
+    outcome = backend.build_wheel(output, timeout=attempt.timeout, on_output=on_output)
+    if not outcome.ok:
+        raise _failure(request, attempt, outcome)
+    wheel = built_wheel(output, request.package, request.version)
+    temporary = [places.cache_root(), places.temporary_root()]
+    relinker = Relinker(target, request.toolset.search, temporary, request.library_dirs)
+    portable = attempt.folder / wheel.name
+    relinker.rewrite(wheel, portable)
+    return BuiltWheel(
+        path=portable,
+        sha256=digest.of_file(portable),
+        key=request.key(),
+        inputs=request.inputs,
+        facts=request.facts,
+        host_dirs=sorted(relinker.host_dirs),
+    )
+
+
+def _add_tools(
+    asked: Sequence[str], request: BuildRequest, workspace: Workspace, attempt: Attempt
+) -> None:
+    """Put what the backend asks for into the overlay. The recipe's own versions come first."""
+    from installkit.packages.requirements import unmet
+
+    target, reporter = request.toolset.target, attempt.reporter
+    visible = installed_in([*workspace.tool_sites, *target.site_dirs])
+    given = {"torch", *request.tools.versions}
+    if missing := unmet(asked, target, visible, given):
+        installed = installed_in(target.site_dirs)
+        packages = resolve(attempt.index, missing, installed, reporter, ignored=given, protect=False)
+        folders = unpacked_tools(packages, target, attempt.index, attempt.hold, reporter)
+        sites = [*workspace.tool_sites, *(folder / "site" for folder in folders)]
+        make_overlay(target, sites, workspace.folder)
+
+
+def _jobs(count: int) -> str:
+    return "1 job" if count == 1 else f"{count} jobs"
+
+
+def _report_progress(reporter: Reporter, text: str) -> None:
+    for done, total in re.findall(r"(?m)^\[([0-9]+)/([0-9]{2,}|[2-9])\] ", text)[-1:]:
+        reporter.progress(f"compiling: {done} of {total}")
+
+
+def _failure(request: BuildRequest, attempt: Attempt, outcome: Outcome) -> StepError:
+    ending = "timed out" if outcome.status is None else "failed"
+    summary = f"The build of {request.package} {ending}"
+    log = attempt.reporter.log.path if attempt.is_first else None
+    findings = diagnose_failure(summary, outcome, log=log, causes=attempt.causes)
+    killed = next((finding for finding in findings if finding.id == _OUT_OF_MEMORY), None)
+    if not killed:
+        return StepError(summary, findings)
+    killed = replace(killed, summary=f"The compiler ran out of memory with {_jobs(attempt.jobs)}")
+    if attempt.jobs > 1:
+        return OutOfMemory(killed.summary, [killed])
+    remedy = "One compiler needs about 2.5 GB: build where there is more."
+    return failure(replace(killed, remedy=remedy, commands=(), actions=()))

@@ -1,0 +1,69 @@
+"""Everything that shapes one wheel. Its key addresses the wheel in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from installkit.build.edits import Edit
+from installkit.build.environment import keyed
+from installkit.build.toolset import Toolset
+from installkit.build.wheel_cache import BUILD_LOGIC
+from installkit.model import digest
+from installkit.model.secrets import hidden
+
+if TYPE_CHECKING:
+    from installkit.packages.files import Package
+
+JOBS = "\0jobs"  # stands for the number of compilers in `env`, as a retry may lower it
+
+
+@dataclass(frozen=True)
+class BuildTools:
+    """What a build runs, beside the toolchain and the target's own packages."""
+
+    programs: Mapping[str, Path] = field(default_factory=dict)  # the host's
+    packages: Sequence[Package] = ()  # to unpack into the cache
+    packaged_programs: Sequence[str] = ()  # that those packages hold
+    versions: Mapping[str, str] = field(default_factory=dict)  # of every tool
+
+
+@dataclass(frozen=True)
+class BuildRequest:
+    package: str
+    version: str
+    source: Path
+    source_sha256: str
+    toolset: Toolset
+    tools: BuildTools
+    identity: Mapping[str, str]  # the recipe's inputs and the platform, with no path or secret
+    inputs: Mapping[str, str]  # as a receipt keeps them
+    facts: Mapping[str, str]  # what a receipt keeps of the toolchain
+    requires: Sequence[str] = ()
+    edits: Sequence[Edit] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    config_settings: Mapping[str, str] = field(default_factory=dict)
+    library_dirs: Sequence[str] = ()  # under site-packages: those of other frameworks
+    unity: bool = False
+    debug: bool = False
+
+    def key(self) -> dict[str, str]:
+        toolset, versions = self.toolset, self.tools.versions
+        key = {
+            **self.identity,
+            "archive": self.source_sha256,
+            "requires": hidden(" ".join(self.requires)),
+            "build logic": BUILD_LOGIC,
+            "unity": "yes" if self.unity else "no",
+            "build tools": " ".join(f"{name}=={versions[name]}" for name in sorted(versions)),
+            "search paths": digest.of_data(keyed(toolset.search.env)),
+        }
+        tools = {"compiler": toolset.compiler, "cuda": toolset.toolkit, "nccl": toolset.nccl}
+        key |= {name: tool.version for name, tool in tools.items() if tool}
+        if toolset.archs:
+            key["gpu code"] = ";".join(toolset.archs)
+        if toolset.needs_static_libstdcxx():
+            key["libstdc++"] = "static"
+        return key

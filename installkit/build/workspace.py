@@ -1,0 +1,92 @@
+"""One build's folder: the edited source, the overlay interpreter and the environment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from installkit.build import tools
+from installkit.build.backend import make_overlay
+from installkit.build.edits import apply_edits
+from installkit.build.request import JOBS, BuildRequest
+from installkit.build.sources import open_source
+from installkit.build.toolset import link
+from installkit.diagnose.findings import error
+from installkit.model import digest
+from installkit.model.errors import failure
+from installkit.packages.files import Package
+from installkit.packages.index import Index
+from installkit.process.reporter import Reporter
+from installkit.target.interpreter import Target
+from installkit.target.leases import Hold
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    root: Path
+    python: Path
+    env: dict[str, str]
+    tool_sites: Sequence[Path]
+
+
+def unpacked_tools(
+    packages: Sequence[Package], target: Target, index: Index, hold: Hold, reporter: Reporter
+) -> list[Path]:
+    """Return a folder of the cache for each of these packages."""
+    folders = []
+    for wheel in index.wheels(packages, reporter) if packages else ():
+        name = f"{'-'.join(wheel.name.split('-')[:2])}-{digest.of_file(wheel)[:8]}"
+        fill = partial(tools.unpack_tools, [wheel], target=target)
+        folders.append(tools.provide(name, fill, reporter.notice, hold))
+    return folders
+
+
+def prepare(
+    request: BuildRequest, tool_folders: Sequence[Path], folder: Path, jobs: int, reporter: Reporter
+) -> Workspace:
+    root = open_source(request.source).unpack(folder / "source")
+    apply_edits(root, request.edits)
+    for edit in request.edits:
+        reporter.log.write(f"edited {edit.file}: {edit.reason}")
+    for name in (*request.tools.programs, *request.tools.packaged_programs):
+        program = request.tools.programs.get(name) or tools.program_in(tool_folders, name)
+        if not program:
+            summary = f"PyPI's {name} package has no program called {name}"
+            raise failure(error("tool-missing", summary))
+        link(folder / "bin", name, program)
+    sites = [tool / "site" for tool in tool_folders]
+    python = make_overlay(request.toolset.target, sites, folder)
+    env = _environment(request, python, folder, jobs, reporter)
+    return Workspace(folder=folder, root=root, python=python, env=env, tool_sites=sites)
+
+
+def _environment(
+    request: BuildRequest, python: Path, folder: Path, jobs: int, reporter: Reporter
+) -> dict[str, str]:
+    """PYTHONPATH is not inherited: its folders are in the overlay, behind the build tools."""
+    shell = request.toolset.search.env
+    base = {**shell, "PATH": f"{python.parent}:{shell.get('PATH', '')}"}
+    (folder / "tmp").mkdir()
+    env = {
+        **request.toolset.environment(base, folder),
+        "PYTHONUNBUFFERED": "1",
+        "TMPDIR": str(folder / "tmp"),
+        "GIT_CEILING_DIRECTORIES": str(folder),
+        "MAX_JOBS": str(jobs),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        "MAKEFLAGS": f"-j{jobs}",
+        # Without these, each build's new folder would make ccache miss.
+        "CCACHE_BASEDIR": str(folder),
+        "CCACHE_NOHASHDIR": "1",
+        # Not CFLAGS, which newer setuptools lets replace Python's optimisation flags.
+        "CPPFLAGS": "-g" if request.debug else "-g0",
+    }
+    stated = {name: value.replace(JOBS, str(jobs)) for name, value in request.env.items()}
+    lines = [f"{name}={value}" for name, value in stated.items()]
+    reporter.log.write("\n".join(lines) or "no variables")
+    for name in stated.keys() & {"CPPFLAGS", "LDFLAGS"}:
+        stated[name] = f"{env[name]} {stated[name]}"
+    return {**env, **stated}

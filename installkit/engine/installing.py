@@ -1,0 +1,248 @@
+"""Carry out the steps that install packages, each in a transaction that only a proof commits."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from installkit.build import wheel_cache
+from installkit.build.builder import Attempt, OutOfMemory, build
+from installkit.build.request import BuildRequest
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.diagnose.findings import warning
+from installkit.engine.proving import build_subject, run_proofs
+from installkit.engine.session import Session
+from installkit.model import digest
+from installkit.model.errors import StepError
+from installkit.model.findings import Finding
+from installkit.model.report import PackageChange
+from installkit.model.wording import abbreviate
+from installkit.packages.files import Package
+from installkit.packages.requirements import closure
+from installkit.plan import checks
+from installkit.plan.builds import requirements_of
+from installkit.plan.dependencies import packages_for
+from installkit.plan.drift import not_dependencies
+from installkit.plan.request import facts_of_mpi
+from installkit.plan.spec import BuildSpec
+from installkit.plan.stack import job_count, resolve_stack
+from installkit.plan.values import Plan, PlannedBuild, PlannedStep
+from installkit.recipe.origin import changed_settings, reference_to
+from installkit.recipe.shipped import FOLDER
+from installkit.recipe.steps import ImportProof
+from installkit.target import files, integrity, ownership
+from installkit.target.receipts import Receipt
+from installkit.target.relocation import relocated_files
+from installkit.target.snapshot import Snapshot
+from installkit.target.transaction import transaction
+
+
+class Unproven(StepError):
+    """The package was installed, failed its proofs, and has been taken out again."""
+
+    def __init__(self, findings: Sequence[Finding], dependencies: Sequence[str]) -> None:
+        super().__init__(findings[0].summary, findings)
+        self.dependencies = dependencies
+
+
+@dataclass(frozen=True)
+class _Install:
+    build: PlannedBuild
+    wheel: Path | None  # None leaves the package's own files as they are
+    facts: Mapping[str, str]
+    requirements: Sequence[str]
+    packages: Sequence[Package]
+
+
+def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
+    """Install torch or an MPI, and keep it only if it works."""
+    name, packages = planned.step.name, planned.packages or ()
+    reporter, services = session.output.reporter(name), session.services
+    wheels = services.retrying(name, lambda: services.index.wheels(packages, reporter))
+    reporter.progress(f"installing {abbreviate([package.name for package in packages], 6)}")
+    with transaction(plan.snapshot.target, wheels, warn=reporter.note):
+        snapshot = plan.snapshot.again()
+        if "torch" not in planned.requirements:
+            stack = resolve_stack(session.recipe, snapshot, session.options, services)
+            if stack.mpi:
+                stack.mpi.running.result()
+        elif failures := checks.torch_failures(snapshot, plan.stack.torch.wanted.device, name, services):
+            raise StepError(failures[0].summary, failures)
+
+
+def install_build(planned: PlannedStep, session: Session) -> None:
+    build, name, services = planned.build, planned.step.name, session.services
+    assert build and planned.packages is not None
+    spec, packages, reporter = build.spec, planned.packages, session.output.reporter(name)
+    # Whatever cannot be fetched should fail now, and not after the compile.
+    services.retrying(name, lambda: services.index.wheels(packages, reporter))
+    wheel, facts = _obtain(build, session)
+    requirements = requirements_of(wheel, spec) if wheel else build.requirements or []
+    if build.requirements is None or not set(requirements) <= set(build.requirements):
+        installed = spec.snapshot.installed
+        packages = services.retrying(
+            name, lambda: packages_for(spec, requirements, installed, services)
+        )
+    install = _Install(build, wheel, facts, requirements, packages)
+    try:
+        _install(install, session)
+    except Unproven as error:
+        if not _install_with_damaged_dependencies(install, error.dependencies, session):
+            raise
+
+
+def repair_dependencies(build: PlannedBuild, session: Session) -> list[str]:
+    """A whole package can fail for a dependency that has lost files. Return those put back."""
+    receipt = build.spec.snapshot.receipts[build.spec.package]
+    install = _Install(build, None, receipt.facts, receipt.requirements, ())
+    return _install_with_damaged_dependencies(install, list(receipt.dependencies), session)
+
+
+def _install_with_damaged_dependencies(
+    install: _Install, dependencies: Sequence[str], session: Session
+) -> list[str]:
+    spec = install.build.spec
+    snapshot = spec.snapshot.again()
+    damaged = integrity.incomplete(snapshot.target, snapshot.installed, dependencies)
+    if not damaged or not snapshot.target.writable:
+        return []
+    notice = f"files of {abbreviate(list(damaged))} are missing, so it is installed again"
+    session.output.reporter(spec.step.name).notice(notice)
+    usable = {name: found for name, found in snapshot.installed.items() if name not in damaged}
+    replaced = {package.name for package in install.packages}
+    pins = [f"{name}=={version}" for name, version in damaged.items() if name not in replaced]
+    packages = packages_for(spec, install.requirements, usable, session.services, pins)
+    _install(replace(install, packages=packages), session)
+    return list(damaged)
+
+
+def _obtain(build: PlannedBuild, session: Session) -> tuple[Path | None, Mapping[str, str]]:
+    """Return the package's wheel, if it needs one, and the facts for its receipt."""
+    spec, reporter = build.spec, session.output.reporter(build.spec.step.name)
+    if build.prebuilt:
+        return session.services.index.fetch(build.prebuilt, reporter), facts_of_mpi(spec)
+    if build.request:
+        wheel = compiled_wheel(build.request, spec, session)
+    elif build.ready:
+        wheel = build.ready
+        reporter.progress("using the cached wheel")
+        reporter.log.write(f"using the cached wheel {wheel.path}")
+    else:
+        return None, spec.snapshot.receipts[spec.package].facts
+    session.output.results[spec.step.name].wheel = str(wheel.path)
+    return wheel.path, {**wheel.facts, "host_dirs": ":".join(wheel.host_dirs)}
+
+
+def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> BuiltWheel:
+    """Compile the wheel into the cache, unless another apply has done so meanwhile."""
+    step, services = spec.step, session.services
+    reporter, most_jobs = services.reporter(step.name), job_count(spec.snapshot)
+    jobs = most_jobs
+
+    def attempt() -> BuiltWheel:
+        nonlocal jobs
+        how = Attempt(
+            folder=services.work_folder(),
+            jobs=jobs,
+            index=services.index,
+            hold=services.hold,
+            reporter=reporter,
+            timeout=spec.scope.seconds(step.timeout),
+            causes=[step.causes] if step.causes else [],
+            is_first=jobs == most_jobs,
+        )
+        try:
+            return build(request, how)
+        except OutOfMemory:
+            jobs //= 2
+            raise
+
+    key = request.key()
+    with wheel_cache.holding(key, reporter.notice):
+        cached = wheel_cache.look_up(key, services.hold)
+        if cached and not session.options.force:
+            return replace(cached, facts={**cached.facts, **request.facts})
+        return wheel_cache.store(services.retrying(step.name, attempt))
+
+
+def _install(install: _Install, session: Session) -> None:
+    spec, packages, services = install.build.spec, install.packages, session.services
+    name, target = spec.step.name, spec.snapshot.target
+    reporter, added = services.reporter(name), [package.name for package in packages]
+    wheels = services.retrying(name, lambda: services.index.wheels(packages, reporter))
+    replaced = [spec.package, *added] if install.wheel else added
+    if replaced:
+        reporter.progress(f"installing {abbreviate(replaced, 6)}")
+    result = session.output.results[name]
+    own = [change for change in result.packages if change.name == spec.package]
+    result.packages = [*(PackageChange(one.name, one.version, one.replaces or None) for one in packages), *own]
+    receipt = _new_receipt(install, session)
+    wheels += [install.wheel] if install.wheel else []
+    rewritten = _relocated_scripts(spec, replaced, session)
+    with transaction(target, wheels, [spec.package], rewritten=rewritten, warn=reporter.note) as new:
+        snapshot = spec.snapshot.again()
+        receipt.record_files(target, new.get(spec.package) or _present_files(spec))
+        ignored = not_dependencies(spec)
+        receipt.dependencies = closure(install.requirements, target, snapshot.installed, (), ignored)
+        subject = build_subject(spec, receipt, snapshot)
+        if failures := run_proofs(spec.step, subject, session, added=added):
+            raise Unproven(failures, list(receipt.dependencies))
+        receipt.save(target)
+
+
+def _new_receipt(install: _Install, session: Session) -> Receipt:
+    build, spec = install.build, install.build.spec
+    scope, old, probe = spec.scope, spec.snapshot.receipts.get(spec.package), spec.step.probe
+    imports = [proof for proof in spec.step.verify if isinstance(proof, ImportProof)]
+    receipt = Receipt(
+        package=spec.package,
+        version=spec.version,
+        install_id=os.urandom(8).hex(),
+        inputs=spec.inputs(),
+        variables=spec.variables(),
+        facts=dict(install.facts),
+        requirements=list(install.requirements),
+        exports=spec.exports(install.facts),
+        recipe=reference_to(session.recipe),
+        settings=changed_settings(session.recipe),
+        modules=[scope.expand(proof.module) for proof in imports if scope.holds(proof.when)],
+        source=build.source or (old.source if old else ""),
+        source_sha256=build.source_sha256 or (old.source_sha256 if old else ""),
+        wheel_sha256=old.wheel_sha256 if old else "",
+        probe=str(probe) if probe and not probe.is_relative_to(FOLDER) else "",
+        python=str(spec.snapshot.target.python),
+    )
+    if install.wheel:
+        receipt.facts["package.installed"] = install.wheel.name.split("-")[1]
+        receipt.wheel_sha256 = digest.of_file(install.wheel)
+    return receipt
+
+
+def _present_files(spec: BuildSpec) -> list[Path]:
+    snapshot = spec.snapshot
+    if recorded := snapshot.receipts[spec.package].files:
+        return files.named_paths(snapshot.target, recorded)
+    listed = ownership.listed_files(snapshot.installed[spec.package][0])
+    return sorted(path for path in listed if path.is_file() and not files.is_bytecode(path))
+
+
+def _relocated_scripts(
+    spec: BuildSpec, replaced: Sequence[str], session: Session
+) -> dict[Path, bytes]:
+    """Another step's package is left to that step, which keeps its receipt true."""
+    snapshot: Snapshot = spec.snapshot
+    receipt = snapshot.receipts.get(spec.package)
+    if not receipt or not (origin := receipt.moved_from(snapshot.target)):
+        return {}
+    summary = f"This environment came from {origin}, where `activate` and pip's scripts still lead"
+    session.output.note(warning("environment-moved", summary))
+    left_alone = {*replaced, *snapshot.receipts.keys() - {spec.package}}
+    ours = [
+        found[0]
+        for name, found in snapshot.installed.items()
+        if name not in left_alone and found[0].installer == "installkit"
+        if ownership.is_in_target(snapshot.target, found[0])
+    ]
+    return relocated_files(snapshot.target, ours)

@@ -1,0 +1,139 @@
+"""Check that each step holds: for `verify`, and at the end of an apply that changed something."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from installkit.diagnose.findings import error, warning
+from installkit.engine.proving import build_subject, run_proofs, run_subject
+from installkit.engine.session import Session, must_exist
+from installkit.model.errors import StepError, failure
+from installkit.model.findings import Finding
+from installkit.model.wording import abbreviate
+from installkit.plan import checks
+from installkit.plan.drift import find_damage, find_drift
+from installkit.plan.lazy import Undecided
+from installkit.plan.parts import MpiPart, TorchPart
+from installkit.plan.planner import describe_build, survey
+from installkit.plan.spec import BuildSpec, build_specs
+from installkit.plan.stack import Stack, resolve_stack
+from installkit.recipe.steps import BuildStep, RunStep, Step
+from installkit.target.snapshot import Snapshot
+
+_APPLY = "Run `installkit apply` with this recipe."
+
+
+def verify(session: Session) -> None:
+    """Run every proof again. A failed step does not stop the others."""
+    output, snapshot = session.output, session.snapshot(must_exist(session.target))
+    stack = resolve_stack(session.recipe, snapshot, session.options, session.services)
+    specs = build_specs(session.recipe.steps, stack, snapshot)
+    failures: list[Finding] = []
+    for step in session.recipe.steps:
+        spec = specs.get(step.name)
+        try:
+            with output.turn(step.name):
+                if unmet := stack.unmet_condition(step, spec.scope if spec else None):
+                    output.finish(step.name, "skipped", f"not {unmet}")
+                    continue
+                output.emit("started", step.name, "")
+                output.results[step.name].attempts = 1
+                reason = _verify_build(spec, session) if spec else _verify(step, stack, snapshot, session)
+        except StepError as failed:
+            failures += failed.report.findings
+        except Undecided as why:
+            failures.append(error("prerequisite-unmet", f"{step.name} cannot go on: {why}"))
+        else:
+            output.finish(step.name, "ok", reason)
+    _raise(failures)
+
+
+def _raise(failures: list[Finding]) -> None:
+    if failures:
+        raise StepError(failures[0].summary, failures)
+
+
+def _verify(step: Step, stack: Stack, snapshot: Snapshot, session: Session) -> str:
+    part = stack.parts.get(step.name)
+    if isinstance(step, RunStep):
+        _raise(run_proofs(step, run_subject(step, stack.scope, snapshot), session))
+        return "verified" if step.verify else "it has nothing to prove"
+    if isinstance(part, TorchPart):
+        if not snapshot.torch:
+            raise failure(error("not-installed", "torch is not installed", remedy=_APPLY))
+        _raise(checks.torch_failures(snapshot, part.wanted.device, step.name, session.services))
+        return str(snapshot.torch)
+    planned = survey(step, session.recipe, stack, snapshot, session.options, session.services)
+    if planned.errors:
+        raise planned.errors[0]
+    return planned.reason
+
+
+def _verify_build(spec: BuildSpec, session: Session) -> str:
+    snapshot, receipt = spec.snapshot, spec.snapshot.receipts.get(spec.package)
+    if spec.package not in snapshot.installed:
+        raise failure(error("not-installed", f"{spec.package} is not installed", remedy=_APPLY))
+    damage = find_damage(receipt, snapshot, thorough=True) if receipt else []
+    failures = run_proofs(spec.step, build_subject(spec, receipt, snapshot), session)
+    if damage:
+        failures.insert(0, error("install-damaged", abbreviate(damage, 3, "; "), remedy=_APPLY))
+    elif drift := find_drift(spec):
+        summary = f"An apply would rebuild {spec.package}: {drift.reason}"
+        session.output.note(warning("install-drifted", summary))
+    _raise(failures)
+    return describe_build(spec)
+
+
+def confirm(snapshot: Snapshot, session: Session) -> None:
+    """Raise unless every step still holds. Those before a change are proven again."""
+    options = replace(session.options, force=False, asks_indexes=False)
+    steps, results = session.recipe.steps, session.output.results
+    stack = resolve_stack(session.recipe, snapshot, options, session.services)
+    specs = build_specs(steps, stack, snapshot)
+    changed = [number for number, step in enumerate(steps) if results[step.name].status == "changed"]
+    for number, step in enumerate(steps):
+        if results[step.name].status == "skipped":
+            continue
+        with session.output.turn(step.name):
+            is_stale = number < max(changed, default=0)
+            try:
+                reason = _why_undone(step, specs.get(step.name), stack, snapshot, session, is_stale)
+            except Undecided as why:
+                reason = str(why)
+            if reason:
+                summary = f"The step '{step.name}' no longer holds at the end of the run: {reason}"
+                raise failure(error("step-undone", summary))
+
+
+def _why_undone(
+    step: Step,
+    spec: BuildSpec | None,
+    stack: Stack,
+    snapshot: Snapshot,
+    session: Session,
+    is_stale: bool,
+) -> str | None:
+    part = stack.parts.get(step.name)
+    if spec:
+        if drift := find_drift(spec):
+            return drift.reason
+        subject = build_subject(spec, snapshot.receipts[spec.package], snapshot)
+        _raise(run_proofs(spec.step, subject, session, skip_proven=not is_stale, announces=False))
+    elif isinstance(step, RunStep) and is_stale:
+        subject = run_subject(step, stack.scope, snapshot)
+        failures = run_proofs(step, subject, session, announces=False)
+        return failures[0].summary if failures else None
+    elif isinstance(part, TorchPart):
+        if part.wanted.version:
+            return f"{snapshot.torch or 'no torch'} is installed"
+        if is_stale and not _is_torch_proven_by_a_build(session):
+            _raise(checks.torch_failures(snapshot, part.wanted.device, step.name, session.services))
+    elif isinstance(part, MpiPart):
+        part.running.result()
+    return None
+
+
+def _is_torch_proven_by_a_build(session: Session) -> bool:
+    steps = [step for step in session.recipe.steps if isinstance(step, BuildStep)]
+    results = session.output.results
+    return any("torch" in step.against and results[step.name].proofs for step in steps)

@@ -1,0 +1,139 @@
+"""Plan where a build step's wheel comes from: a bundle, the cache, an index, or a compile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from installkit.build import tools, wheel_cache
+from installkit.build.request import BuildRequest, BuildTools
+from installkit.build.wheel_cache import BuiltWheel, same_version
+from installkit.diagnose.findings import error, info
+from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
+from installkit.model.secrets import differing
+from installkit.packages.files import IndexFile, wheel_requirements
+from installkit.plan import checks, request
+from installkit.plan.drift import changed_inputs
+from installkit.plan.inputs import Options, Services
+from installkit.plan.lazy import Lazy, Undecided
+from installkit.plan.request import PlannedSource
+from installkit.plan.spec import BuildSpec
+from installkit.plan.values import PlannedBuild
+
+
+def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) -> PlannedBuild:
+    """Return the build with a wheel that needs no toolchain, if there is one."""
+    spec = build.spec
+    wheel = _bundled(spec) or (None if options.force else _installed_earlier(spec, services))
+    if wheel:
+        requirements = requirements_of(wheel.path, spec)
+        archive = wheel.key.get("archive", "")
+        return replace(build, ready=wheel, requirements=requirements, source_sha256=archive)
+    if not spec.prefers_prebuilt or spec.package in options.from_source:
+        return build
+    if not options.asks_indexes:
+        raise Undecided("the index has a wheel that may do")
+    if not (file := prebuilt_wheel(spec, services)):
+        return build
+    path = services.index.fetch(file, services.reporter(spec.step.name))
+    requirements = requirements_of(path, spec)
+    return replace(build, prebuilt=file, requirements=requirements, source=file.filename)
+
+
+def prebuilt_wheel(spec: BuildSpec, services: Services) -> IndexFile | None:
+    files = services.index.wheels_of(spec.package, services.reporter(spec.step.name))
+    return next((file for file in files if same_version(file.version, spec.version)), None)
+
+
+def requirements_of(wheel: Path, spec: BuildSpec) -> list[str]:
+    return with_dependencies(wheel_requirements(wheel), spec)
+
+
+def with_dependencies(declared: Sequence[str], spec: BuildSpec) -> list[str]:
+    always = [line for line in declared if "extra ==" not in line]
+    return list(dict.fromkeys([*always, *spec.dependencies]))
+
+
+def _bundled(spec: BuildSpec) -> BuiltWheel | None:
+    wheel = next(filter(spec.is_met_by, spec.stack.bundled), None)
+    if wheel and not wheel.is_whole():
+        summary = f"{wheel.path} does not have the SHA-256 that its bundle states"
+        raise failure(error("checksum-mismatch", summary, remedy="Copy the bundle again."))
+    return wheel
+
+
+def _installed_earlier(spec: BuildSpec, services: Services) -> BuiltWheel | None:
+    """A repair takes the very wheel that was proven before."""
+    receipt = spec.snapshot.receipts.get(spec.package)
+    if not receipt or changed_inputs(spec, receipt):
+        return None
+    cached = wheel_cache.installed_earlier(spec.package, receipt.wheel_sha256, services.hold)
+    wheel = next(filter(spec.is_met_by, cached), None)
+    return replace(wheel, facts=receipt.facts) if wheel else None
+
+
+def with_source(build: PlannedBuild, source: PlannedSource) -> PlannedBuild:
+    declared = source.project.dependencies
+    return replace(
+        build,
+        requirements=None if declared is None else with_dependencies(declared, build.spec),
+        source=str(source.path) if build.spec.local_source else source.path.name,
+        source_sha256=source.sha256,
+    )
+
+
+def with_request(
+    build: PlannedBuild, source: Lazy[PlannedSource], options: Options, services: Services
+) -> PlannedBuild:
+    """Return the build with its request and, when the cache has that already, its wheel."""
+    spec = build.spec
+    if findings := checks.host_obstacles(spec):
+        raise refusal(*findings)
+    if not options.asks_indexes:
+        raise Undecided("its source is not fetched")
+    build = with_source(build, source.result())
+    request.check_op_names(spec, source.result(), services)
+    try:
+        build_tools = services.retrying(
+            spec.step.name, lambda: request.resolve_tools(spec, source.result(), services)
+        )
+    except (PrerequisiteError, StepError):
+        if wheel := None if options.force else _nearest(spec, source.result(), services):
+            return replace(build, ready=wheel, requirements=requirements_of(wheel.path, spec))
+        raise
+    wanted = request.make_request(spec, source.result(), build_tools)
+    if spec.ops and (spec.ops.everything or not _cached(wanted, options, services)):
+        _require_what_ops_need(wanted, spec, options)
+        wanted = request.with_ops(wanted, spec, services)
+    if wheel := _cached(wanted, options, services):
+        return replace(build, ready=wheel, requirements=requirements_of(wheel.path, spec))
+    return replace(build, request=wanted)
+
+
+def _require_what_ops_need(wanted: BuildRequest, spec: BuildSpec, options: Options) -> None:
+    torch, installed = wanted.toolset.torch, spec.snapshot.installed
+    if (torch and not torch.folder) or any(one.package not in installed for one in spec.against_builds):
+        raise Undecided("its ops are checked once the earlier steps are done")
+    if wanted.tools.packages and not options.writes_cache:
+        raise Undecided("its ops are checked once the build tools are fetched")
+
+
+def _cached(wanted: BuildRequest, options: Options, services: Services) -> BuiltWheel | None:
+    wheel = None if options.force else wheel_cache.look_up(wanted.key(), services.hold)
+    return replace(wheel, facts={**wheel.facts, **wanted.facts}) if wheel else None
+
+
+def _nearest(spec: BuildSpec, source: PlannedSource, services: Services) -> BuiltWheel | None:
+    """Return a cached wheel that will do when the build's tools cannot be had."""
+    search = spec.snapshot.host.search
+    programs = request.tool_requirements(spec, (), search)[0]
+    known = BuildTools(versions=tools.program_versions(programs, search))
+    wanted = request.make_request(spec, source, known)
+    wheel = wheel_cache.nearest(wanted.key(), services.hold)
+    if not wheel:
+        return None
+    summary = f"The tools to build {spec.package} cannot be had; a cached wheel is used"
+    evidence = [f"it may differ in: {', '.join(differing(wanted.key(), wheel.key))}"]
+    services.reporter(spec.step.name).note(info("cached-wheel-used", summary, evidence))
+    return replace(wheel, facts={**wheel.facts, **wanted.facts})

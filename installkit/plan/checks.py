@@ -1,0 +1,115 @@
+"""What would make a build fail, other than its toolchain, and what the user should know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from installkit.build import environment
+from installkit.build.toolset import ambient_settings, without
+from installkit.diagnose.failures import diagnose_failure
+from installkit.diagnose.findings import error, info, warning
+from installkit.model.actions import PipInstall, Shell
+from installkit.model.findings import Finding
+from installkit.plan.inputs import Services
+from installkit.plan.spec import BuildSpec
+from installkit.process.run import Argv
+from installkit.recipe.spelling import misspelling, upstream_prefixes
+from installkit.target import places
+from installkit.target.snapshot import Snapshot
+from installkit.verify.launching import script
+
+_BUILD_BYTES = 500_000_000
+
+
+def torch_failures(snapshot: Snapshot, device: str, step: str, services: Services) -> list[Finding]:
+    on_gpu = device == "cuda" and bool(snapshot.host.gpus.devices)
+    summary = f"{snapshot.torch} does not work"
+    if on_gpu:
+        summary += " on this host's GPU"
+    argv = [str(script("torch_works")), "cuda" if on_gpu else "cpu"]
+    return _python_failures(argv, summary, "torch-broken", snapshot, step, services)
+
+
+def framework_failures(
+    name: str, version: str, snapshot: Snapshot, step: str, services: Services
+) -> list[Finding]:
+    summary = f"{name} {version} cannot be imported"
+    argv = ["-c", f"import {name}"]
+    return _python_failures(argv, summary, "framework-broken", snapshot, step, services)
+
+
+def _python_failures(
+    argv: Argv, summary: str, cause: str, snapshot: Snapshot, step: str, services: Services
+) -> list[Finding]:
+    def probe() -> list[Finding]:
+        env = without(snapshot.env, ambient_settings(snapshot.env, upstream_prefixes()))
+        command, log = [snapshot.target.python, *argv], services.reporter(step).log
+        outcome = log.run(command, env=env, cwd=services.scratch(), timeout=600, live=False)
+        return [] if outcome.ok else diagnose_failure(summary, outcome, cause)
+
+    return services.once([argv, snapshot.torch], probe)
+
+
+def incompatibilities(spec: BuildSpec) -> list[Finding]:
+    """An installed package is the user's, and is never changed to meet a recipe's limit."""
+    findings = []
+    for limit in spec.limits:
+        from installkit.target.distributions import canonical
+        from installkit.target.requirements import admits, applicable  # slow to import
+
+        for needed in applicable([spec.scope.expand(limit.needs)], spec.snapshot.target):
+            version = _version(spec, canonical(needed.name))
+            if version and not admits(needed.specifier, version):
+                summary = f"{spec.package} {spec.version} does not work with {needed.name} {version}"
+                install = PipInstall((f"{needed.name}{needed.specifier}",))
+                findings.append(
+                    error(limit.id, summary, [limit.reason], remedy=limit.remedy, actions=[install])
+                )
+    return findings
+
+
+def _version(spec: BuildSpec, package: str) -> str | None:
+    if package == "torch":
+        torch = spec.stack.torch.torch.or_none()
+        return torch.version if torch else None
+    return next((found.version for found in spec.snapshot.installed.get(package, ())), None)
+
+
+def host_obstacles(spec: BuildSpec) -> list[Finding]:
+    """Return what keeps this host from compiling, the toolchain aside."""
+    target, findings = spec.snapshot.target, places.cache_findings()
+    if findings or not spec.stack.compiler:
+        return findings
+    if not (target.headers / "Python.h").is_file():
+        summary = f"Python {target.short_version} has no development headers"
+        commands = spec.snapshot.host.system.install_commands("python-headers", target.short_version)
+        evidence, actions = [f"no Python.h in {target.headers}"], list(map(Shell, commands))
+        findings.append(error("python-headers-missing", summary, evidence, actions=actions))
+    remedy = "Free some space, or set INSTALLKIT_CACHE to a folder on a larger disk."
+    return findings + places.space_findings(places.cache_root(), _BUILD_BYTES, "The build", remedy)
+
+
+def notes_on_variables(spec: BuildSpec, variable_files: Sequence[Path]) -> list[Finding]:
+    """Return the recipe's own warnings, and what the shell has that was or is meant for a build."""
+    shell, package = spec.snapshot.env, spec.package
+    blocks = [block for block in spec.step.env if block.warning and spec.scope.holds(block.when)]
+    findings = [warning("recipe-warning", block.warning) for block in blocks]
+    meant = {*ambient_settings(shell, upstream_prefixes(variable_files))}
+    meant.update(environment.likely_switches(shell, package))
+    if not spec.stack.compiler:  # which would take them as candidates
+        meant.update(shell.keys() & {"CC", "CXX"})
+    ignored = sorted(meant - environment.inherited(shell).keys())
+    for name in ignored:
+        if slip := misspelling(name, shell[name], variable_files):
+            summary = f"In your environment, {slip[0]}"
+            findings.append(warning("variable-misspelt", summary, remedy=slip[1]))
+    if ignored:
+        summary = f"These variables are kept out of the build of {package}"
+        findings.append(environment.kept_out(summary, ignored, shell))
+    inherited = [name for name in (*environment.keyed(shell), "MAX_JOBS") if shell.get(name)]
+    if inherited:
+        summary, evidence = f"The build of {package} inherits these variables", [f"{name}={shell[name]}" for name in inherited]
+        findings.append(replace(info("ambient-variables", summary, evidence), remedy=""))
+    return findings

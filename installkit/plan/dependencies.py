@@ -1,0 +1,109 @@
+"""Resolve the packages that all the changing steps need, together, and give each to its step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from installkit.diagnose.findings import info
+from installkit.packages.files import IndexFile, Package, Planned
+from installkit.packages.requirements import closure
+from installkit.packages.resolver import resolve
+from installkit.plan.inputs import Options, Services
+from installkit.plan.spec import BuildSpec
+from installkit.plan.stack import Stack
+from installkit.plan.values import PlannedStep
+from installkit.process.reporter import Reporter
+from installkit.target.distributions import Installed, canonical
+from installkit.target.requirements import admits, applicable
+from installkit.target.snapshot import Snapshot
+
+
+def with_packages(
+    steps: Sequence[PlannedStep],
+    stack: Stack,
+    snapshot: Snapshot,
+    options: Options,
+    services: Services,
+    reporter: Reporter,
+) -> list[PlannedStep]:
+    """`steps` are those that would change the target, in order."""
+    builds = [step.build for step in steps if step.build]
+    planned = [_as_planned(build.spec, build.requirements or ()) for build in builds]
+    torch_wheel = stack.torch.wheel.or_none()
+    given = []
+    if torch_wheel and (file := _readable(torch_wheel.file, options, services, reporter)):
+        given.append(file)
+    elif torch_wheel:
+        planned.append(Planned("torch", torch_wheel.torch.version, ()))
+        summary = "What torch itself requires is only known once it is downloaded"
+        reporter.note(info("requirements-unknown", summary))
+    found = resolve(
+        services.index,
+        [line for step in steps for line in step.requirements if given or line != "torch"],
+        snapshot.installed,
+        reporter,
+        planned=planned,
+        given=given,
+        pinned=_pinned(snapshot, replaced=["torch"] if torch_wheel else []),
+        extra_index=torch_wheel.index_url if torch_wheel else "",
+    )
+    left = {package.name: package for package in found}
+    names = [package.name for package in planned]
+    divided = []
+    for step in steps:
+        roots = (step.build.requirements or ()) if step.build else step.requirements
+        needed = closure(roots, snapshot.target, snapshot.installed, found, names)
+        divided.append(replace(step, packages=[left.pop(name) for name in needed if name in left]))
+    # Whatever else pip chose, such as what a replaced package now requires, comes first.
+    divided[0] = replace(divided[0], packages=[*(divided[0].packages or ()), *left.values()])
+    return divided
+
+
+def packages_for(
+    spec: BuildSpec,
+    requirements: Sequence[str],
+    installed: Installed,
+    services: Services,
+    pins: Sequence[str] = (),
+) -> list[Package]:
+    """Return what one build lacks, once its wheel has said what it requires."""
+    return resolve(
+        services.index,
+        pins,
+        installed,
+        services.reporter(spec.step.name),
+        planned=[_as_planned(spec, requirements)],
+        pinned=_pinned(spec.snapshot, replaced=[]),
+    )
+
+
+def _pinned(snapshot: Snapshot, replaced: Sequence[str]) -> list[str]:
+    """torch and our own builds are never replaced to suit another package."""
+    names = ("torch", *snapshot.receipts)
+    return [name for name in names if name in snapshot.installed and name not in replaced]
+
+
+def _readable(
+    file: IndexFile, options: Options, services: Services, reporter: Reporter
+) -> IndexFile | None:
+    """Return the file if its metadata can be read without a download that is not wanted."""
+    if file.is_local or (file.has_metadata and not options.writes_cache):
+        return file
+    if not options.writes_cache:
+        return None
+    return replace(file, location=str(services.index.fetch(file, reporter)))
+
+
+def _as_planned(spec: BuildSpec, requirements: Sequence[str]) -> Planned:
+    """A requirement that the torch in use meets is left out, as pip would reject a vendor's."""
+    torch = spec.stack.torch.torch.or_none() if spec.is_against("torch") else None
+
+    def is_met_by_torch(line: str) -> bool:
+        return any(
+            torch and canonical(one.name) == "torch" and admits(one.specifier, torch.version)
+            for one in applicable([line], spec.snapshot.target)
+        )
+
+    requires = tuple(line for line in requirements if not is_met_by_torch(line))
+    return Planned(spec.package, spec.version, requires)

@@ -1,0 +1,67 @@
+"""What planning is given, beside the recipe and the snapshot."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Callable, Protocol, TypeVar
+
+from installkit.diagnose.findings import info
+from installkit.process.reporter import Reporter
+
+if TYPE_CHECKING:
+    from installkit.packages.index import Index
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Options:
+    force: bool = False
+    offline: bool = False
+    wheelhouse: Path | None = None
+    writes_cache: bool = False  # without it, nothing large is downloaded
+    asks_indexes: bool = True
+    keeps_torch: bool = False  # whichever version the recipe names
+    always_picks_toolchain: bool = False
+    imports_torch: bool = True
+    glibc: str = ""  # that of another host, for which wheels are wanted
+    skip: Collection[str] = ()  # packages that are never fetched
+    from_source: Collection[str] = ()  # packages whose prebuilt wheel has failed its proofs
+
+
+class Services(Protocol):
+    """The folders, the index client and the output of one command."""
+
+    @property
+    def index(self) -> Index: ...
+
+    def scratch(self) -> Path:
+        """Return a folder for small things, which lasts as long as the command."""
+
+    def work_folder(self) -> Path:
+        """Return a new, empty folder for large things."""
+
+    def hold(self, path: Path) -> None:
+        """Keep a cache entry from being pruned."""
+
+    def reporter(self, step: str) -> Reporter: ...
+
+    def retrying(self, step: str, action: Callable[[], T]) -> T:
+        """Call `action`, again after a transient error as often as the step allows."""
+
+    def once(self, key: object, probe: Callable[[], T]) -> T:
+        """Return a slow probe's result. A later plan of this command reuses it for an equal key."""
+
+
+def named_place(text: str) -> Path | None:
+    """Return the path that the recipe or --set gave, which is then the only candidate."""
+    return None if text == "auto" else Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def note_choice(reporter: Reporter, picked: object, passed_over: Sequence[str]) -> None:
+    reporter.log.write("\n".join([f"picked {picked}", *passed_over]))
+    if passed_over:
+        reporter.note(info("toolchain-choice", f"Picked {picked}", passed_over))

@@ -1,0 +1,231 @@
+"""What a build step asks for: the inputs that an install must match to be valid.
+
+The compiler is not among them, so a new gcc rebuilds nothing. It is in the cache key alone.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from installkit.build.ops import WantedOps, wanted_ops
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.host.elf import read_linkage
+from installkit.host.mpi import Mpi
+from installkit.model import digest
+from installkit.model.secrets import differing, hidden, is_secret_name, storable
+from installkit.model.versions import release
+from installkit.plan.stack import Stack, package_of
+from installkit.recipe.facts import Role, role
+from installkit.recipe.scope import Scope
+from installkit.recipe.steps import BuildStep, Limit, When
+from installkit.recipe.template import expand, references
+from installkit.target.places import cache_root
+from installkit.target.snapshot import Snapshot
+
+Form = Callable[[str, str], str]  # from a variable's name and value to what is stored of it
+
+
+def hidden_by_name(name: str, value: str) -> str:
+    """Unlike `storable`, this does not depend on which secrets are in the shell."""
+    return hidden(value) if is_secret_name(name) else value
+
+
+@dataclass(frozen=True)
+class BuildSpec:
+    """One build step, read against a stack. A property raises Undecided while a part is."""
+
+    step: BuildStep
+    package: str
+    version: str
+    scope: Scope
+    stack: Stack
+    snapshot: Snapshot
+    against_builds: Sequence[BuildSpec] = ()
+
+    def is_against(self, kind: str) -> bool:
+        chosen = self.stack.frameworks if "frameworks" in self.step.against else None
+        if kind == "torch" and chosen and not chosen.pytorch:
+            return False
+        return kind in self.step.against
+
+    @property
+    def mpi(self) -> Mpi | None:
+        return self.stack.mpi.running.get() if self.stack.mpi and self.is_against("mpi") else None
+
+    @property
+    def sha256(self) -> str:
+        return (self.step.sha256.get(self.version) or self.step.sha256.get("", "")).lower()
+
+    @property
+    def local_source(self) -> Path | None:
+        stated = os.path.expanduser(self.scope.expand(self.step.source))
+        return self.step.source_base / stated if stated else None
+
+    @cached_property
+    def local_digest(self) -> str:
+        if not self.local_source or not self.local_source.exists():
+            return ""
+        from installkit.build.sources import open_source
+
+        return open_source(self.local_source).digest()
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [limit for limit in self.step.compatibility if self.scope.holds(limit.when)]
+
+    @property
+    def dependencies(self) -> list[str]:
+        """The requirements that the recipe adds to the wheel's own."""
+        limits = [self.scope.expand(limit.needs) for limit in self.limits]
+        return [*self.scope.listed(self.step.dependencies), *limits]
+
+    @property
+    def prefers_prebuilt(self) -> bool:
+        return self.step.prebuilt_when is not None and self.scope.holds(self.step.prebuilt_when)
+
+    @property
+    def ops(self) -> WantedOps | None:
+        stated, receipt = self.step.ops, self.snapshot.receipts.get(self.package)
+        if not stated:
+            return None
+        return wanted_ops(
+            asked=self.scope.expand(stated.names),
+            default=self.scope.listed(stated.default),
+            always=self.scope.listed(stated.always),
+            installed=receipt.inputs.get("ops", "") if receipt else "",
+        )
+
+    @property
+    def config_settings(self) -> dict[str, str]:
+        stated = self.step.config_settings
+        return {str(name): self.scope.expand(text) for name, text in stated.items()}
+
+    def exports(self, facts: Mapping[str, str]) -> dict[str, str]:
+        """Read from a receipt's facts, so no toolchain is needed. The cache may go at any time."""
+        values = self.scope.with_values(facts).settings(self.step.export)
+        in_cache = f"{cache_root()}/"
+        return {name: value for name, value in values.items() if not value.startswith(in_cache)}
+
+    @cached_property
+    def names_used(self) -> set[str]:
+        """The variables and facts that shape the build."""
+        conditions = [block.when for block in self.step.env] + [when for when, _ in self.step.edits]
+        names = {name for when in conditions for condition in when for name in condition.names}
+        texts = [text for block in self.step.env for text in block.values.values()]
+        return names.union(*map(references, texts))
+
+    @property
+    def uses_cpu_target(self) -> bool:
+        return any(name.startswith("cpu.") for name in self.names_used)
+
+    def variables(self) -> dict[str, str]:
+        values = self.scope.variables
+        return {name: storable(name, values[name]) for name in values if name in self.names_used}
+
+    def inputs(self, form: Form = storable) -> dict[str, str]:
+        """Compare these with `secrets.differing`, as a value may be hidden."""
+        scope, stack = self.scope, self.stack
+        inputs = {"package": self.package, "version": self.version}
+        inputs |= {"python": self.snapshot.target.abi, "machine": os.uname().machine}
+        if self.is_against("torch") and (torch := stack.torch.torch.get()):
+            inputs |= {"torch": torch.version, "torch build": torch.signature}
+        if self.is_against("frameworks") and stack.frameworks:
+            inputs |= stack.frameworks.frameworks.get().others
+        for kind, name, fact in (("cuda", "cuda_archs", "cuda.archs"), ("mpi", "mpi", "mpi")):
+            if self.is_against(kind) and (value := scope.look_up(fact)) != "none":
+                inputs[name] = value
+        for other in self.against_builds:
+            identity = digest.of_data(other.inputs(hidden_by_name))[:8]
+            inputs[f"build of {other.package}"] = f"{other.version} ({identity})"
+        if "cpu.flags" in self.names_used and "native" in scope.look_up("cpu.flags"):
+            inputs["cpu features"] = digest.of_data(self.snapshot.host.cpu.features)
+        if source := self.local_digest or self.sha256:
+            inputs["source"] = source
+        if scope.switch(self.step.debug) == "yes":
+            inputs["debug"] = "yes"
+        if self.ops:
+            inputs["ops"] = str(self.ops)
+        for name, value in self.config_settings.items():
+            inputs[f"setting {name}"] = form(name, value)
+        return {**inputs, **self.edits_and_env([Role.IDENTITY], form)}
+
+    def edits_and_env(self, roles: Sequence[Role], form: Form) -> dict[str, str]:
+        """Return the edits and variables, with only the facts of these roles filled in."""
+
+        def is_known(name: str) -> bool:
+            return name in self.scope.variables or role(name) in roles
+
+        def look_up(name: str) -> str:
+            return self.scope.look_up(name) if is_known(name) else f"${{{name}}}"
+
+        def undecided(when: When) -> list[str] | None:
+            """Return the conditions that cannot be judged, or None when another fails."""
+            judged = [condition for condition in when if all(map(is_known, condition.names))]
+            rest = [str(condition) for condition in when if condition not in judged]
+            return rest if self.scope.holds(judged) else None
+
+        parts = {}
+        for block in self.step.env:
+            if (conditions := undecided(block.when)) is not None:
+                for name, text in block.values.items():
+                    label = " when ".join([f"${name}", *conditions])
+                    parts[label] = form(name, expand(text, look_up))
+        edits = [(undecided(when), edit.file, edit.old, edit.new) for when, edit in self.step.edits]
+        return {**parts, "edits": digest.of_data([edit for edit in edits if edit[0] is not None])}
+
+    def platform(self) -> dict[str, str]:
+        """Return what a wheel needs of the host that runs it, beyond its inputs."""
+        host, mpi = self.snapshot.host, self.mpi
+        needs = {"glibc": host.system.glibc}
+        if not self.uses_cpu_target:  # then the build may pick its own instructions
+            needs["cpu features"] = digest.of_data(host.cpu.features)
+        if mpi and mpi.library:
+            linkage, folder = read_linkage(mpi.library), mpi.library.parent
+            needs["mpi abi"] = f"{mpi.version} {linkage.soname if linkage else ''}"
+            # The one path that shapes a binary: outside the loader's folders, it is in the RUNPATH.
+            if folder.is_relative_to(self.snapshot.target.prefix.resolve()):
+                needs["mpi place"] = "target"
+            elif folder not in [path.resolve() for path in host.search.library_dirs()]:
+                needs["mpi place"] = str(folder)
+        return needs
+
+    def portable_key(self) -> str:
+        return digest.of_data({**self.inputs(hidden_by_name), **self.platform()})
+
+    def is_met_by(self, wheel: BuiltWheel) -> bool:
+        """Whether a wheel that was built earlier or elsewhere is the one that is wanted here."""
+        if differing(wheel.inputs, self.inputs()) or not wheel.has_version(self.version):
+            return False
+        here = self.platform()
+        old_enough = release(wheel.key["glibc"]) <= release(here.pop("glibc"))
+        same_platform = all(wheel.key.get(name) == value for name, value in here.items())
+        return old_enough and same_platform and all(map(os.path.isdir, wheel.host_dirs))
+
+
+def build_specs(steps: Sequence[object], stack: Stack, snapshot: Snapshot) -> dict[str, BuildSpec]:
+    """Return the spec of each build step, by the step's name."""
+    specs: dict[str, BuildSpec] = {}
+    for step in (step for step in steps if isinstance(step, BuildStep)):
+        package, version = package_of(step, stack.scope)
+        if version == "auto":
+            version = _kept_version(package, snapshot) or stack.scope.expand(step.default)
+        specs[step.name] = BuildSpec(
+            step=step,
+            package=package,
+            version=version,
+            scope=stack.scope.with_values({"package.version": version}),
+            stack=stack,
+            snapshot=snapshot,
+            against_builds=[specs[name] for name in step.against_builds],
+        )
+    return specs
+
+
+def _kept_version(package: str, snapshot: Snapshot) -> str:
+    if package in snapshot.installed:
+        return snapshot.installed[package][0].version.partition("+")[0]
+    return snapshot.receipts[package].version if package in snapshot.receipts else ""

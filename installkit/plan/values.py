@@ -1,0 +1,71 @@
+"""The Plan: what an apply will do, step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.model.errors import InstallkitError
+from installkit.model.report import StepStatus
+from installkit.plan.drift import Drift
+from installkit.plan.spec import BuildSpec
+from installkit.plan.stack import Stack
+from installkit.recipe.steps import Step
+from installkit.target.snapshot import Snapshot
+
+if TYPE_CHECKING:  # these are slow to import, and a plan with nothing to do has none of them
+    from installkit.build.request import BuildRequest
+    from installkit.packages.files import IndexFile, Package
+    from installkit.plan.provisions import Provision
+
+
+@dataclass(frozen=True)
+class PlannedBuild:
+    """With drift that needs a wheel, one of `ready`, `prebuilt` and `request` gives it."""
+
+    spec: BuildSpec
+    drift: Drift | None
+    ready: BuiltWheel | None = None  # in a bundle or the cache
+    prebuilt: IndexFile | None = None  # the index's own
+    request: BuildRequest | None = None
+    requirements: Sequence[str] | None = None  # None when only the built wheel will tell
+    source: str = ""  # for the receipt: the archive's name or the folder's path, and its SHA-256
+    source_sha256: str = ""
+
+    @property
+    def lacks_wheel(self) -> bool:
+        has_origin = self.ready or self.prebuilt or self.request
+        return bool(self.drift and self.drift.needs_wheel and not has_origin)
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    step: Step
+    status: StepStatus  # ok, would-change, unknown, skipped or failed
+    reason: str = ""
+    errors: Sequence[InstallkitError] = ()
+    requirements: Sequence[str] = ()  # of a torch or MPI step that installs something
+    packages: Sequence[Package] | None = ()  # to add or change; None while they are not known
+    provision: Provision | None = None  # to fetch into the cache
+    build: PlannedBuild | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an earlier step must be done before this one can be planned in full."""
+        if self.status == "unknown":
+            return not isinstance(self.step, RunStep)
+        return self.packages is None or bool(self.build and self.build.lacks_wheel)
+
+
+@dataclass(frozen=True)
+class Plan:
+    snapshot: Snapshot
+    stack: Stack
+    steps: Sequence[PlannedStep]
+
+    @property
+    def changes(self) -> bool:
+        will_change = any(step.status == "would-change" for step in self.steps)
+        return will_change or bool(self.snapshot.target.created_from)

@@ -1,1 +1,0 @@
-"""Proofs: launching the scripts of `installkit.proofs`, and judging what comes back."""
