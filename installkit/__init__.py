@@ -1,4 +1,4 @@
-"""Install Horovod, DeepSpeed and mpi4py against your PyTorch, and prove that they work."""
+"""Install compiled packages against your PyTorch, and prove that they work."""
 
 from installkit.engine.api import apply, doctor, explain, load_recipe, plan, verify
 from installkit.model.about import VERSION as __version__

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
+from installkit.cli.aliases import ENV_FILE, ENV_FILE_FLAG
 from installkit.model.about import VERSION
 from installkit.model.errors import InstallkitError
 from installkit.model.wording import suggestion
@@ -109,13 +110,13 @@ def _add_bundle(parser: argparse.ArgumentParser) -> None:
         "--python-version",
         metavar="X.Y",
         type=_matching(r"3\.([7-9]|[1-9][0-9])(\.[0-9]+)?", "3.12"),
-        help="the Python over there (default: the target's)",
+        help="the offline host's Python (default: the target's)",
     )
     parser.add_argument(
         "--glibc",
         metavar="2.N",
         type=_matching(r"2\.[1-9][0-9]", "2.28"),
-        help="the C library over there (default: this host's)",
+        help="the offline host's C library (default: this host's)",
     )
     parser.add_argument(
         "--skip",
@@ -145,7 +146,7 @@ def _add_cache(parser: argparse.ArgumentParser) -> None:
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="installkit",
-        description="Install Horovod, DeepSpeed and mpi4py against your PyTorch, and prove that they work.",
+        description="Install compiled packages against your PyTorch, and prove that they work.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"installkit {VERSION}")
@@ -180,11 +181,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--format", "--shell", choices=("sh", "fish", "dotenv"), default="sh", help="default: sh"
     )
     commands["env"].add_argument(
-        "--deepspeed-env",
+        ENV_FILE_FLAG,
+        dest="env_file",
         metavar="FILE",
         nargs="?",
-        const=".deepspeed_env",
-        help="also keep them in a .deepspeed_env",
+        const=ENV_FILE,
+        help=f"also write them to this file (default: {ENV_FILE})",
     )
     commands["exec"].add_argument(
         "argv", metavar="-- CMD", nargs="+", help="the command and its arguments"

@@ -18,12 +18,15 @@ def _is_healthy(report: Report) -> bool:
 
 
 def screen(report: Report) -> str:
-    lines = [
-        f"{'' if number else name:10} {value}"
-        for name, values in report.facts.items()
-        for number, value in enumerate(values or ["none"])
-    ]
-    return "\n".join([*lines, *(["", _HEALTHY] if _is_healthy(report) else [""])])
+    lines = []
+    for name, values in report.facts.items():
+        first, *others = values or ["none"]
+        lines.append(f"{name:10} {first}")
+        lines += [f"{'':10} {value}" for value in others]
+    lines.append("")
+    if _is_healthy(report):
+        lines.append(_HEALTHY)
+    return "\n".join(lines)
 
 
 def markdown(report: Report) -> str:
@@ -32,15 +35,17 @@ def markdown(report: Report) -> str:
         f"| {name} | {'<br>'.join(values).replace('|', '/') or 'none'} |"
         for name, values in report.facts.items()
     ]
-    lines += ["", _HEALTHY] if _is_healthy(report) else []
+    if _is_healthy(report):
+        lines += ["", _HEALTHY]
     for finding in report.findings:
         lines += ["", f"**{finding.severity}** `{finding.id}`: {finding.summary}"]
-        lines += ["", "```", *finding.evidence, "```"] if finding.evidence else []
+        if finding.evidence:
+            lines += ["", "```", *finding.evidence, "```"]
     return anonymous("\n".join(lines))
 
 
 def anonymous(text: str) -> str:
-    """Without the names of the user, of other users' homes and of the host, and without addresses."""
+    """Remove user names, the host's name and private addresses."""
     home = os.path.expanduser("~").rstrip("/")
     text = re.sub(rf"{re.escape(home)}(?![\w.-])", "~", text) if home else text
     text = re.sub(r"(/(?:home|users|Users)\d*/)[^/\s)]+", r"\1USER", text)

@@ -35,20 +35,15 @@ class LiveLine:
         while not self._stopped.wait(0.1):
             with self._drawing, contextlib.suppress(OSError):
                 seconds = int(time.monotonic() - self._since)
-                status.update(
-                    Text(
-                        f"{self._label} ({seconds // 60}:{seconds % 60:02})",
-                        no_wrap=True,
-                        overflow="ellipsis",
-                    )
-                )
+                line = f"{self._label} ({seconds // 60}:{seconds % 60:02})"
+                status.update(Text(line, no_wrap=True, overflow="ellipsis"))
                 if not self._status and not self._stopped.is_set():
                     self._status = status
                     status.start()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Clears the line, so that other output can be written; the next tick draws it again."""
+        """Clear the line so that other output can be written. The next tick draws it again."""
         with self._drawing:
             if self._status:
                 with contextlib.suppress(OSError):

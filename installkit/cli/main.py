@@ -27,7 +27,7 @@ def _stop(number: int, _: FrameType | None) -> None:
 
 
 def _restart_in_utf8(argv: list[str]) -> None:
-    """With PYTHONUTF8=0 in the C locale, Python could not pass on a Chinese path or value."""
+    """Restart in UTF-8 mode. In the C locale, Python cannot pass on a non-ASCII path or value."""
     path = f"import os, sys; sys.path[:] = map(os.fsdecode, {list(map(os.fsencode, sys.path))!r})"
     start = f"{path}; from installkit.cli.main import main; sys.exit(main())"
     exec_process([sys.executable, "-X", "utf8", "-c", start, *argv], os.environ)
@@ -39,9 +39,8 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     streams.protect()
     for number in _STOPPING:
-        if (
-            number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
-        ):  # nohup's choice stands
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
             signal.signal(number, _stop)
     own = argv[: argv.index("--")] if "--" in argv else argv
     command = next((word for word in own if word in arguments.COMMANDS), "")
@@ -56,21 +55,15 @@ def main(argv: list[str] | None = None) -> int:
         answer = Answer(error.report)
     except KeyboardInterrupt as interruption:
         number = signal.Signals(interruption.args[0] if interruption.args else signal.SIGINT)
-        answer, status = (
-            Answer(getattr(interruption, "report", None) or Report(command)),
-            SIGNAL_BASE + number,
-        )
+        answer = Answer(getattr(interruption, "report", None) or Report(command))
+        status = SIGNAL_BASE + number
         answer.report.error = {"kind": "interrupted", "message": f"Stopped by {number.name}"}
     except Exception as bug:
         import traceback
 
         print(redact(traceback.format_exc()), file=sys.stderr)
-        answer = Answer(
-            Report(
-                command,
-                error={"kind": "internal", "message": redact(f"A bug in installkit: {bug!r}")},
-            )
-        )
+        message = redact(f"A bug in installkit: {bug!r}")
+        answer = Answer(Report(command, error={"kind": "internal", "message": message}))
     answer.report.command = command
     if terminal.as_json:
         print(json.dumps({**answer.report.to_dict(), **answer.data}, indent=2), flush=True)

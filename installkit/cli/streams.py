@@ -1,4 +1,4 @@
-"""Standard streams that are closed, full or cut off must not stop the work or change its status."""
+"""Keep a closed or full standard stream from stopping the work or changing its exit status."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def protect() -> None:
 
 
 def warn_of_lost_output() -> None:
-    """Say so when output was lost, unless its reader chose to leave, as `head` does."""
+    """Warn that output was lost, unless its reader closed the pipe, as `head` does."""
     sys.stdout.flush()
     output = getattr(getattr(sys.stdout, "buffer", None), "raw", None)
     if isinstance(output, _Output) and output.error and output.error.errno != errno.EPIPE:

@@ -1,4 +1,4 @@
-"""The view for people: a line for each step, a live line on a terminal, and the findings at the end."""
+"""The terminal's view: a line for each step, a live progress line, and then the findings."""
 
 from __future__ import annotations
 
@@ -37,18 +37,17 @@ def _is_interactive(stream: TextIO) -> bool:
 
 
 def _paint(word: str, stream: TextIO, width: int = 0) -> str:
-    coloured = _is_interactive(stream) and not os.environ.get("NO_COLOR")
-    return (
-        f"\x1b[{_COLOURS.get(word, 2)}m{word.ljust(width)}\x1b[0m"
-        if coloured
-        else word.ljust(width)
-    )
+    padded = word.ljust(width)
+    if _is_interactive(stream) and not os.environ.get("NO_COLOR"):
+        return f"\x1b[{_COLOURS.get(word, 2)}m{padded}\x1b[0m"
+    return padded
 
 
 def finding_lines(finding: Finding, stream: TextIO) -> list[str]:
     lines = [f"{_paint(finding.severity, stream)}: {finding.summary} [{finding.id}]"]
     lines += [f"    {line}" for line in finding.evidence]
-    lines += [f"  {finding.remedy}"] if finding.remedy else []
+    if finding.remedy:
+        lines.append(f"  {finding.remedy}")
     return lines + [f"    $ {command}" for command in finding.commands]
 
 
@@ -98,15 +97,10 @@ class Terminal:
                 self._live = LiveLine()
             self._live.update(label, self._step_began)
             return
-        now, activity = time.monotonic(), f"{event.step} {event.message.partition(':')[0]}"
-        if (
-            event.step
-            and event.message
-            and (
-                activity != self._last_activity
-                or now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS
-            )
-        ):
+        now = time.monotonic()
+        activity = f"{event.step} {event.message.partition(':')[0]}"
+        is_due = now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS
+        if event.step and event.message and (is_due or activity != self._last_activity):
             self._last_activity, self._last_progress_at = activity, now
             self._write(f"{'...':12} {label} ({duration(now - self._step_began)})", sys.stderr)
 
@@ -117,10 +111,8 @@ class Terminal:
             f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out
         )
         for proof in self._proofs:
-            self._write(
-                f"{'':12} proof {_paint(proof.kind.removeprefix('proof-'), self._out)}: {proof.message}",
-                self._out,
-            )
+            status = _paint(proof.kind.removeprefix("proof-"), self._out)
+            self._write(f"{'':12} proof {status}: {proof.message}", self._out)
         self._proofs.clear()
         self._step_began = time.monotonic()
 
@@ -134,18 +126,13 @@ class Terminal:
 
     def conclude(self, report: Report, text: str | None) -> None:
         lines = []
-        stream = (
-            sys.stdout
-            if report.command in ("doctor", "explain") and text is not None
-            else sys.stderr
-        )
+        findings_are_output = report.command in ("doctor", "explain") and text is not None
+        stream = sys.stdout if findings_are_output else sys.stderr
         if text:
             print(text, flush=True)
         for finding in report.findings:
-            if (
-                not (finding.severity == "info" and self._quiet)
-                and finding.id != "shipped-recipe-used"
-            ):
+            silenced = self._quiet and finding.severity == "info"
+            if not silenced and finding.id != "shipped-recipe-used":
                 lines += finding_lines(finding, stream)
         if report.error and not any(finding.severity == "error" for finding in report.findings):
             lines.append(f"{_paint('error', stream)}: {report.error['message']}")
@@ -159,19 +146,18 @@ class Terminal:
 
     def _closing_line(self, report: Report) -> str:
         proofs = [proof.status for step in report.steps for proof in step.proofs]
-        deferred = (
-            f" Not proven on this host: {proofs.count('deferred')} deferred."
-            if "deferred" in proofs
-            else ""
-        )
+        deferred = ""
+        if "deferred" in proofs:
+            deferred = f" Not proven on this host: {proofs.count('deferred')} deferred."
         if report.command == "plan":
-            return (
-                "An apply would change the environment."
-                if report.changed
-                else "Nothing would change."
-            )
+            if report.changed:
+                return "An apply would change the environment."
+            return "Nothing would change."
         if report.command == "verify":
             return f"{proofs.count('ok')} of {len(proofs)} proofs passed.{deferred}"
         if not report.changed:
             return f"Nothing changed.{deferred}"
-        return f"Done in {duration(time.monotonic() - self._began)}.{deferred or ' Every proof passed.' * bool(proofs)}"
+        done = f"Done in {duration(time.monotonic() - self._began)}."
+        if proofs and not deferred:
+            return f"{done} Every proof passed."
+        return done + deferred

@@ -30,8 +30,9 @@ class Compiler:
 
 
 def parse_macros(output: str) -> tuple[str, str]:
-    """The family and version in the output of `-dM -E`. Other compilers define gcc's macros too."""
+    """Return the family and version in the output of `-dM -E`."""
     macros = dict(re.findall(r"(?m)^#define (\w+) ([0-9]{1,9})\b", output))
+    # gcc comes last, because other compilers define its macros too.
     for family, names in (
         ("clang", ("__clang_major__", "__clang_minor__", "__clang_patchlevel__")),
         ("icc", ("__INTEL_COMPILER",)),
@@ -46,28 +47,26 @@ def parse_macros(output: str) -> tuple[str, str]:
 def inspect_compiler(cxx: Path, origin: str, search: Search) -> Compiler:
     outcome = run([cxx, "-x", "c++", "-dM", "-E", os.devnull], env={**search.env, "LC_ALL": "C"})
     family, version = parse_macros(outcome.output)
-    problem = (
-        "" if outcome.ok and version else " ".join(outcome.output.split())[:200] or outcome.ending
-    )
-    return Compiler(cxx, origin, family, version, problem)
+    problem = ""
+    if not (outcome.ok and version):
+        problem = " ".join(outcome.output.split())[:200] or outcome.ending
+    return Compiler(cxx, origin, family=family, version=version, problem=problem)
 
 
 def locate_compiler(command: str, search: Search) -> Path:
-    """The compiler in a value such as `ccache g++-12 -m64`."""
+    """Return the compiler in a value such as `ccache g++-12 -m64`."""
     word = next((word for word in command.split() if not word.endswith("ccache")), command)
     name = command if os.path.exists(command) else word
-    return (
-        Path(os.path.abspath(name)) if "/" in name else next(iter(search.on_path(name)), Path(name))
-    )
+    if "/" in name:
+        return Path(os.path.abspath(name))
+    return next(iter(search.on_path(name)), Path(name))
 
 
 def find_compilers(search: Search) -> list[Compiler]:
-    """In order of preference: $CXX, the default on PATH, then the others."""
-    places = (
-        [(locate_compiler(search.env["CXX"], search), "$CXX")]
-        if search.env.get("CXX", "").strip()
-        else []
-    )
+    """Return the compilers in order of preference: $CXX, the default on PATH, then the others."""
+    places = []
+    if search.env.get("CXX", "").strip():
+        places.append((locate_compiler(search.env["CXX"], search), "$CXX"))
     places += [(path, "PATH") for name in ("g++", "c++") for path in search.on_path(name)]
     others = [
         path

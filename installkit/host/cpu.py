@@ -32,9 +32,9 @@ def parse_cpu(machine: str, cpuinfo: str) -> Cpu:
         (n for n, needed in enumerate(_LEVELS, 1) if not flags.issuperset(needed.split())), 4
     )
     return Cpu(
-        machine,
-        reached if machine == "x86_64" else 0,
-        tuple(sorted(filter(_INSTRUCTIONS.match, flags))),
+        machine=machine,
+        level=reached if machine == "x86_64" else 0,
+        features=tuple(sorted(filter(_INSTRUCTIONS.match, flags))),
     )
 
 

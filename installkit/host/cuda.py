@@ -12,7 +12,7 @@ from installkit.host.search import Search, first_file, glob, is_executable, text
 from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 
-HOME_VARIABLES = ("HOROVOD_CUDA_HOME", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
+HOME_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT")
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Toolkit:
         return self.home / "bin/nvcc"
 
     def __str__(self) -> str:
-        return (
-            f"CUDA {self.version} ({self.home})" if self.version else f"{self.home} ({self.origin})"
-        )
+        if self.version:
+            return f"CUDA {self.version} ({self.home})"
+        return f"{self.home} ({self.origin})"
 
 
 def parse_nvcc_version(output: str) -> str:
@@ -66,27 +66,31 @@ def inspect_toolkit(home: Path, origin: str, search: Search) -> Toolkit:
         )
     nvcc = home / "bin/nvcc"
     if not is_executable(nvcc):
-        return Toolkit(
-            home,
-            origin,
-            problem="it has no bin/nvcc" if os.path.isdir(home) else "it does not exist",
-        )
+        problem = "it has no bin/nvcc" if os.path.isdir(home) else "it does not exist"
+        return Toolkit(home, origin, problem=problem)
     outcome = run([nvcc, "--version"], env=search.env)
     if not (version := parse_nvcc_version(outcome.output)):
         return Toolkit(home, origin, problem=f"its nvcc does not run: {outcome.last_line}")
     listed = run([nvcc, "--list-gpu-code"], env=search.env)
-    archs = parse_archs((listed if listed.ok else run([nvcc, "--help"], env=search.env)).output)
+    if not listed.ok:
+        listed = run([nvcc, "--help"], env=search.env)
     includes = _include_dirs(home)
     patterns = ("lib64", "targets/*-linux/lib", "lib/*-linux-gnu", "lib")
     libraries = [path for pattern in patterns for path in glob(home, pattern)]
-    newest_gcc = parse_newest_gcc(
-        text_of(first_file(includes, "crt/host_config.h", "host_config.h"))
+    host_config = text_of(first_file(includes, "crt/host_config.h", "host_config.h"))
+    return Toolkit(
+        home=home,
+        origin=origin,
+        version=version,
+        archs=parse_archs(listed.output),
+        newest_gcc=parse_newest_gcc(host_config),
+        include_dirs=tuple(includes),
+        library_dirs=tuple(libraries),
     )
-    return Toolkit(home, origin, version, archs, newest_gcc, tuple(includes), tuple(libraries))
 
 
 def _home_of(nvcc: Path, search: Search) -> Path:
-    """An nvcc on PATH may be a link or a wrapper script; a dry run says where the real one is."""
+    """Return the toolkit's folder for an nvcc on PATH, which may be a link or a wrapper script."""
     for home in (nvcc.parent.parent, nvcc.resolve().parent.parent):
         if first_file(_include_dirs(home), "cuda_runtime.h"):
             return home
@@ -96,7 +100,7 @@ def _home_of(nvcc: Path, search: Search) -> Path:
 
 
 def find_toolkits(search: Search) -> list[Toolkit]:
-    places = search.named_by(*HOME_VARIABLES)
+    places = search.named_by(*search.variables_ending("_CUDA_HOME"), *HOME_VARIABLES)
     places += [(_home_of(nvcc, search), "PATH") for nvcc in search.on_path("nvcc")]
     others = [search.prefix, *(home for home, _ in search.named_by("CONDA_PREFIX"))]
     others += search.matching("usr/local/cuda*", "opt/cuda*", "opt/*/cuda*", "opt/cuda/*", "usr")

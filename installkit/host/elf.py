@@ -24,7 +24,7 @@ class Linkage:
 
 
 def parse_linkage(image: bytes | mmap.mmap) -> Linkage | None:
-    """None for anything but a well-formed, dynamically linked ELF file."""
+    """Return the linkage, or None if this is not a well-formed, dynamically linked ELF file."""
     if image[: len(MAGIC)] != MAGIC:
         return None
     try:
@@ -50,8 +50,10 @@ def parse_linkage(image: bytes | mmap.mmap) -> Linkage | None:
                 for at in offsets
             ]
 
-        soname, runpath = texts(_DT_SONAME) or [("", 0)], texts(_DT_RUNPATH, _DT_RPATH) or [("", 0)]
-        return Linkage(tuple(name for name, _ in texts(_DT_NEEDED)), soname[0][0], *runpath[0])
+        soname, _ = next(iter(texts(_DT_SONAME)), ("", 0))
+        runpath, runpath_offset = next(iter(texts(_DT_RUNPATH, _DT_RPATH)), ("", 0))
+        needed = tuple(name for name, _ in texts(_DT_NEEDED))
+        return Linkage(needed=needed, soname=soname, runpath=runpath, runpath_offset=runpath_offset)
     except (struct.error, StopIteration, OverflowError):
         return None
 
@@ -68,11 +70,11 @@ def read_linkage(path: Path) -> Linkage | None:
 
 
 def newest_glibcxx(path: Path | None) -> Release:
-    """The newest GLIBCXX symbol version that a libstdc++ offers, or that another library needs."""
+    """Return the newest GLIBCXX version that a libstdc++ offers, or that another library needs."""
+    if not path:
+        return ()
     try:
-        versions = (
-            re.findall(rb"GLIBCXX_([0-9]+(?:\.[0-9]+)+)\0", path.read_bytes()) if path else []
-        )
+        versions = re.findall(rb"GLIBCXX_([0-9]+(?:\.[0-9]+)+)\0", path.read_bytes())
     except OSError:
         return ()
     return max((release(version.decode()) for version in versions), default=())

@@ -39,5 +39,5 @@ class Host:
 
     @cached_property
     def class_id(self) -> str:
-        """Hosts of one class share their proofs."""
+        """A digest of the CPU, GPUs and C library. Hosts with the same one share their proofs."""
         return digest.of_data([vars(self.cpu), repr(self.gpus), self.system.glibc])

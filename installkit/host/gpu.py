@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from installkit.host.search import Search, text_of
 from installkit.process.run import run
 
-# Drivers before 510 have no `compute_cap` field, and some containers have no nvidia-smi: ask the driver's library.
+# Ask the driver's library, because drivers before 510 have no `compute_cap` field and some
+# containers have no nvidia-smi.
 _ASK_LIBCUDA = """
 import ctypes, sys
 cuda = ctypes.CDLL("libcuda.so.1")
 status = cuda.cuInit(0)
 if status:
     sys.exit("cuInit failed with CUDA error %d" % status)
-count, major, minor, name = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(99)
+count, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+name = ctypes.create_string_buffer(99)
 cuda.cuDeviceGetCount(ctypes.byref(count))
 for device in range(count.value):
     cuda.cuDeviceGetName(name, 99, device)
@@ -47,7 +49,7 @@ class Gpus:
 
 
 def parse_gpus(output: str) -> Gpus:
-    """Lines of `name, compute capability, driver version`."""
+    """Parse lines of `name, compute capability, driver version`."""
     rows = re.findall(r"(?m)^([^\n]{1,200}), ([0-9]{1,3}\.[0-9]), ([0-9.]{0,20})\r?$", output)
     return Gpus(tuple(Gpu(name, arch) for name, arch, _ in rows), rows[0][2] if rows else "")
 
@@ -72,7 +74,8 @@ def find_gpus(search: Search) -> Gpus:
             return Gpus()
         complaint = " ".join(outcome.output.split())[:300] or f"nvidia-smi {outcome.ending}"
     if not search.matching("dev/nvidia[0-9]*"):
-        # A login node often has nvidia-smi and no GPU; a version mismatch means that a kernel module is loaded.
+        # A login node often has nvidia-smi and no GPU. A version mismatch, though, means that a
+        # kernel module is loaded.
         return Gpus(problem=complaint if "mismatch" in complaint else "")
     driver = parse_kernel_driver(text_of(search.root / "proc/driver/nvidia/version"))
     outcome = run([sys.executable, "-I", "-c", _ASK_LIBCUDA, driver], env=search.env)

@@ -49,7 +49,7 @@ class Mpi:
 
 
 def parse_launcher(output: str) -> tuple[str, str]:
-    """The kind and version in the output of `mpirun --version`."""
+    """Return the kind and version in the output of `mpirun --version`."""
     for kind, pattern in (
         ("openmpi", r"\((?:Open MPI|OpenRTE)\) ([0-9][0-9.]*)"),
         ("intel", r"Intel\(R\) MPI.{0,80}?Version ([0-9][0-9.]*)"),
@@ -61,7 +61,7 @@ def parse_launcher(output: str) -> tuple[str, str]:
 
 
 def parse_wrapper_flags(output: str) -> tuple[str, ...]:
-    """The words after the compiler in the output of `mpicxx -show`."""
+    """Return the words after the compiler in the output of `mpicxx -show`."""
     try:
         return tuple(shlex.split(output.strip().rpartition("\n")[2])[1:])
     except ValueError:
@@ -83,19 +83,16 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     banner = run([launcher, "--version"], env=search.env)
     kind, version = parse_launcher(banner.output)
     if not kind:
-        return Mpi(
-            launcher,
-            origin,
-            problem=f"`{launcher.name} --version` names no known MPI: {banner.last_line}",
-        )
+        problem = f"`{launcher.name} --version` names no known MPI: {banner.last_line}"
+        return Mpi(launcher, origin, problem=problem)
     cxx, cc = (launcher.with_name(name + launcher.suffix) for name in ("mpicxx", "mpicc"))
     wrapper = next(filter(is_executable, (cc, cxx)), None)
     shown = run([wrapper, "-show"], env=search.env) if wrapper else None
     flags = parse_wrapper_flags(shown.output) if shown and shown.ok else ()
     home = launcher.parent.parent
-    includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")] + (
-        [home / "include"] if flags else []
-    )
+    includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
+    if flags:
+        includes.append(home / "include")
     folders = [Path(flag[2:]) for flag in flags if flag.startswith("-L")]
     library = first_file(
         [*folders, home / "lib", home / "lib64", *search.library_dirs()], *_LIBRARY_NAMES[kind]
@@ -103,22 +100,18 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     extension = text_of(
         first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h")
     )
+    cuda_support = r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)"
     return Mpi(
-        launcher,
-        origin,
-        kind,
-        version,
-        library.resolve() if library else None,
-        cxx if is_executable(cxx) else None,
-        cc if is_executable(cc) else None,
-        flags,
-        parse_header_kind(text_of(first_file(includes, "mpi.h"))),
-        bool(
-            re.search(
-                r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)",
-                extension + banner.output,
-            )
-        ),
+        launcher=launcher,
+        origin=origin,
+        kind=kind,
+        version=version,
+        library=library.resolve() if library else None,
+        cxx=cxx if is_executable(cxx) else None,
+        cc=cc if is_executable(cc) else None,
+        flags=flags,
+        header_kind=parse_header_kind(text_of(first_file(includes, "mpi.h"))),
+        cuda_aware=bool(re.search(cuda_support, extension + banner.output)),
     )
 
 
@@ -127,12 +120,12 @@ def is_relay(path: Path) -> bool:
 
 
 def relay_script(launcher: Path | str) -> str:
-    """A link would not do: launchers go by their own name."""
+    """Return a script that starts the launcher. A link fails, as launchers read their own name."""
     return f'#!/bin/sh\n{RELAY_MARK}\nexec {shlex.quote(str(launcher))} "$@"\n'
 
 
 def launchers_in(folder: Path) -> list[Path]:
-    """Debian keeps each MPI under a suffix, and the plain names may point at different ones."""
+    """Return the folder's launchers, with those that Debian keeps under a suffix for each MPI."""
     plain = [path for name in ("mpirun", "mpiexec") if is_executable(path := folder / name)][:1]
     plain = [path for path in plain if not is_relay(path)]
     return plain + [

@@ -23,22 +23,18 @@ class Nccl:
     cuda: str = ""  # the CUDA that it was built for, where its name says so
 
     def __str__(self) -> str:
-        return (
-            f"NCCL {self.version} ({self.home}, {self.origin})"
-            if self.version
-            else f"{self.home} ({self.origin})"
-        )
+        if self.version:
+            return f"NCCL {self.version} ({self.home}, {self.origin})"
+        return f"{self.home} ({self.origin})"
 
 
 def parse_nccl_version(header: str) -> str:
     parts = dict(
         re.findall(r"(?m)^#define[ \t]+NCCL_(MAJOR|MINOR|PATCH)[ \t]+([0-9]{1,9})", header)
     )
-    return (
-        ".".join(parts.get(name, "0") for name in ("MAJOR", "MINOR", "PATCH"))
-        if "MAJOR" in parts
-        else ""
-    )
+    if "MAJOR" not in parts:
+        return ""
+    return ".".join(parts.get(name, "0") for name in ("MAJOR", "MINOR", "PATCH"))
 
 
 def inspect_nccl(
@@ -49,22 +45,27 @@ def inspect_nccl(
     library = first_file(folders, "libnccl.so.2", "libnccl.so")
     cuda = re.search(r"\+cuda([0-9]+\.[0-9]+)", os.path.realpath(home))
     return Nccl(
-        home, origin, header, library, parse_nccl_version(text_of(header)), cuda[1] if cuda else ""
+        home=home,
+        origin=origin,
+        header=header,
+        library=library,
+        version=parse_nccl_version(text_of(header)),
+        cuda=cuda[1] if cuda else "",
     )
 
 
 def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
-    """torch's own comes first: it is the one that gets loaded, whichever the build was linked with."""
+    """Return every NCCL. torch's own is first, as it loads whichever one a build was linked to."""
     found = [inspect_nccl(site / "nvidia/nccl", TORCH_OWN) for site in search.site_dirs]
     found = [nccl for nccl in found if nccl.library][:1]
-    includes = [path for path, _ in search.named_by("HOROVOD_NCCL_INCLUDE", "NCCL_INCLUDE_DIR")]
-    libraries = [path for path, _ in search.named_by("HOROVOD_NCCL_LIB", "NCCL_LIB_DIR")]
+    include_variables = [*search.variables_ending("_NCCL_INCLUDE"), "NCCL_INCLUDE_DIR"]
+    library_variables = [*search.variables_ending("_NCCL_LIB"), "NCCL_LIB_DIR"]
+    home_variables = [*search.variables_ending("_NCCL_HOME"), "NCCL_HOME", "NCCL_ROOT"]
+    includes = [path for path, _ in search.named_by(*include_variables)]
+    libraries = [path for path, _ in search.named_by(*library_variables)]
     if includes and libraries:
         found.append(inspect_nccl(libraries[0].parent, "named by variables", includes, libraries))
-    found += [
-        inspect_nccl(*place)
-        for place in search.named_by("HOROVOD_NCCL_HOME", "NCCL_HOME", "NCCL_ROOT")
-    ]
+    found += [inspect_nccl(*place) for place in search.named_by(*home_variables)]
     others = [search.prefix, *([cuda_home] if cuda_home else [])]
     others += [folder.parent for folder in search.path_dirs("LD_LIBRARY_PATH")]
     others += search.matching("usr/local/nccl*", "opt/nccl*", "usr/local", "usr")

@@ -25,7 +25,7 @@ class Resources:
 
 
 def _groups(root: Path) -> Iterator[Path]:
-    """Our cgroups and their ancestors, of either version: a limit on any of them applies."""
+    """Yield our cgroups (version 1 or 2) and their ancestors. A limit on any of them applies."""
     for line in text_of(root / "proc/self/cgroup").splitlines():
         _, _, rest = line.partition(":")
         controllers, _, path = rest.partition(":")
@@ -46,11 +46,10 @@ def _numbers(*files: Path) -> list[int]:
 def find_resources(root: Path = Path("/")) -> Resources:
     cores = [len(os.sched_getaffinity(0))]
     available = re.search(r"MemAvailable:\s+([0-9]{1,20}) kB", text_of(root / "proc/meminfo"))
-    memory = [
-        int(available[1]) * 1024
-        if available
-        else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    ]
+    if available:
+        memory = [int(available[1]) * 1024]
+    else:
+        memory = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _groups(root):
         share = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if len(share) == 2 and share[1]:

@@ -7,6 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+# Activation hooks, ours among them, save a variable's earlier value under such a name.
+_SAVED_VALUES = ("_", "CONDA_BACKUP_")
+
 
 @dataclass(frozen=True)
 class Search:
@@ -23,8 +26,13 @@ class Search:
     def on_path(self, name: str) -> list[Path]:
         return [folder / name for folder in self.path_dirs() if is_executable(folder / name)]
 
+    def variables_ending(self, suffix: str) -> list[str]:
+        """Return the names of packages' own forms of a variable, such as PACKAGE_CUDA_HOME."""
+        names = (name for name in self.env if name.endswith(suffix))
+        return sorted(name for name in names if not name.startswith(_SAVED_VALUES))
+
     def named_by(self, *variables: str) -> list[tuple[Path, str]]:
-        """The folders that these variables name, each with its origin."""
+        """Return the folders that these variables name, each with its origin."""
         return [
             (Path(os.path.abspath(self.env[name])), f"${name}")
             for name in variables
@@ -35,7 +43,7 @@ class Search:
         return [path for pattern in patterns for path in glob(self.root, pattern)]
 
     def library_dirs(self) -> list[Path]:
-        """The folders that the dynamic loader searches unasked."""
+        """Return the folders that the dynamic loader searches by default."""
         return self.matching(
             "usr/lib/*-linux-gnu", "lib/*-linux-gnu", "usr/lib64", "lib64", "usr/lib", "lib"
         )
@@ -45,7 +53,7 @@ class Search:
 
 
 def glob(folder: Path, pattern: str) -> list[Path]:
-    """Sorted matches; a folder that we may not read has none."""
+    """Return the sorted matches. A folder that cannot be read has none."""
     import glob as globbing
 
     return sorted(map(Path, globbing.glob(os.path.join(globbing.escape(str(folder)), pattern))))

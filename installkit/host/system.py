@@ -39,7 +39,7 @@ class System:
     glibc: str = ""
 
     def install_commands(self, need: str, version: str = "") -> list[str]:
-        """The command for this distribution, where it is one that we know."""
+        """Return the command that installs it, or nothing on an unknown distribution."""
         if self.family not in _INSTALLERS:
             return []
         return [f"sudo {_INSTALLERS[self.family]} {_PACKAGES[need][self.family].format(version)}"]

@@ -1,4 +1,4 @@
-"""What an installed torch is, read from its files: importing it takes seconds, and may be the thing that is broken."""
+"""The installed torch, read from its files because importing it is slow and may fail."""
 
 from __future__ import annotations
 
@@ -36,14 +36,29 @@ def parse_cxx_standard(headers: str) -> int:
 
 
 def _oldest_gcc(version: str, standard: int) -> int:
-    return 10 if standard >= 20 else 9 if release(version) >= (2, 2) else 7 if standard >= 17 else 5
+    if standard >= 20:
+        return 10
+    if release(version) >= (2, 2):
+        return 9
+    return 7 if standard >= 17 else 5
 
 
 def expected_torch(version: str, cuda: str) -> Torch:
-    """A torch that is not there to be read yet."""
+    """Describe a torch that is not installed yet, from its version."""
     number = release(version)
-    standard = 20 if number >= (2, 13) else 17 if number >= (2, 1) else 14
-    return Torch(version, cuda, None, standard, _oldest_gcc(version, standard), number >= (2, 7))
+    if number >= (2, 13):
+        standard = 20
+    elif number >= (2, 1):
+        standard = 17
+    else:
+        standard = 14
+    return Torch(
+        version=version,
+        cuda=cuda,
+        cxx_standard=standard,
+        oldest_gcc=_oldest_gcc(version, standard),
+        cxx11_abi=number >= (2, 7),
+    )
 
 
 def _signature(folder: Path, fields: dict[str, str]) -> str:
@@ -55,29 +70,30 @@ def _signature(folder: Path, fields: dict[str, str]) -> str:
     return digest.of_data([fields, libraries])
 
 
+def _inspect_torch(folder: Path, fields: dict[str, str]) -> Torch:
+    version = fields["__version__"]
+    headers = ("ATen/ATen.h", "c10/util/C++17.h")
+    guards = "".join(text_of(folder / "include" / name) for name in headers)
+    standard = parse_cxx_standard(guards)
+    # torch's own extension builder may ask for a newer standard than the headers require.
+    asked = re.findall(r"-std=c\+\+([0-9]{2})", text_of(folder / "utils/cpp_extension.py"))
+    floors = [_oldest_gcc(version, max([standard, *map(int, asked)]))]
+    floors += map(int, re.findall(r"__GNUC__ < ([0-9]{1,3})\s*\n#error", guards))
+    cmake_config = text_of(folder / "share/cmake/Torch/TorchConfig.cmake")
+    return Torch(
+        version=version,
+        cuda=fields.get("cuda", ""),
+        folder=folder,
+        cxx_standard=standard,
+        oldest_gcc=max(floors),
+        cxx11_abi="_GLIBCXX_USE_CXX11_ABI=0" not in cmake_config,
+        signature=_signature(folder, fields),
+    )
+
+
 def find_torch(search: Search) -> Torch | None:
     for folder in (site / "torch" for site in search.site_dirs):
         fields = parse_version_file(text_of(folder / "version.py"))
-        if version := fields.get("__version__"):
-            guards = "".join(
-                text_of(folder / "include" / name) for name in ("ATen/ATen.h", "c10/util/C++17.h")
-            )
-            standard = parse_cxx_standard(guards)
-            # torch's own extension builder may ask for a newer standard than the headers insist on.
-            asked = re.findall(r"-std=c\+\+([0-9]{2})", text_of(folder / "utils/cpp_extension.py"))
-            floors = [_oldest_gcc(version, max([standard, *map(int, asked)]))]
-            floors += map(int, re.findall(r"__GNUC__ < ([0-9]{1,3})\s*\n#error", guards))
-            old_abi = "_GLIBCXX_USE_CXX11_ABI=0" in text_of(
-                folder / "share/cmake/Torch/TorchConfig.cmake"
-            )
-            cuda = fields.get("cuda", "")
-            return Torch(
-                version,
-                cuda,
-                folder,
-                standard,
-                max(floors),
-                not old_abi,
-                _signature(folder, fields),
-            )
+        if fields.get("__version__"):
+            return _inspect_torch(folder, fields)
     return None

@@ -16,5 +16,5 @@ def of_file(path: Path | str) -> str:
 
 
 def of_data(data: object) -> str:
-    """A short digest that is the same for equal data in every run."""
+    """Return a short digest that is the same for equal data in every run."""
     return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()[:20]

@@ -47,7 +47,7 @@ class StepError(InstallkitError):
 
 
 class TransientError(StepError):
-    """A failure that another attempt may cure; the only kind that is retried."""
+    """A failure that may not happen again. No other kind is retried."""
 
 
 def refusal(*findings: Finding) -> PrerequisiteError:

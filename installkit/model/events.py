@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Event:
-    """`kind` is `started`, `progress`, `output`, `notice`, `proof-STATUS`, or a step's final status."""
+    """One piece of progress.
+
+    `kind` is `started`, `progress`, `output`, `notice`, `proof-STATUS`, or a step's final status.
+    """
 
     kind: str
     step: str | None

@@ -46,12 +46,9 @@ class Report:
 
     @property
     def proven(self) -> bool:
-        settled = all(step.status in ("ok", "changed", "skipped") for step in self.steps)
-        return (
-            self.ok
-            and settled
-            and all(proof.status == "ok" for step in self.steps for proof in step.proofs)
-        )
+        steps_done = all(step.status in ("ok", "changed", "skipped") for step in self.steps)
+        proofs_passed = all(proof.status == "ok" for step in self.steps for proof in step.proofs)
+        return self.ok and steps_done and proofs_passed
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -10,14 +10,16 @@ from installkit.model import digest
 
 MASK = "****"
 _SECRET_NAME = re.compile(
-    r"(?i)token(?!iz)|secret|passw(or)?d|passphrase|credential|api_?key|(^|[_-])(key|pass|auth|pat)$"
+    r"(?i)token(?!iz)|secret|passw(or)?d|passphrase|credential|api_?key"
+    r"|(^|[_-])(key|pass|auth|pat)$"
 )
 _SHORTEST_SECRET = 4  # masking a value such as "1" would only garble the log
 _URL_PARTS = (
     (re.compile(r"(?<=://)[^\s/]{1,2048}(?=@)"), MASK),
     (
         re.compile(
-            r"(?i)([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature|auth|credential)=)[^\s&#'\"]+"
+            r"(?i)([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature|auth|credential)=)"
+            r"[^\s&#'\"]+"
         ),
         rf"\1{MASK}",
     ),
@@ -41,7 +43,7 @@ def remember(*values: str) -> None:
 
 
 def remember_named(variables: Mapping[str, str]) -> None:
-    """Remember the values of the variables that are named like secrets, bar switches, counts and paths."""
+    """Mask the values of variables named like secrets, except switches, counts and paths."""
     remember(
         *(
             value
@@ -55,24 +57,24 @@ def remember_named(variables: Mapping[str, str]) -> None:
 
 
 def hidden(value: str) -> str:
-    """What a stored file holds in place of a secret."""
+    """Return what a stored file holds in place of a secret."""
     return f"hidden:{digest.of_data(value)[:8]}"
 
 
 def storable(name: str, value: str) -> str:
-    """The value, hidden if it holds a secret. That depends on the shell: compare with `same`."""
+    """Return the value, hidden if it is a secret. That varies by shell, so compare with `same`."""
     return hidden(value) if is_secret_name(name) or redact(value) != value else value
 
 
 def same(one: str | None, other: str | None) -> bool:
-    """Whether two stored values are one, although either may be hidden."""
+    """Whether two stored values are equal, although either may be hidden."""
     if one is None or other is None:
         return one == other
     return one in (other, hidden(other)) or hidden(one) == other
 
 
 def differing(one: Mapping[str, str], other: Mapping[str, str]) -> list[str]:
-    """The names whose stored values are not the same."""
+    """Return the names whose stored values are not the same."""
     return [name for name in {**one, **other} if not same(one.get(name), other.get(name))]
 
 

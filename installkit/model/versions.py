@@ -1,4 +1,4 @@
-"""Versions compared by release number, to the precision that the limit states: 12.2 is `== 12` and `<= 12`."""
+"""Versions compared to the precision that a limit states: 12.2 is `== 12` and `<= 12`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ LIMITS_PATTERN = rf"{_LIMIT}(?:,{_LIMIT})*"
 
 
 def release(version: str) -> Release:
-    """The leading numbers of a version: (2, 1, 0) for `2.1.0a0+32f93b1`, and () for what is no version."""
+    """Return a version's leading numbers: (2, 1, 0) for `2.1.0a0+32f93b1`, () for other text."""
     found = re.fullmatch(rf"v?({_NUMBERS})(?:(?:[.+-]|a[0-9]|b[0-9]|rc[0-9]).*)?", version.strip())
     return tuple(map(int, found[1].split("."))) if found else ()
 

@@ -14,13 +14,13 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest choice, or else lists them all."""
+    """Return a sentence that offers the closest choice, or else lists them all."""
     choices = list(choices)
     if near := closest(word, choices):
         return f"Did you mean '{near}'?"
-    return (
-        f"Choose from: {abbreviate(choices, 30)}." if choices else "There are none to choose from."
-    )
+    if choices:
+        return f"Choose from: {abbreviate(choices, 30)}."
+    return "There are none to choose from."
 
 
 def abbreviate(items: Sequence[str], most: int = 3, separator: str = ", ") -> str:
@@ -29,8 +29,7 @@ def abbreviate(items: Sequence[str], most: int = 3, separator: str = ", ") -> st
 
 
 def size(count: float) -> str:
-    return (
-        f"{count / 1e9:.1f} GB"
-        if count >= 1e9
-        else f"{count / 1e6:.{0 if count >= 1e7 else 1}f} MB"
-    )
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    decimals = 0 if count >= 1e7 else 1
+    return f"{count / 1e6:.{decimals}f} MB"

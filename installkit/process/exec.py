@@ -1,4 +1,4 @@
-"""Replace this process by a command, so that its input, output, signals and status are its own."""
+"""Replace this process by a command, which takes over its streams, signals and exit status."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from collections.abc import Mapping, Sequence
 
 
 def exec_process(argv: Sequence[str], env: Mapping[str, str]) -> str:
-    """Only returns, with the reason, when the command cannot be started."""
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and that would be inherited
+    """Become the command. If it cannot be started, return the reason."""
+    # Python ignores these signals, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(argv[0], list(argv), env)

@@ -1,8 +1,8 @@
-"""Runs one command, and outlives installkit for just long enough to end all that the command started.
+"""Run one command, and end every process that it started, even if installkit is killed.
 
-Ninja makes process groups and horovodrun makes sessions, so neither killpg nor a parent-death signal reaches every
-descendant. As a child subreaper this process inherits them all. Standard input brings the command and then stays
-open as a lifeline: it closes when installkit gives up or dies, even by SIGKILL.
+Ninja makes process groups and horovodrun makes sessions, so neither killpg nor a parent-death
+signal reaches every descendant. As a child subreaper this process inherits them all. The command
+arrives on standard input, which closes when installkit gives up or dies, even by SIGKILL.
 """
 
 import ctypes
@@ -40,18 +40,21 @@ def any_left() -> bool:
 
 
 def end_descendants() -> None:
-    """Ask first, so that launchers can remove their shared memory. Each death hands us the next generation."""
+    """Send SIGTERM, so that launchers can remove their shared memory, and then SIGKILL.
+
+    The children of each process that ends become ours, and are signalled in turn.
+    """
     deadline = time.monotonic() + GRACE_SECONDS
     asked = set()
     while any_left():
-        patient = time.monotonic() < deadline
+        in_grace = time.monotonic() < deadline
         for pid in children():
-            if not (patient and pid in asked):
+            if not (in_grace and pid in asked):
                 asked.add(pid)
                 try:
-                    os.kill(pid, signal.SIGTERM if patient else signal.SIGKILL)
+                    os.kill(pid, signal.SIGTERM if in_grace else signal.SIGKILL)
                 except PermissionError:
-                    if not patient:
+                    if not in_grace:
                         return  # it changed user, and is not ours to end
         time.sleep(0.005)
 
@@ -79,9 +82,8 @@ def main() -> int:
         signal.signal(number, lambda *_: None)
     try:
         os.chdir(cwd)
-        os.putenv(
-            b"PATH", env.get(b"PATH", os.defpath.encode())
-        )  # posix_spawnp searches our PATH, not the child's
+        # posix_spawnp searches our PATH, not the child's.
+        os.putenv(b"PATH", env.get(b"PATH", os.defpath.encode()))
         child = os.posix_spawnp(
             argv[0],
             argv,
@@ -90,11 +92,8 @@ def main() -> int:
             setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],
         )
     except (OSError, ValueError) as error:
-        os.write(
-            2,
-            b"error: cannot run %s: %s\n"
-            % (argv[0], os.fsencode(getattr(error, "strerror", str(error)))),
-        )
+        reason = os.fsencode(getattr(error, "strerror", str(error)))
+        os.write(2, b"error: cannot run %s: %s\n" % (argv[0], reason))
         return CANNOT_START
     try:
         return wait_for(child, wakeups)

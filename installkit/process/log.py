@@ -12,7 +12,7 @@ from installkit.process.run import Argv, Outcome, run
 
 
 class Log:
-    """The file is made by the first write, so a step that does nothing leaves none."""
+    """A log file that is created by its first write, so a step that does nothing leaves none."""
 
     def __init__(
         self, locate: Callable[[], Path], on_output: Callable[[str], object] | None = None
@@ -23,7 +23,7 @@ class Log:
 
     def write(self, text: str) -> None:
         text = redact(text if text.endswith("\n") else text + "\n")
-        # A log that cannot be written, on a full disk say, must not stop a rollback or hide the real error.
+        # A full disk must not stop a rollback or hide the real error.
         with contextlib.suppress(OSError):
             self.path = self.path or self._locate()
             with self.path.open("a", encoding="utf-8", errors="replace") as stream:
@@ -41,7 +41,10 @@ class Log:
         live: bool = True,
         on_output: Callable[[str], object] = lambda _: None,
     ) -> Outcome:
-        """With `live` off the output is written in one piece at the end, so that parallel commands do not mix."""
+        """Run a command and log it.
+
+        Without `live`, the output is written once at the end, so parallel commands do not mix.
+        """
         heading = f"$ {shlex.join(redact(str(word)) for word in argv)}\n"
         if live:
             self.write(heading)

@@ -1,4 +1,4 @@
-"""Run jobs side by side so that Ctrl-C, or one job's failure, stops the commands of the others."""
+"""Run jobs in threads. Ctrl-C, or one job's failure, stops the commands of the others."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _thread = threading.local()
 
 
 class Cancelled(BaseException):
-    """Unwinds a job whose result nobody waits for any more."""
+    """Raised in a job whose result is no longer needed."""
 
 
 def raise_if_cancelled() -> None:
@@ -20,16 +20,15 @@ def raise_if_cancelled() -> None:
 
 
 def run_parallel(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """The jobs' results, in order. The first failure is raised once every job has stopped."""
+    """Return the results in order, or raise the first failure once every job has stopped."""
     if len(jobs) < 2:
         return [job() for job in jobs]
     stop = threading.Event()
     stops = (*getattr(_thread, "stops", ()), stop)
     results: dict[int, T] = {}
     failures: list[BaseException] = []
-    finished = [
-        threading.Event() for _ in jobs
-    ]  # an interrupted Thread.join can take a live thread for dead
+    # Thread.join, when it is interrupted, can report a running thread as finished.
+    finished = [threading.Event() for _ in jobs]
 
     def work(number: int) -> None:
         _thread.stops = stops

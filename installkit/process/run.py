@@ -47,7 +47,10 @@ def run(
     timeout: float | None = 60,
     on_output: Callable[[str], object] | None = None,
 ) -> Outcome:
-    """`env` is the whole environment. `on_output` gets whole lines, several at a time when they come fast."""
+    """Run a command with `env` as its whole environment.
+
+    `on_output` gets whole lines, several at a time when they come fast.
+    """
     import subprocess  # an apply with nothing to do may start no process
 
     variables = {
@@ -104,7 +107,9 @@ def _lines(descriptor: int, timeout: float | None) -> Iterator[str]:
         if not block:
             break
         pending += block
-        cut = pending.rfind(b"\n") + 1 or (len(pending) if len(pending) > KEPT_CHARACTERS else 0)
+        cut = pending.rfind(b"\n") + 1
+        if not cut and len(pending) > KEPT_CHARACTERS:
+            cut = len(pending)
         if cut:
             yield pending[:cut].decode(errors="replace")
             pending = pending[cut:]

@@ -1,4 +1,4 @@
-"""Settings that outlive the command: run-time variables, conda's hooks, and the MPI launcher's relay."""
+"""Settings that outlive the command: variables, conda's hooks and the MPI launcher's relay."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _EVERY_HOST = ""
 
 
 def save_host_env(target: Target, variables: Mapping[str, str]) -> None:
-    """Keep what a proof found that this machine needs; others that share the target may not."""
+    """Save variables that this host needs, and other hosts that share the target may not."""
     host = os.uname().nodename
     data = {"host": host, "variables": {**host_env(target).get(host, {}), **variables}}
     storage.save(target.home / "hosts" / f"{host}.json", data)
@@ -54,7 +54,10 @@ def run_time_variables(target: Target, env: Mapping[str, str]) -> dict[str, str]
 
 
 def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
-    """The old value is saved once, as `=VALUE` or `unset`, so activating twice loses nothing."""
+    """Return the text of each conda hook.
+
+    A variable's old value is saved once, as `=VALUE` or `unset`, so activating twice loses nothing.
+    """
     hooks = dict.fromkeys(
         (
             "activate.d/installkit.sh",
@@ -71,11 +74,13 @@ def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
             was = f"_INSTALLKIT_{digest.of_data(target.prefix.name)[:6]}_{name}"
             hooks["activate.d/installkit.sh"] += (
                 f'if {sh_here}[ -z "${{{was}+x}}" ]; then\n'
-                f'  if [ -n "${{{name}+x}}" ]; then export {was}="=${name}"; else export {was}=unset; fi\n'
+                f'  if [ -n "${{{name}+x}}" ]; then export {was}="=${name}"; '
+                f"else export {was}=unset; fi\n"
                 f"  export {name}={shlex.quote(value)}\nfi\n"
             )
             hooks["deactivate.d/installkit.sh"] += (
-                f'case "${{{was}-}}" in unset) unset {name} ;; "="*) export {name}="${{{was}#=}}" ;; esac\n'
+                f'case "${{{was}-}}" in unset) unset {name} ;; '
+                f'"="*) export {name}="${{{was}#=}}" ;; esac\n'
                 f"unset {was}\n"
             )
             hooks["activate.d/installkit.fish"] += (
@@ -85,20 +90,22 @@ def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
             )
             hooks["deactivate.d/installkit.fish"] += (
                 f'if test "${was}" = unset; set -e {name}\n'
-                f'else if set -q {was}; set -gx {name} (string sub -s 2 -- "${was}" | string collect); end\n'
+                f"else if set -q {was}; "
+                f'set -gx {name} (string sub -s 2 -- "${was}" | string collect); end\n'
                 f"set -e {was}\n"
             )
     return hooks
 
 
 def stale_files(target: Target, receipts: Receipts) -> dict[Path, str]:
-    """The files that are not as they should be, each with its right text; empty text means no file."""
+    """Return the right text of each file that is out of date. Empty text means no file."""
     wanted = {}
     if (target.prefix / "conda-meta").is_dir():
         for name, block in _hooks(target, receipts).items():
             path = target.prefix / "etc/conda" / name
             wanted[path] = with_block(read_exactly(path), block)
-    # horovodrun takes the first `mpirun` on PATH, so an MPI that is not first gets a relay in the target's bin.
+    # Tools such as horovodrun take the first `mpirun` on PATH, so an MPI that is not first gets a
+    # relay in the target's bin.
     launcher = next(
         (r.facts["mpi.launcher"] for r in receipts.values() if "mpi.relay" in r.facts), None
     )

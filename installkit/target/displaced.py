@@ -9,6 +9,7 @@ import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from installkit.diagnose.findings import error, warning
 from installkit.model import digest
 from installkit.model.findings import Finding
 from installkit.target import files, ownership
@@ -42,7 +43,7 @@ def rivals(target: Target, new: Collection[Path]) -> set[Path]:
 
 
 def unlisted(target: Target, package: str, old: set[Path], new: Mapping[Path, str]) -> set[Path]:
-    """Of removed files that no RECORD of the package lists, return those whose content would be lost."""
+    """Return the removed files that the package does not list, and whose content would be lost."""
     receipt = load_receipts(target).get(package)
     return {
         path
@@ -53,7 +54,7 @@ def unlisted(target: Target, package: str, old: set[Path], new: Mapping[Path, st
 
 
 def conflicts(installed: Installed, package: str, paths: set[Path]) -> list[Finding]:
-    """Refuse to overwrite the very module that another package is named for."""
+    """Refuse to overwrite the module that another package is named for."""
     evidence = []
     for name, distributions in installed.items():
         module = name.replace("-", "_")
@@ -75,7 +76,7 @@ def conflicts(installed: Installed, package: str, paths: set[Path]) -> list[Find
         return []
     summary = f"{package} would overwrite another package's own files"
     remedy = "Nothing was changed. Uninstall that package, or use another environment."
-    return [Finding("path-conflict", "error", summary, evidence[:8], remedy)]
+    return [error("path-conflict", summary, evidence[:8], remedy=remedy)]
 
 
 def keep(target: Target, package: str, backups: Mapping[Path, Path]) -> Path:
@@ -91,10 +92,5 @@ def keep(target: Target, package: str, backups: Mapping[Path, Path]) -> Path:
 def keep_and_tell(target: Target, package: str, backups: Mapping[Path, Path]) -> Finding:
     summary = f"Installing {package} replaced files that it did not list as its own"
     remedy = f"Their copies are in {keep(target, package, backups)}."
-    return Finding(
-        "files-replaced",
-        "warning",
-        summary,
-        sorted(files.relative_names(target, backups))[:8],
-        remedy,
-    )
+    names = sorted(files.relative_names(target, backups))
+    return warning("files-replaced", summary, names[:8], remedy=remedy)

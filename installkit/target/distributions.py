@@ -77,12 +77,10 @@ class Distribution:
         from importlib.metadata import PathDistribution
 
         folder: Path | zipfile.Path = self.info
-        if self.info.suffix == ".egg":
-            folder = (
-                zipfile.Path(self.info, "EGG-INFO/")
-                if zipfile.is_zipfile(self.info)
-                else self.info / "EGG-INFO"
-            )
+        if self.info.suffix == ".egg" and zipfile.is_zipfile(self.info):
+            folder = zipfile.Path(self.info, "EGG-INFO/")
+        elif self.info.suffix == ".egg":
+            folder = self.info / "EGG-INFO"
         return PathDistribution(folder).requires or []
 
     def checksums(self) -> dict[str, str]:

@@ -7,11 +7,13 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from installkit.diagnose.findings import warning
 from installkit.model.findings import Finding
 from installkit.target.storage import write_atomically
 
 _BEGIN, _END = "# >>> installkit: rewritten by every apply >>>", "# <<< installkit <<<"
-_OURS = "INSTALLKIT_MANAGED"  # a .deepspeed_env can hold no comment, so a variable lists the lines that are ours
+# An env file can hold no comment, so this variable lists the lines that are ours.
+_OURS = "INSTALLKIT_MANAGED"
 
 
 def fish_quote(value: str) -> str:
@@ -40,17 +42,24 @@ def read_exactly(path: Path) -> str:
 
 
 def with_block(text: str, block: str) -> str:
-    """`text` with our block replaced, added or, when `block` is empty, removed. The user's lines stay."""
+    """Return `text` with our block added or replaced, or removed when `block` is empty."""
     ours = f"{_BEGIN}\n{block}{_END}\n" if block else ""
     if found := re.search(
         rf"(?ms)^{re.escape(_BEGIN)}\n(?:(?!^{re.escape(_BEGIN)}).)*^{re.escape(_END)}\n?", text
     ):
         return text[: found.start()] + ours + text[found.end() :]
-    return text + ("\n" if ours and text and not text.endswith("\n") else "") + ours
+    if ours and text and not text.endswith("\n"):
+        text += "\n"
+    return text + ours
 
 
-def update_deepspeed_env(path: Path, variables: Mapping[str, str]) -> tuple[bool, list[Finding]]:
-    """Whether the file changed. Where the user has a line for the same variable, theirs stands."""
+def update_env_file(
+    path: Path, variables: Mapping[str, str], malformed_id: str
+) -> tuple[bool, list[Finding]]:
+    """Write NAME=VALUE lines, and return whether the file changed and any warning about it.
+
+    Where the user has a line for the same variable, theirs is kept.
+    """
     before = read_exactly(path)
     lines = [(line.partition("=")[0], line) for line in before.splitlines()]
     managed = {
@@ -70,7 +79,6 @@ def update_deepspeed_env(path: Path, variables: Mapping[str, str]) -> tuple[bool
     if after != before:
         write_atomically(path.resolve(), after)
     broken = [f"line {number}" for number, (_, line) in enumerate(theirs, 1) if "=" not in line]
-    summary = f"{path} has lines with no `=`, on which DeepSpeed's launcher may crash"
-    return after != before, [
-        Finding("deepspeed-env-malformed", "warning", summary, broken, "Remove them.")
-    ] * bool(broken)
+    summary = f"{path} has lines with no `=`, on which a launcher may crash"
+    findings = [warning(malformed_id, summary, broken)] if broken else []
+    return after != before, findings

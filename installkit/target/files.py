@@ -76,7 +76,7 @@ def bytecode_of(paths: set[Path]) -> set[Path]:
 
 
 def folder_modes(target: Target, paths: Iterable[Path]) -> dict[Path, int]:
-    """Return the mode of each of the environment's folders that holds one of these paths, outermost first."""
+    """Return the mode of each folder of the environment around these paths, outermost first."""
     folders = {path.parent for path in paths}
     folders.update(*(folder.parents for folder in tuple(folders)))
     roots = environment_roots(target)
@@ -133,7 +133,7 @@ def remove(paths: Iterable[Path]) -> None:
 
 
 def remove_empty_folders(target: Target, removed: Iterable[Path]) -> None:
-    """Python would import an empty folder as a namespace package."""
+    """Remove the folders left empty, which Python would import as namespace packages."""
     folders = {path.parent for path in removed}
     folders |= {folder / "__pycache__" for folder in folders}
     folders.update(*(folder.parents for folder in tuple(folders)))

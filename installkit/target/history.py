@@ -1,4 +1,4 @@
-"""What is kept about a target outside it: logs, and which proofs passed on which class of host."""
+"""A target's logs and passed proofs, which are kept outside it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def _file_name(text: str) -> str:
 
 class History:
     def __init__(self, target: Target) -> None:
-        self._name = f"{_file_name(target.prefix.name)}-{digest.of_data(os.path.realpath(target.prefix))[:8]}"
+        path_digest = digest.of_data(os.path.realpath(target.prefix))
+        self._name = f"{_file_name(target.prefix.name)}-{path_digest[:8]}"
 
     @cached_property
     def folder(self) -> Path:
@@ -51,8 +52,6 @@ class History:
         return storage.load(self._proofs_path(package, host_class)) or {}
 
     def save_proofs(self, package: str, host_class: str, record: dict[str, Any]) -> None:
-        with contextlib.suppress(
-            OSError
-        ):  # the cost of losing this is only that the proofs run again
+        with contextlib.suppress(OSError):  # without the record, the proofs only run again
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             storage.save(self._proofs_path(package, host_class), record)

@@ -6,33 +6,41 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from installkit.model import digest
 from installkit.target import files, ownership
 from installkit.target.distributions import Distribution, Installed, installed_in
 from installkit.target.interpreter import Target
-from installkit.target.receipts import Receipt
+
+
+class Recorded(Protocol):
+    """The part of a receipt that says which files were installed."""
+
+    package: str
+    modules: list[str]
+    files: dict[str, list[Any]]
+
+    def changed_files(self, target: Target, *, thorough: bool = False) -> dict[str, str]: ...
 
 
 @dataclass(frozen=True)
 class FileReport:
     damage: list[str] = field(default_factory=list)
-    shared: dict[str, str] = field(
-        default_factory=dict
-    )  # a file that is now another package's copy, and whose
+    # Each file that another package has overwritten with its own copy, and that package.
+    shared: dict[str, str] = field(default_factory=dict)
 
 
-def own_modules(receipt: Receipt) -> list[str]:
-    """Return the modules that make the package what it is, as against a `tests` that it also ships."""
+def own_modules(receipt: Recorded) -> list[str]:
+    """Return the package's main modules, without others that it ships, such as `tests`."""
     return [*dict.fromkeys([receipt.package.replace("-", "_"), *receipt.modules])]
 
 
-def inspect_files(target: Target, receipt: Receipt, *, thorough: bool = False) -> FileReport:
-    changed = (
-        receipt.changed_files(target, thorough=thorough)
-        if receipt.files
-        else _against_record(target, receipt)
-    )
+def inspect_files(target: Target, receipt: Recorded, *, thorough: bool = False) -> FileReport:
+    if receipt.files:
+        changed = receipt.changed_files(target, thorough=thorough)
+    else:
+        changed = _against_record(target, receipt)
     report = FileReport()
     writers = _other_writers(target, receipt, changed) if any(changed.values()) else {}
     for name, checksum in changed.items():
@@ -44,8 +52,11 @@ def inspect_files(target: Target, receipt: Receipt, *, thorough: bool = False) -
     return report
 
 
-def _against_record(target: Target, receipt: Receipt) -> dict[str, str]:
-    """Where lib64 is a link, version 0.1.0 wrote receipts with no files."""
+def _against_record(target: Target, receipt: Recorded) -> dict[str, str]:
+    """Return the files that differ from RECORD.
+
+    This serves receipts that list no files, which version 0.1.0 wrote where lib64 is a link.
+    """
     changed = {}
     for found in installed_in(ownership.own_sites(target)).get(receipt.package, ()):
         if found.installer != "installkit":
@@ -57,8 +68,8 @@ def _against_record(target: Target, receipt: Receipt) -> dict[str, str]:
     return changed
 
 
-def _other_writers(target: Target, receipt: Receipt, changed: Mapping[str, str]) -> dict[str, str]:
-    """Return, for each changed file, another package whose RECORD gives it its present content."""
+def _other_writers(target: Target, receipt: Recorded, changed: Mapping[str, str]) -> dict[str, str]:
+    """Return, for each changed file, another package whose RECORD lists its present content."""
     names = {str(path): name for path, name in zip(files.named_paths(target, changed), changed)}
     writers = {}
     for package, distributions in installed_in(ownership.own_sites(target)).items():
@@ -75,7 +86,7 @@ def _is_part_of(name: str, modules: Iterable[str]) -> bool:
 
 
 def watched_paths(target: Target, distributions: Iterable[Distribution]) -> list[str]:
-    """Return a few paths whose times move when a file of these packages is added, removed or replaced."""
+    """Return a few paths whose times change when these packages gain, lose or replace a file."""
     earlier = ownership.earlier_sites(target)
     watched = set()
     for found in distributions:
@@ -109,7 +120,7 @@ def times_of(paths: Iterable[str]) -> str:
 
 
 def incomplete(target: Target, installed: Installed, packages: Iterable[str]) -> dict[str, str]:
-    """Return the version of each of these packages of the target that has lost a module or a library."""
+    """Return the version of each of these packages that has lost a module or a library."""
     versions = {}
     for found in (installed[name][0] for name in packages if name in installed):
         code = [

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from installkit.diagnose.findings import error
 from installkit.host.search import Search, glob, is_executable
+from installkit.model.actions import Apply
 from installkit.model.errors import RecipeError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.versions import release
@@ -83,11 +84,8 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
     if not facts or release(facts["version"]) < (3, 7) or facts["implementation"] != "cpython":
         summary = f"{path} is not a working CPython 3.7 or newer"
         remedy = "Name another interpreter with --python."
-        raise refusal(
-            Finding(
-                "target-unusable", "error", summary, [] if facts else [outcome.last_line], remedy
-            )
-        )
+        evidence = [] if facts else [outcome.last_line]
+        raise refusal(error("target-unusable", summary, evidence, remedy=remedy))
     paths = facts["paths"]
     scheme = {name: paths[name] for name in ("purelib", "platlib", "scripts", "data")}
     scheme["headers"] = os.path.join(paths["data"], "include", "site")
@@ -95,21 +93,21 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
         map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]])
     )
     return Target(
-        Path(facts["python"] or path),
-        facts["version"],
-        facts["abi"],
-        Path(facts["prefix"]),
-        scheme,
-        tuple(site_dirs),
-        Path(paths["include"]),
-        Path(facts["base_prefix"]),
-        facts["link_command"],
-        facts["externally_managed"],
+        python=Path(facts["python"] or path),
+        version=facts["version"],
+        abi=facts["abi"],
+        prefix=Path(facts["prefix"]),
+        scheme=scheme,
+        site_dirs=tuple(site_dirs),
+        headers=Path(paths["include"]),
+        base_prefix=Path(facts["base_prefix"]),
+        link_command=facts["link_command"],
+        externally_managed=facts["externally_managed"],
     )
 
 
 def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> Target:
-    """The venv in this folder or, when there is none yet, the one that `base` would create."""
+    """Describe the venv in this folder, or else the one that `base` would create there."""
     prefix = Path(os.path.abspath(os.path.expanduser(venv)))
     if not _is_unfinished(prefix):
         if os.path.lexists(prefix / "bin/python"):
@@ -117,11 +115,11 @@ def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> 
         in_use = os.path.exists(prefix) and (
             not prefix.is_dir() or set(os.listdir(prefix)) - {".installkit"}
         )
-        if in_use and not _is_unfinished(
-            prefix
-        ):  # asked again: another apply may have just begun it
+        # Ask again, because another apply may have just begun to create it.
+        if in_use and not _is_unfinished(prefix):
             raise RecipeError(
-                f"--venv: {prefix} exists and is not a virtual environment. Name a new or empty folder."
+                f"--venv: {prefix} exists and is not a virtual environment. "
+                "Name a new or empty folder."
             )
     parent = inspect_target(base)
     site = prefix / f"lib/python{parent.short_version}/site-packages"
@@ -160,12 +158,12 @@ def venv_is_ready(target: Target) -> bool:
 
 
 def forget_unfinished_venv(target: Target) -> None:
-    """Call with the target's lock held, once the venv is known to be whole."""
+    """Mark the venv as complete. Call with the target's lock held."""
     (target.home / _UNFINISHED).unlink(missing_ok=True)
 
 
 def create_venv(target: Target) -> Target:
-    """Call with the target's lock held."""
+    """Create the venv and describe it. Call with the target's lock held."""
     if _is_unfinished(target.prefix):
         # ensurepip would take what a killed attempt left of pip for a whole install.
         for metadata in glob(target.prefix, "lib/*/site-packages/*.dist-info"):
@@ -177,35 +175,26 @@ def create_venv(target: Target) -> Target:
     command = [str(target.runnable), "-m", "venv", str(target.prefix)]
     # Debian ships ensurepip apart from Python, and we can do without it.
     if not run(command, timeout=600).ok and not (outcome := run([*command, "--without-pip"])).ok:
-        raise failure(
-            Finding(
-                "target-unusable", "error", f"Could not create {target.prefix}", [outcome.last_line]
-            )
-        )
+        summary = f"Could not create {target.prefix}"
+        raise failure(error("target-unusable", summary, [outcome.last_line]))
     forget_unfinished_venv(target)
     return inspect_target(target.python)
 
 
-def objections_to(target: Target, recipe: str) -> list[Finding]:
-    """Why this environment is not ours to change."""
-    way_out = [f"installkit apply {shlex.quote(recipe)} --venv .venv"]
-    remedy = "Name your own environment with --python PATH, or have one made with --venv DIR."
+def objections_to(target: Target) -> list[Finding]:
+    """Return the reasons why installkit must not change this environment."""
+    actions = [Apply(venv=".venv")]
     if target.externally_managed:
         summary = f"{target.python} is managed by the operating system"
-        return [Finding("target-externally-managed", "error", summary, (), remedy, way_out)]
+        return [error("target-externally-managed", summary, actions=actions)]
     for marker, tool in (("pipx_metadata.json", "pipx"), ("uv-receipt.toml", "uv tool")):
         if os.path.exists(target.prefix / marker):
             summary = f"{target.prefix} is the private environment of a {tool} install"
-            return [Finding("target-tool-environment", "error", summary, (), remedy, way_out)]
+            return [error("target-tool-environment", summary, actions=actions)]
     return []
 
 
 def read_only(target: Target) -> Finding:
     remedy = "Run as its owner, or use an environment of your own (--venv DIR)."
-    return Finding(
-        "target-read-only",
-        "error",
-        f"{target.prefix} needs a change, and is not writable",
-        (),
-        remedy,
-    )
+    summary = f"{target.prefix} needs a change, and is not writable"
+    return error("target-read-only", summary, remedy=remedy)

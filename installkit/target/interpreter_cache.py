@@ -1,4 +1,4 @@
-"""A target's description from an earlier apply: asking its interpreter is a third of an apply with nothing to do."""
+"""A target's description, saved so that a later apply need not start its interpreter."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _record(python: Path) -> Path:
 
 
 def _stamp(target: Target) -> str:
-    """All that decides what the interpreter is, and where it finds its imports."""
+    """Return a digest of all that decides what the interpreter is and where it finds imports."""
     variables = {
         name: value
         for name, value in os.environ.items()
@@ -60,7 +60,7 @@ def load(python: Path) -> Target | None:
 
 
 def save(target: Target) -> None:
-    """By the interpreter's own path, so that a shim, which may pick another next time, is never recalled."""
+    """Save the description under the interpreter's own path: a shim may pick another next time."""
     paths = {name: str(getattr(target, name)) for name in _PATHS}
     fields = {**vars(target), **paths, "site_dirs": list(map(str, target.site_dirs))}
     with contextlib.suppress(OSError):

@@ -43,7 +43,7 @@ def placed_marker(target: Target, package: str) -> Path:
 
 
 def save(target: Target, replacements: Mapping[str, Replacement], others: list[str]) -> None:
-    """`others` names the metadata of every distribution that the transaction leaves alone."""
+    """Write the journal. `others` names the metadata of each distribution that is left alone."""
     backups = {
         int(backup.name): path
         for change in replacements.values()
@@ -91,7 +91,7 @@ def _by_path(target: Target, by_name: Mapping[str, Any]) -> dict[Path, Any]:
 
 
 def _packages_from_records(target: Target, data: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Version 0.1.0 listed only paths. The RECORDs among them say whose they are."""
+    """Group the paths in a journal of version 0.1.0 by package, using the RECORDs among them."""
     old, new = files.named_paths(target, data["old"]), files.named_paths(target, data["new"])
     old_owners: dict[Path, str] = {}
     new_owners: dict[Path, str] = {}
@@ -109,11 +109,9 @@ def _packages_from_records(target: Target, data: Mapping[str, Any]) -> dict[str,
             checksums |= listed
     packages: dict[str, dict[str, Any]] = {}
     for number, path in enumerate(old):
-        source = (
-            path.parent.with_name(f"{path.name.partition('.')[0]}.py")
-            if files.is_bytecode(path)
-            else path
-        )
+        source = path
+        if files.is_bytecode(path):
+            source = path.parent.with_name(f"{path.name.partition('.')[0]}.py")
         package = old_owners.get(source, NO_PACKAGE)
         packages.setdefault(package, {"old": [], "new": {}})["old"].append(number)
     for name, path in zip(data["new"], new):

@@ -48,7 +48,7 @@ class Leases:
 
 @contextlib.contextmanager
 def exclusively(entry: Path) -> Iterator[bool]:
-    """Yields whether no run is using the entry. If so, none can start to until the block ends."""
+    """Yield whether the entry is unused. If it is, no run can use it until the block ends."""
     descriptor = _acquire(_lease_file(entry), shared=False)
     try:
         yield descriptor is not None
@@ -75,7 +75,7 @@ def _lease_file(entry: Path) -> Path:
 
 
 def _acquire(file: Path, *, shared: bool) -> int | None:
-    """A descriptor that holds the lock, or None when another process is in the way."""
+    """Return a descriptor that holds the lock, or None when another process prevents it."""
     while True:
         with contextlib.ExitStack() as unless_held:
             descriptor = open_lock(file)
@@ -89,7 +89,7 @@ def _acquire(file: Path, *, shared: bool) -> int | None:
 
 
 def _release(file: Path, descriptor: int) -> None:
-    """The last holder removes the file."""
+    """Release the lease, and remove its file if nobody else holds it."""
     with contextlib.suppress(OSError):
         if try_lock(descriptor) and _is_linked(file, descriptor):
             file.unlink()

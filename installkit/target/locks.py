@@ -13,7 +13,7 @@ from installkit.process.parallel import raise_if_cancelled
 
 
 def open_lock(path: Path) -> int:
-    """A lock file's descriptor. Another user's file can be locked even if we may only read it."""
+    """Open a lock file. Another user's file can be locked even if we may only read it."""
     try:
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except PermissionError:
@@ -44,11 +44,8 @@ def locked(path: Path, what: str, say: Callable[[str], object]) -> Iterator[None
             raise_if_cancelled()
             time.sleep(0.05)
         with contextlib.suppress(OSError):  # a full disk must not keep us from recovering
-            os.pwrite(
-                descriptor,
-                f"installkit process {os.getpid()} on {os.uname().nodename}".encode().ljust(200),
-                0,
-            )
+            own_name = f"installkit process {os.getpid()} on {os.uname().nodename}"
+            os.pwrite(descriptor, own_name.encode().ljust(200), 0)
         yield
     finally:
         os.close(descriptor)

@@ -1,4 +1,4 @@
-"""What would stop a change half-way, or make it useless. All of it is found before the first change."""
+"""Checks, made before the first change, for what would stop it half-way or make it useless."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import stat
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from installkit.diagnose.findings import error
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
 from installkit.target import files, ownership
@@ -64,15 +66,18 @@ def shadowed(target: Target, installed: Installed, packages: Iterable[str]) -> l
     earlier = ownership.earlier_sites(target)
     findings = []
     for found in (found for package in packages for found in installed.get(package, ())):
-        if Path(os.path.realpath(found.site)) in earlier and not ownership.is_in_target(
-            target, found
-        ):
-            summary = f"{found.name} {found.version} in {found.site} would hide the one that must be installed"
-            remedy = (
-                "That folder comes first on sys.path, and is not part of the environment. Take it off PYTHONPATH "
-                "(or unload its module); for ~/.local, set PYTHONNOUSERSITE=1. Or remove the package from it."
+        comes_first = Path(os.path.realpath(found.site)) in earlier
+        if comes_first and not ownership.is_in_target(target, found):
+            summary = (
+                f"{found.name} {found.version} in {found.site} "
+                "would hide the one that must be installed"
             )
-            findings.append(Finding("package-shadowed", "error", summary, (), remedy))
+            remedy = (
+                "That folder comes first on sys.path, and is not part of the environment. "
+                "Take it off PYTHONPATH (or unload its module); for ~/.local, set "
+                "PYTHONNOUSERSITE=1. Or remove the package from it."
+            )
+            findings.append(error("package-shadowed", summary, remedy=remedy))
     return findings
 
 
@@ -105,17 +110,22 @@ def _not_writable(old: set[Path], nearest: Mapping[Path, Path]) -> list[Finding]
         return []
     theirs = [path for path in outermost if os.lstat(path).st_uid != os.geteuid()]
     mine = [path for path in outermost if path not in theirs]
-    commands = [shlex.join(["sudo", "chown", "-R", str(os.geteuid()), *theirs])] if theirs else []
-    commands += [shlex.join(["chmod", "-R", "u+rwX", *mine])] if mine else []
+    actions = []
+    if theirs:
+        actions.append(Shell(shlex.join(["sudo", "chown", "-R", str(os.geteuid()), *theirs])))
+    if mine:
+        actions.append(Shell(shlex.join(["chmod", "-R", "u+rwX", *mine])))
     summary = f"You may not change {abbreviate([os.path.basename(path) for path in outermost])}"
-    remedy = "Nothing was changed. An install with sudo leaves such files: make them yours, or use --venv DIR."
-    return [
-        Finding("target-read-only", "error", summary, outermost[:_MOST_SHOWN], remedy, commands)
-    ]
+    remedy = (
+        "Nothing was changed. An install with sudo leaves such files: "
+        "make them yours, or use --venv DIR."
+    )
+    evidence = outermost[:_MOST_SHOWN]
+    return [error("target-read-only", summary, evidence, remedy=remedy, actions=actions)]
 
 
 def _is_sticky_and_foreign(folder: Path) -> bool:
-    """In such a folder, only its owner can remove a file."""
+    """Whether this is another user's sticky folder, where only a file's owner can remove it."""
     status = folder.stat()
     return bool(status.st_mode & stat.S_ISVTX) and os.geteuid() not in (0, status.st_uid)
 
@@ -141,7 +151,7 @@ def _in_the_way(
         return []
     summary = "Files that belong to no package being replaced are in the way"
     remedy = "Nothing was changed. Move them away, and apply again."
-    return [Finding("path-conflict", "error", summary, sorted(evidence)[:_MOST_SHOWN], remedy)]
+    return [error("path-conflict", summary, sorted(evidence)[:_MOST_SHOWN], remedy=remedy)]
 
 
 def _is_removable_bytecode(path: Path) -> bool:
@@ -149,7 +159,7 @@ def _is_removable_bytecode(path: Path) -> bool:
 
 
 def _behind_links(target: Target, old: set[Path]) -> list[Finding]:
-    """A linked folder may be a source tree, or serve other environments."""
+    """Refuse to change a linked folder, which may be a source tree or serve other environments."""
     roots = files.environment_roots(target)
     outside = sorted(str(path) for path in old if not str(path).startswith(roots))
     if not outside:
@@ -161,4 +171,4 @@ def _behind_links(target: Target, old: set[Path]) -> list[Finding]:
         for link in _linked_folders(target)
         if any(Path(path).is_relative_to(link.resolve()) for path in outside)
     ]
-    return [Finding("path-conflict", "error", summary, links or outside[:_MOST_SHOWN], remedy)]
+    return [error("path-conflict", summary, links or outside[:_MOST_SHOWN], remedy=remedy)]

@@ -35,10 +35,8 @@ def path_files(target: Target) -> dict[Path, str]:
 def egg_link(target: Target, distribution: Distribution) -> Path | None:
     """Return the file with which `setup.py develop` tied this source folder to the target."""
     for link in (path for site in own_sites(target) for path in glob(site, "*.egg-link")):
-        source = site_of_link(link)
-        if canonical(link.stem) == distribution.name and source == os.path.realpath(
-            distribution.site
-        ):
+        is_same_folder = site_of_link(link) == os.path.realpath(distribution.site)
+        if canonical(link.stem) == distribution.name and is_same_folder:
             return link
     return None
 
@@ -73,7 +71,7 @@ def claimed(paths: Iterable[Path], distributions: Iterable[Distribution]) -> set
 
 
 def owned_files(target: Target, distribution: Distribution, installed: Installed) -> set[Path]:
-    """Return the files to remove with a distribution of the target. A source folder is never among them."""
+    """Return the files to remove with a distribution. A source folder is never among them."""
     if link := egg_link(target, distribution):
         return {link, *_scripts(target, distribution)}
     found = listed_files(distribution)
@@ -86,7 +84,7 @@ def owned_files(target: Target, distribution: Distribution, installed: Installed
 
 
 def _unlisted_files(distribution: Distribution, installed: Installed) -> set[Path]:
-    """distutils, conda and system packages may leave no file list; the modules' names must do."""
+    """Find files by module name, as distutils, conda and system packages may leave no list."""
     others = [
         other
         for name, found in installed.items()

@@ -13,6 +13,8 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from installkit.diagnose.findings import error, finding
+from installkit.model.actions import Shell
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding, Severity
 from installkit.model.wording import size
@@ -24,7 +26,7 @@ ENTRY_AREAS = ("wheels", "sources", "downloads", "tools")
 
 
 def temporary_root() -> Path:
-    """A private folder with a plain name, under TMPDIR if that will do."""
+    """Return a private folder with a shell-safe path, under TMPDIR if possible."""
     candidates = [
         Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp")),
         Path("/tmp"),
@@ -38,13 +40,12 @@ def temporary_root() -> Path:
                 if not folder.is_symlink() and not others_can_write(folder) and can_write(folder):
                     return folder
     remedy = "Set TMPDIR to a writable folder with no spaces in its path."
-    raise refusal(
-        Finding("disk-or-tmp-full", "error", "There is no temporary folder to work in", (), remedy)
-    )
+    summary = "There is no temporary folder to work in"
+    raise refusal(error("disk-or-tmp-full", summary, remedy=remedy))
 
 
 def is_shell_safe(path: Path) -> bool:
-    """Upstream build scripts paste paths into shell commands and compiler flags."""
+    """Whether a build script can paste this path, unquoted, into commands and compiler flags."""
     return bool(re.fullmatch(r"[\w./+-]+", str(path), re.ASCII))
 
 
@@ -93,32 +94,27 @@ def cache_findings() -> list[Finding]:
 def _trust_findings(root: Path) -> list[Finding]:
     if os.environ.get(TRUST) == "1" or not root.exists():
         return []
-    if shared := [
-        str(path) for path in (root, *root.iterdir()) if path.is_dir() and others_can_write(path)
-    ]:
-        return [
-            Finding(
-                "cache-not-trusted",
-                "error",
-                "Other users can write to the cache, and so could choose what gets installed",
-                shared,
-                f"Make it private, or set INSTALLKIT_CACHE to a folder of your own. If you trust them, set {TRUST}=1.",
-                [f"chmod -R go-w {shlex.quote(str(root))}"],
-            )
-        ]
-    return []
+    folders = (path for path in (root, *root.iterdir()) if path.is_dir())
+    shared = [str(folder) for folder in folders if others_can_write(folder)]
+    if not shared:
+        return []
+    summary = "Other users can write to the cache, and so could choose what gets installed"
+    make_private = Shell(f"chmod -R go-w {shlex.quote(str(root))}")
+    return [error("cache-not-trusted", summary, shared, actions=[make_private])]
 
 
 def not_writable(severity: Severity, summary: str, paths: Sequence[Path]) -> Finding:
-    """The finding for these parts of the cache, with their owners."""
+    """Return the finding for parts of the cache that cannot be written, with their owners."""
     present = [path for path in paths if os.path.exists(path)]
     evidence = [f"{path} belongs to {_owner(path)}" for path in present]
     remedy = "Set INSTALLKIT_CACHE to a folder that you can write"
     if not present or os.environ.get(TRUST) != "1":
-        return Finding("cache-not-writable", severity, summary, evidence, f"{remedy}.")
+        return finding(severity, "cache-not-writable", summary, evidence, remedy=f"{remedy}.")
     remedy += ", or have the owner give write access to a group that you are both in."
-    commands = [shlex.join(["chmod", "-R", "g+rwX", str(path)]) for path in present]
-    return Finding("cache-not-writable", severity, summary, evidence, remedy, commands)
+    actions = [Shell(shlex.join(["chmod", "-R", "g+rwX", str(path)])) for path in present]
+    return finding(
+        severity, "cache-not-writable", summary, evidence, remedy=remedy, actions=actions
+    )
 
 
 def _owner(path: Path) -> str:
@@ -129,7 +125,7 @@ def _owner(path: Path) -> str:
 
 
 def cache_area(name: str) -> Path:
-    """A folder of the cache, made if need be."""
+    """Return a folder of the cache, creating it if necessary."""
     if findings := cache_findings():
         raise refusal(*findings)
     shared = os.environ.get(TRUST) == "1"
@@ -144,7 +140,7 @@ def cache_area(name: str) -> Path:
 
 
 def share(path: Path, *, recursive: bool = True) -> None:
-    """In a trusted cache, give whoever may write its root the same right here, despite the umask."""
+    """In a trusted cache, let whoever may write its root write here too, despite the umask."""
     if os.environ.get(TRUST) != "1" or not path.is_relative_to(cache_root()) or not path.exists():
         return
     root = cache_root().stat()
@@ -177,7 +173,7 @@ def _grant(path: Path, classes: int, group: int) -> None:
 def filling(
     entry: Path, what: str, say: Callable[[str], object]
 ) -> contextlib.AbstractContextManager[None]:
-    """Whoever holds this fills the cache entry; the others wait and find it."""
+    """Lock a cache entry while it is filled. Other processes wait, and then find it complete."""
     lock = fill_lock(entry)
     os.close(open_lock(lock))
     share(lock)
@@ -189,7 +185,7 @@ def fill_lock(entry: Path) -> Path:
 
 
 def discard(folder: Path) -> None:
-    """Clear a cache entry's place. What only another user may delete is moved aside."""
+    """Remove a cache entry, or move it aside if only another user may delete it."""
     shutil.rmtree(folder, ignore_errors=True)
     if os.path.lexists(folder):
         folder.rename(folder.with_name(f"{folder.name}-{os.urandom(4).hex()}.corrupt"))
@@ -208,7 +204,7 @@ def sweep(parent: Path) -> None:
 
 @contextlib.contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """A folder that is removed on leaving or, after a kill, by the next process that makes one here."""
+    """Yield a folder that is removed on leaving, or after a kill by the next call of `sweep`."""
     sweep(parent)
     while True:
         folder = parent / f"work-{os.urandom(4).hex()}"
@@ -226,7 +222,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 def big_scratch() -> contextlib.AbstractContextManager[Path]:
-    """For builds and downloads: in the cache, as /tmp is often small."""
+    """Return a scratch folder for builds and downloads, in the cache as /tmp is often small."""
     area = cache_area("work")
     return scratch(area if is_shell_safe(area) else temporary_root())
 
@@ -236,4 +232,4 @@ def space_findings(folder: Path, needed: int, purpose: str, remedy: str) -> list
     if (free := shutil.disk_usage(existing).free) >= needed:
         return []
     summary = f"{purpose} needs {size(needed)} in {folder}, which has {size(free)} free"
-    return [Finding("disk-or-tmp-full", "error", summary, (), remedy)]
+    return [error("disk-or-tmp-full", summary, remedy=remedy)]

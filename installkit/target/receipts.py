@@ -10,7 +10,7 @@ from typing import Any
 
 from installkit.host.search import glob
 from installkit.model import digest
-from installkit.target import relocation, storage
+from installkit.target import integrity, relocation, storage
 from installkit.target.files import relative_names
 from installkit.target.interpreter import Target
 
@@ -26,9 +26,8 @@ class Receipt:
     requirements: list[str] = field(default_factory=list)
     dependencies: dict[str, str] = field(default_factory=dict)
     exports: dict[str, str] = field(default_factory=dict)  # the variables that it needs at run time
-    files: dict[str, list[Any]] = field(
-        default_factory=dict
-    )  # path under the prefix: size, mtime, ctime, SHA-256
+    # For each path under the prefix: its size, mtime, ctime and SHA-256.
+    files: dict[str, list[Any]] = field(default_factory=dict)
     recipe: str = ""  # a shipped recipe's name, or an absolute path
     settings: dict[str, str] = field(default_factory=dict)  # what --set changed, without secrets
     modules: list[str] = field(default_factory=list)  # those that its `import` proofs name
@@ -48,7 +47,7 @@ class Receipt:
             self.files[name] = [*_stamp(path), digest.of_file(path)]
 
     def changed_files(self, target: Target, *, thorough: bool = False) -> dict[str, str]:
-        """Return the SHA-256 of each file that is not as recorded, or nothing for one that is missing.
+        """Return the SHA-256 of each file that has changed, or "" for one that is missing.
 
         Unless `thorough`, a file is only read when its size or times have moved.
         """
@@ -56,18 +55,17 @@ class Receipt:
         for name, (*stamp, recorded) in self.files.items():
             path = os.path.join(target.prefix, name)
             try:
-                if (thorough or _stamp(path) != stamp) and (
-                    checksum := digest.of_file(path)
-                ) != recorded:
+                if not thorough and _stamp(path) == stamp:
+                    continue
+                if (checksum := digest.of_file(path)) != recorded:
                     changed[name] = checksum
             except OSError:
                 changed[name] = ""
         return changed
 
     def damage(self, target: Target, *, thorough: bool = False) -> list[str]:
-        from installkit.target.integrity import inspect_files
-
-        return inspect_files(target, self, thorough=thorough).damage
+        """Return a sentence for each of the package's files that is missing or altered."""
+        return integrity.inspect_files(target, self, thorough=thorough).damage
 
     def moved_from(self, target: Target) -> Path | None:
         """Return the environment that this one is a copy of, or was moved from."""
@@ -100,7 +98,7 @@ def load_receipts(target: Target) -> dict[str, Receipt]:
 
 
 def _moved(value: str, origin: Path, target: Target) -> str:
-    """An MPI or a toolkit inside the environment has come along with it."""
+    """Return the new path of something that moved with the environment, such as its MPI."""
     for prefix in (origin, origin.resolve()):
         if Path(value).is_relative_to(prefix):
             return str(target.prefix / Path(value).relative_to(prefix))

@@ -14,6 +14,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from installkit.diagnose.findings import error, warning
 from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
@@ -39,9 +40,10 @@ def interrupted(target: Target) -> bool:
 
 
 def recover(target: Target, *, just_failed: bool = False) -> list[Finding]:
-    """Undo what is unfinished, and return a warning for what was left. Call with the target's lock held.
+    """Undo what is unfinished, and return a warning for what was left.
 
-    With `just_failed`, a new file that has changed was changed by a proof, and goes like the rest.
+    Call with the target's lock held. With `just_failed`, a new file that has changed was changed
+    by a proof, and is removed like the rest.
     """
     folder, findings = journal.folder_of(target), []
     if interrupted(target):
@@ -54,14 +56,13 @@ def recover(target: Target, *, just_failed: bool = False) -> list[Finding]:
             return [_left([f"its journal is damaged; the files that it replaced are in {kept}"])]
         try:
             left = _undo(target, *stored, just_failed=just_failed)
-        except PermissionError as error:
+        except PermissionError as denied:
             summary = "An unfinished install cannot be undone, as you may not change its files"
             remedy = (
                 "Its backups are kept. Make the files yours, or apply as the user who started it."
             )
-            raise refusal(
-                Finding("target-read-only", "error", summary, [str(error)], remedy)
-            ) from error
+            finding = error("target-read-only", summary, [str(denied)], remedy=remedy)
+            raise refusal(finding) from denied
         findings = [_left(left)] if left else []
         journal.journal_path(target).unlink()
     shutil.rmtree(folder, ignore_errors=True)
@@ -72,7 +73,7 @@ def recover(target: Target, *, just_failed: bool = False) -> list[Finding]:
 
 def _left(evidence: Sequence[str]) -> Finding:
     summary = "Part of an unfinished install was left as it is now"
-    return Finding("recovery-left-changes", "warning", summary, evidence)
+    return warning("recovery-left-changes", summary, evidence)
 
 
 def _undo(
@@ -102,16 +103,14 @@ def _undo(
         name: f"{name} {found.version} has been installed since"
         for name, found in installed_since.items()
     }
-    edited = {
-        package: []
-        if just_failed
-        else [path for path in change.new if _was_edited(target, change, path)]
-        for package, change in replacements.items()
-    }
+    edited: dict[str, list[Path]] = {}
     for package, change in replacements.items():
-        if package not in left and (
-            reason := _changed_by_hand(target, package, change, edited[package], theirs)
-        ):
+        candidates = () if just_failed else change.new
+        edited[package] = [path for path in candidates if _was_edited(target, change, path)]
+    for package, change in replacements.items():
+        if package in left:
+            continue
+        if reason := _changed_by_hand(target, package, change, edited[package], theirs):
             left[package] = reason
     newcomers = [found for found in bystanders if found.info.name not in others]
     newcomers += [installed[name][0] for name in left if name in installed]
@@ -190,7 +189,7 @@ def _needed_by(
     installed: Installed,
     undone: Mapping[str, Replacement],
 ) -> dict[str, str]:
-    """pip took our new packages for granted. Return those whose undoing would break what it installed."""
+    """Return the new packages that must stay, because something installed since needs them."""
     needed: dict[str, str] = {}
     # Nothing records which extras the user asked for, so a newcomer may need any of them.
     queue = [
@@ -199,7 +198,7 @@ def _needed_by(
     ]
     visited = set()
     while queue:
-        from installkit.target.dependencies import admits, applicable  # slow to import
+        from installkit.target.requirements import admits, applicable  # slow to import
 
         newcomer, user, extras = queue.pop()
         for requirement in applicable(user.requirements(), target, extras):
@@ -211,14 +210,12 @@ def _needed_by(
                 before = _old_version(undone[name])
                 old_will_do = before is not None and admits(requirement.specifier, before)
                 is_whole = all(map(files.is_file, undone[name].new))
-                if (
-                    old_will_do
-                    or not is_whole
-                    or not admits(requirement.specifier, present.version)
-                ):
+                is_suitable = admits(requirement.specifier, present.version)
+                if old_will_do or not is_whole or not is_suitable:
                     continue
                 needed[name] = (
-                    f"{name} {present.version} is needed by {newcomer.name}, which has been installed since"
+                    f"{name} {present.version} is needed by {newcomer.name}, "
+                    "which has been installed since"
                 )
             if (visit := (name, frozenset(requirement.extras))) not in visited:
                 visited.add(visit)
@@ -234,7 +231,7 @@ def _old_version(change: Replacement) -> str | None:
 
 
 def _remove_remnants(target: Target, change: Replacement, theirs: set[Path]) -> None:
-    """The later installer did not know the files of a half-placed package."""
+    """Remove the files of a half-placed package, which a later installer did not know about."""
     paths = {*change.old, *change.new} - theirs
     remnants = {path for path in paths if _is_old(change, path) or _is_new(change, path)}
     files.remove([*files.bytecode_of(remnants), *remnants, *map(files.partial_path, paths)])
@@ -246,7 +243,7 @@ def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: s
         if path.name == EGG_LIST and path.is_file() and not _is_new(change, path):
             keep.add(path)
             _restore_lines(path, change.old[path])
-    # A file that another package has come to share stays, unless there is an older one to put back.
+    # A file that another package now shares stays, unless there is an older one to put back.
     unwanted = {
         path
         for path in change.new
@@ -262,15 +259,14 @@ def _put_back(target: Target, change: Replacement, *, keep: set[Path], shared: s
             files.link_or_copy(change.old[path], path)
     files.remove_empty_folders(target, change.new)
     for folder, mode in change.folders.items():
-        with contextlib.suppress(
-            OSError
-        ):  # it may be another user's, and then we have not changed it
+        # It may be another user's, and then we have not changed it.
+        with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(mode)
 
 
 def _restore_lines(path: Path, backup: Path) -> None:
-    """Other projects may have added their own lines since."""
+    """Restore the backup's lines, and keep those that other projects have added since."""
     lines = dict.fromkeys([*read_exactly(backup).splitlines(), *read_exactly(path).splitlines()])
     if read_exactly(path) != read_exactly(backup):
         storage.write_atomically(path, "".join(f"{line}\n" for line in lines))

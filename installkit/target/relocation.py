@@ -1,4 +1,4 @@
-"""After an environment is copied or moved, point the scripts that we installed at its own interpreter."""
+"""Point the scripts of a copied or moved environment at its own interpreter."""
 
 from __future__ import annotations
 
@@ -16,12 +16,17 @@ from installkit.target.interpreter import Target
 
 _LONGEST_SHEBANG = 127
 _SHEBANG = re.compile(
-    rb"#!/bin/sh\n'''exec' (?P<quoted>.+) \"\$0\" \"\$@\"\n' ?'''?\n|#!(?P<plain>/.*/(?:python|pypy)[^/\s]*)\n"
+    rb"#!/bin/sh\n'''exec' (?P<quoted>.+) \"\$0\" \"\$@\"\n' ?'''?\n"
+    rb"|#!(?P<plain>/.*/(?:python|pypy)[^/\s]*)\n"
 )
 
 
 def shebang(python: Path | str) -> bytes:
-    """The kernel splits a #! line at spaces and cuts it short; the other form is both shell and Python."""
+    """Return a script's header for this interpreter.
+
+    The kernel splits a #! line at spaces and cuts it short, so such a path gets a header that is
+    both shell and Python.
+    """
     line = os.fsencode(f"#!{python}\n")
     if b" " not in line and len(line) <= _LONGEST_SHEBANG:
         return line
@@ -37,22 +42,19 @@ def interpreter_of(script: Path | str) -> str:
         return ""
     if not found:
         return ""
-    return (
-        os.fsdecode(found["plain"])
-        if found["plain"]
-        else shlex.split(os.fsdecode(found["quoted"]))[0]
-    )
+    if found["plain"]:
+        return os.fsdecode(found["plain"])
+    return shlex.split(os.fsdecode(found["quoted"]))[0]
 
 
 def is_elsewhere(target: Target, python: str) -> bool:
     """Whether this interpreter is not the target's, by whichever path the target is reached."""
-    return bool(python) and os.path.realpath(os.path.dirname(python)) != os.path.realpath(
-        target.python.parent
-    )
+    own_folder = os.path.realpath(target.python.parent)
+    return bool(python) and os.path.realpath(os.path.dirname(python)) != own_folder
 
 
 def relocated_files(target: Target, distributions: Iterable[Distribution]) -> dict[Path, bytes]:
-    """Return the new content of each script that starts another environment's Python, and of its RECORD."""
+    """Return new content for each script that starts another Python, and for its RECORD."""
     scripts = os.path.realpath(target.scripts)
     rewritten: dict[Path, bytes] = {}
     for distribution in distributions:

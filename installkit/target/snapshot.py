@@ -15,7 +15,7 @@ from installkit.target.receipts import Receipt, load_receipts
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Each fact is read when it is first wanted, and never again: after a change, take a new one."""
+    """Facts that are each read once, when first wanted. After a change, take a new snapshot."""
 
     target: Target
     host: Host

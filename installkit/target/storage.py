@@ -8,15 +8,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+from installkit.diagnose.findings import error
 from installkit.model import digest
 from installkit.model.errors import refusal
-from installkit.model.findings import Finding
 
 FORMAT = 1
 
 
 def load(path: Path) -> dict[str, Any] | None:
-    """None when the file is missing or damaged."""
+    """Return the stored data, or None when the file is missing or damaged."""
     try:
         stored = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
@@ -27,16 +27,15 @@ def load(path: Path) -> dict[str, Any] | None:
         summary = (
             f"{path} has format {stored['format']}, and this installkit reads up to format {FORMAT}"
         )
-        remedy = "A newer installkit wrote it: upgrade this one."
-        raise refusal(Finding("format-too-new", "error", summary, (), remedy))
+        raise refusal(error("format-too-new", summary))
     data = stored.get("data")
-    return (
-        data if isinstance(data, dict) and stored.get("checksum") == digest.of_data(data) else None
-    )
+    if isinstance(data, dict) and stored.get("checksum") == digest.of_data(data):
+        return data
+    return None
 
 
 def save(path: Path, data: dict[str, Any]) -> None:
-    """A damaged file in the way is kept beside it, as NAME.corrupt."""
+    """Store the data. A damaged file that it replaces is kept as NAME.corrupt."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and load(path) is None:
         set_aside(path)

@@ -1,4 +1,4 @@
-"""Replace packages so that, whenever we are killed, either the old or the new is whole after recovery.
+"""Replace packages so that, after a kill and recovery, either the old or the new is whole.
 
 Stage the new files; check that every change can be made; hard-link the old files into a backup;
 write the journal; swap. Deleting the journal is the commit.
@@ -83,7 +83,7 @@ def transaction(
 def _add_other_files(
     target: Target, changes: _Changes, receipted: Iterable[str], rewritten: Mapping[Path, bytes]
 ) -> None:
-    """Add the files that come from no wheel: rewritten ones, setuptools' list of eggs, and receipts."""
+    """Add the files that no wheel has: rewritten ones, setuptools' list of eggs, and receipts."""
     for path, content in ownership.egg_lists_without(target, changes.removed).items():
         checksum = _stage_file(target, path, content, changes.staged)
         for package, paths in changes.old.items():
@@ -118,9 +118,8 @@ def _unlisted_files(
     listed = set().union(*map(ownership.listed_files, replaced))
     unlisted = {}
     for package in packages:
-        if paths := displaced.unlisted(
-            target, package, changes.old[package] - listed, changes.new[package]
-        ):
+        old = changes.old[package] - listed
+        if paths := displaced.unlisted(target, package, old, changes.new[package]):
             _refuse(displaced.conflicts(installed, package, paths))
             unlisted[package] = paths
     return unlisted
@@ -164,7 +163,7 @@ def _space_findings(target: Target, wheels: Sequence[Path]) -> list[Finding]:
 def _stage_wheels(
     target: Target, packages: Mapping[str, Path]
 ) -> tuple[Staged, dict[str, dict[Path, str]]]:
-    """Return the staged files, and each package's checksums. Of a shared file, the last wheel's copy stands."""
+    """Return the staged files and each package's checksums. The last wheel wins a shared file."""
     from installkit.target.unpack import unpack
 
     stage = journal.folder_of(target) / "new"
@@ -190,7 +189,7 @@ def _stage_file(target: Target, path: Path, content: bytes, staged: Staged) -> s
 
 
 def _bytecode_to_remove(old: set[Path], new: set[Path]) -> set[Path]:
-    """That of the replaced modules, and any that is in a folder where a file must go."""
+    """Return the bytecode of the replaced modules, and any in a folder where a file must go."""
     in_the_way = {file for path in new if path.is_dir() for file in files.files_under(path)}
     compiled = files.bytecode_of(old | new) | set(filter(files.is_bytecode, in_the_way))
     return {path for path in compiled if os.access(path, os.R_OK)}
@@ -207,7 +206,11 @@ def _back_up(target: Target, paths: set[Path]) -> dict[Path, Path]:
 
 
 def _exchange(target: Target, changes: _Changes) -> None:
-    """Metadata goes first and comes last, so that after a kill pip does not take half a package for a whole one."""
+    """Swap the old files for the new.
+
+    Metadata is removed first and placed last, so that after a kill pip does not take half a
+    package for a whole one.
+    """
     files.remove(sorted(changes.removed, key=files.is_metadata, reverse=True))
     for path in sorted(changes.staged, key=files.is_metadata):
         files.make_room(path)
@@ -219,7 +222,7 @@ def _exchange(target: Target, changes: _Changes) -> None:
 
 
 def _compile(target: Target, paths: Sequence[Path]) -> None:
-    """As pip does: whoever imports these later may not be allowed to write the bytecode."""
+    """Write the bytecode, as pip does: whoever imports these later may not be allowed to."""
     sites = tuple(map(str, ownership.own_sites(target)))
     sources = [
         os.fsencode(path) for path in paths if path.suffix == ".py" and str(path).startswith(sites)

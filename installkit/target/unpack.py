@@ -19,22 +19,19 @@ from installer.records import RecordEntry
 from installer.sources import WheelContentElement, WheelFile
 from installer.utils import Scheme
 
+from installkit.diagnose.findings import error
 from installkit.model.errors import failure
-from installkit.model.findings import Finding
 from installkit.target.relocation import shebang
 
 
 class _Source(WheelFile):
     def get_contents(self) -> Iterator[WheelContentElement]:
-        """Goes by the archive alone: pip installs a wheel whose RECORD is malformed, and we write our own."""
+        """Yield the archive's files. RECORD is ignored, as pip accepts a malformed one."""
         for member in {member.filename: member for member in self._zipfile.infolist()}.values():
             if not member.is_dir():
                 with self._zipfile.open(member) as stream:
-                    yield (
-                        (member.filename, "", ""),
-                        cast(BinaryIO, stream),
-                        bool(member.external_attr >> 16 & 0o111),
-                    )
+                    is_executable = bool(member.external_attr >> 16 & 0o111)
+                    yield (member.filename, "", ""), cast(BinaryIO, stream), is_executable
 
 
 class _Destination(SchemeDictionaryDestination):
@@ -45,23 +42,21 @@ class _Destination(SchemeDictionaryDestination):
     ) -> RecordEntry:
         if os.path.isabs(path) or ".." in Path(path).parts:
             raise ValueError(f"{path} would be written outside the environment")
-        Path(f"{self.destdir or ''}{self.scheme_dict[scheme]}", path).unlink(
-            missing_ok=True
-        )  # wheels may share a file
+        destination = Path(f"{self.destdir or ''}{self.scheme_dict[scheme]}", path)
+        destination.unlink(missing_ok=True)  # wheels may share a file
         if scheme == "scripts":
             stream = io.BytesIO(self._with_working_shebang(stream.read()))
         entry = super().write_to_fs(scheme, path, stream, is_executable or scheme == "scripts")
         assert entry.hash_
-        self.written[Path(self.scheme_dict[scheme], path)] = base64.urlsafe_b64decode(
-            entry.hash_.value + "=="
-        ).hex()
+        checksum = base64.urlsafe_b64decode(entry.hash_.value + "==").hex()
+        self.written[Path(self.scheme_dict[scheme], path)] = checksum
         return entry
 
     def _with_working_shebang(self, script: bytes) -> bytes:
         line = os.fsencode(f"#!{self.interpreter}\n")
-        return (
-            shebang(self.interpreter) + script[len(line) :] if script.startswith(line) else script
-        )
+        if script.startswith(line):
+            return shebang(self.interpreter) + script[len(line) :]
+        return script
 
 
 def unpacked_size(wheel: Path) -> int:
@@ -90,8 +85,7 @@ def unpack(
         ValueError,
         KeyError,
         AssertionError,
-    ) as error:
-        raise failure(
-            Finding("wheel-invalid", "error", f"{wheel.name} cannot be installed", [str(error)])
-        ) from error
+    ) as problem:
+        summary = f"{wheel.name} cannot be installed"
+        raise failure(error("wheel-invalid", summary, [str(problem)])) from problem
     return destination.written

@@ -13,7 +13,7 @@ ARCHS_PATTERN = rf"auto|{_ONE}(?:[,; ]+{_ONE})*"
 
 
 def parse_archs(text: str) -> list[str]:
-    """Reads the spellings of torch (`8.0+PTX;9.0a`), Horovod (`80,90`) and nvcc (`sm_90`)."""
+    """Parse architectures written as `8.0+PTX;9.0a`, `80,90` or `sm_90`."""
     found = re.findall(_ONE, text)
     return ordered(f"{major}.{minor}{suffix}{ptx}" for major, minor, suffix, ptx in found)
 
@@ -27,19 +27,19 @@ def base_arch(arch: str) -> str:
 
 
 def _is_for_one_chip(arch: str) -> bool:
-    """Neither the machine code nor the PTX of 9.0a runs on anything but 9.0."""
+    """Whether its machine code and PTX run on one architecture only, as those of 9.0a do."""
     return without_ptx(arch) != base_arch(arch)
 
 
 def ordered(archs: Iterable[str]) -> list[str]:
-    """Oldest first, and each once: 8.0+PTX includes 8.0."""
+    """Sort them oldest first and drop repeats. 8.0+PTX includes 8.0."""
     named = set(archs)
     distinct = [arch for arch in named if arch + _PTX not in named]
     return sorted(distinct, key=lambda arch: (release(base_arch(arch)), arch))
 
 
 def with_ptx(archs: Sequence[str]) -> list[str]:
-    """With PTX for the newest one that can reach later GPUs, as Horovod adds by itself."""
+    """Add PTX to the newest architecture whose PTX runs on later GPUs."""
     general = [arch for arch in ordered(archs) if not _is_for_one_chip(arch)]
     return ordered([*archs, *(base_arch(arch) + _PTX for arch in general[-1:])])
 
@@ -51,7 +51,7 @@ def _reaches(arch: str, gpu: str) -> bool:
 
 
 def covers(built: Sequence[str], gpu: str) -> bool:
-    """Machine code runs on the later minors of its major, unless it is for one chip alone."""
+    """Whether the build has machine code for the GPU, which may be a later minor of one major."""
     major = release(gpu)[0]
     return any(_reaches(arch, gpu) and release(base_arch(arch))[0] == major for arch in built)
 
@@ -62,12 +62,12 @@ def runs_on(built: Sequence[str], gpu: str) -> bool:
 
 
 def missing_ptx(asked: Sequence[str], built: Sequence[str]) -> list[str]:
-    """Those that are asked for with PTX, and were built without it."""
+    """Return the architectures that are asked for with PTX, and were built without it."""
     return [arch for arch in asked if arch.endswith(_PTX) and without_ptx(arch) in built]
 
 
 def choose_archs(asked: str, installed: Sequence[str], gpus: Sequence[str]) -> list[str]:
-    """`auto` keeps what is installed, and adds the GPUs that it does not cover."""
+    """Return the architectures to build. `auto` is those installed, plus any GPU they miss."""
     if asked != "auto":
         return parse_archs(asked)
     return ordered([*installed, *(gpu for gpu in gpus if not covers(installed, gpu))])

@@ -32,13 +32,13 @@ class Choice(Generic[T]):
             for candidate in self.suitable[1:]
         ]
 
-    def cause(self, *telling: str, otherwise: str) -> str:
-        """Why nothing suits: the first of the `telling` causes that applies to a candidate."""
+    def cause(self, *preferred: str, otherwise: str) -> str:
+        """Return the first of these finding ids that applies to a rejected candidate."""
         causes = [objection.cause for _, objection in self.rejected]
-        return next((cause for cause in telling if cause in causes), otherwise)
+        return next((cause for cause in preferred if cause in causes), otherwise)
 
     def confirmed(self, object_to: Callable[[T], Objection | None]) -> Choice[T]:
-        """Put the suitable to a costly test, in order, until one passes."""
+        """Run a slow test on each suitable candidate, in order, until one passes."""
         rejected = list(self.rejected)
         for number, candidate in enumerate(self.suitable):
             if not (objection := object_to(candidate)):

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from installkit.diagnose.findings import error
 from installkit.host.compilers import Compiler
 from installkit.host.cuda import Toolkit
 from installkit.host.system import System
 from installkit.host.torch import Torch
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.versions import release, satisfies
 from installkit.toolchain.choice import Choice, Objection, sift
@@ -58,33 +60,28 @@ def choose_compiler(compilers: Sequence[Compiler], needs: CompilerNeeds) -> Choi
 
 def no_compiler(choice: Choice[Compiler], needs: CompilerNeeds, system: System) -> Finding:
     majors = needs.suitable_majors()
-    telling = [
+    other_causes = [
         objection.cause
         for _, objection in choice.rejected
         if objection.cause != "cxx-compiler-missing"
     ]
     cause = choice.cause(
-        "gcc-too-new-for-nvcc", "gcc-too-old", *telling, otherwise="cxx-compiler-missing"
+        "gcc-too-new-for-nvcc", "gcc-too-old", *other_causes, otherwise="cxx-compiler-missing"
     )
     if not majors:
         remedy = "Use a newer CUDA toolkit of the same major version, or an older torch."
-        return Finding(
-            cause,
-            "error",
-            "No gcc can suit the recipe, torch and nvcc at once",
-            choice.passed_over,
-            remedy,
-        )
+        summary = "No gcc can suit the recipe, torch and nvcc at once"
+        return error(cause, summary, choice.passed_over, remedy=remedy)
     span = f"{majors[0]} or newer" if majors[-1] == 29 else f"{majors[0]} to {majors[-1]}"
     major = min(majors, key=lambda major: abs(major - 12))
-    return Finding(
+    commands = [f"micromamba create -y -p ~/gcc-{major} -c conda-forge gxx_linux-64={major}"]
+    if cause == "cxx-compiler-missing":
+        commands += system.install_commands("g++")
+    return error(
         cause,
-        "error",
         f"No usable C++ compiler: this build needs gcc {span}",
         choice.passed_over or ["no g++ or c++ on PATH"],
-        "Load or install one, and name it with --set cxx=PATH if it is not on PATH. conda-forge's needs no root.",
-        [
-            f"micromamba create -y -p ~/gcc-{major} -c conda-forge gxx_linux-64={major}",
-            *(system.install_commands("g++") if cause == "cxx-compiler-missing" else []),
-        ],
+        remedy="Load or install one, and name it with --set cxx=PATH if it is not on PATH. "
+        "conda-forge's needs no root.",
+        actions=[Shell(command) for command in commands],
     )

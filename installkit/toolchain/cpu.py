@@ -25,16 +25,15 @@ class CpuTarget:
 
 
 def choose_cpu_target(asked: str, cpu: Cpu, installed_levels: Sequence[int]) -> CpuTarget:
-    """`auto` only ever steps down, so an environment that several hosts share settles on what all of them run."""
+    """Return the instruction set to build for.
+
+    `auto` never raises the installed level, so a shared environment runs on all of its hosts.
+    """
     if asked == "native" or not cpu.level:
-        return CpuTarget(
-            "native",
-            cpu.level,
-            "-mcpu=native" if cpu.machine.startswith("ppc") else "-march=native",
-        )
-    level = (
-        min([cpu.level, *filter(None, installed_levels)])
-        if asked == "auto"
-        else LEVELS.index(asked) + 1
-    )
+        flag = "-mcpu=native" if cpu.machine.startswith("ppc") else "-march=native"
+        return CpuTarget("native", cpu.level, flag)
+    if asked == "auto":
+        level = min([cpu.level, *filter(None, installed_levels)])
+    else:
+        level = LEVELS.index(asked) + 1
     return CpuTarget(LEVELS[level - 1], level, " ".join(_ADDED_FLAGS[:level]))

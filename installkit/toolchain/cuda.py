@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from installkit.diagnose.findings import error
 from installkit.host.cuda import Toolkit
 from installkit.host.system import System
 from installkit.host.torch import Torch
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.versions import release, satisfies
 from installkit.toolchain.archs import base_arch
@@ -44,7 +46,7 @@ def choose_toolkit(
     needs: ToolkitNeeds,
     has_compiler: Callable[[Toolkit], bool] = lambda _: True,
 ) -> Choice[Toolkit]:
-    """Of those that suit: one that some gcc here suits, one named by a variable, then the minor nearest torch's."""
+    """Prefer a toolkit with a usable gcc, then one named by a variable, then torch's minor."""
 
     def rank(toolkit: Toolkit) -> tuple[bool, bool, int]:
         distance = abs(release(toolkit.version)[1] - release(needs.torch.cuda)[1])
@@ -67,23 +69,24 @@ def no_toolkit(choice: Choice[Toolkit], needs: ToolkitNeeds, system: System) -> 
     )
     cuda = needs.torch.cuda
     if cause in ("cuda-arch-unsupported", "nvcc-too-old-for-gpu"):
-        return Finding(
+        return error(
             cause,
-            "error",
             f"No CUDA {release(cuda)[0]} toolkit here can build for {', '.join(needs.archs)}",
             choice.passed_over,
-            "Name architectures that it has with --set cuda_archs=, or use a torch and a toolkit that know these GPUs.",
+            remedy="Name architectures that it has with --set cuda_archs=, "
+            "or use a torch and a toolkit that know these GPUs.",
         )
-    return Finding(
+    commands = [
+        f"sh cuda_{cuda}.*_linux.run --silent --toolkit --toolkitpath=$HOME/cuda-{cuda}",
+        *system.install_commands("cuda", cuda.replace(".", "-")),
+    ]
+    return error(
         cause,
-        "error",
         f"No usable CUDA {release(cuda)[0]} toolkit, which {needs.torch} needs for building",
         choice.passed_over
         or ["no nvcc was found; the driver and torch's own libraries do not include one"],
-        f"Install the CUDA {cuda} toolkit without its driver, and name it with --set cuda_home=DIR. NVIDIA's runfile "
-        "(developer.nvidia.com/cuda-toolkit-archive) needs no root; the package needs NVIDIA's repository.",
-        [
-            f"sh cuda_{cuda}.*_linux.run --silent --toolkit --toolkitpath=$HOME/cuda-{cuda}",
-            *system.install_commands("cuda", cuda.replace(".", "-")),
-        ],
+        remedy=f"Install the CUDA {cuda} toolkit without its driver, and name it with "
+        "--set cuda_home=DIR. NVIDIA's runfile (developer.nvidia.com/cuda-toolkit-archive) "
+        "needs no root; the package needs NVIDIA's repository.",
+        actions=[Shell(command) for command in commands],
     )

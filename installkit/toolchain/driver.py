@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from installkit.diagnose.findings import error, warning
 from installkit.model.findings import Finding
 from installkit.model.versions import release
 
-# From CUDA 11 on, any driver of a major's series runs every minor. Before, each release needed its own.
+# From CUDA 11 on, one driver series runs every minor. Earlier releases each needed their own.
 _OLDEST_DRIVER = {"9": "384.81", "10.0": "410.48", "10.1": "418.39", "10.2": "440.33"}
 _OLDEST_DRIVER |= {"11": "450.80.02", "12": "525.60.13", "13": "580"}
 NEWEST_KNOWN_MAJOR = 13
@@ -17,24 +18,27 @@ def oldest_driver(cuda: str) -> str:
 
 
 def driver_runs(driver: str, cuda: str) -> bool:
-    """An unknown driver gets the benefit of the doubt; the proof decides."""
+    """Whether the driver runs this CUDA. An unknown driver is accepted, and the proof decides."""
     return not release(driver) or release(driver) >= release(oldest_driver(cuda))
 
 
 def driver_findings(driver: str, cuda: str) -> list[Finding]:
     if not driver_runs(driver, cuda):
-        return [
-            Finding(
-                "driver-too-old",
-                "error",
-                f"Driver {driver} cannot run torch's CUDA {cuda}, which needs {oldest_driver(cuda)} or newer",
-                remedy="Use a torch build for an older CUDA (apply to an empty venv, and installkit picks one), "
-                "or ask an administrator for a newer driver.",
-            )
-        ]
+        summary = (
+            f"Driver {driver} cannot run torch's CUDA {cuda}, "
+            f"which needs {oldest_driver(cuda)} or newer"
+        )
+        remedy = (
+            "Use a torch build for an older CUDA (apply to an empty venv, and installkit picks "
+            "one), or ask an administrator for a newer driver."
+        )
+        return [error("driver-too-old", summary, remedy=remedy)]
     if driver and release(cuda)[0] > NEWEST_KNOWN_MAJOR:
-        summary = f"CUDA {cuda} is newer than installkit's driver table; the proof will tell if driver {driver} runs it"
-        return [Finding("version-untested", "warning", summary)]
+        summary = (
+            f"CUDA {cuda} is newer than installkit's driver table; "
+            f"the proof will tell if driver {driver} runs it"
+        )
+        return [warning("version-untested", summary)]
     return []
 
 
@@ -42,8 +46,6 @@ def unusable_gpu(problem: str) -> Finding:
     cause = "driver-library-mismatch" if "mismatch" in problem else "gpu-unusable"
     remedy = "An administrator must repair the driver; after an upgrade, a reboot does it."
     if "CUDA error 802" in problem:
-        cause, remedy = (
-            "fabric-manager-down",
-            "An administrator must start nvidia-fabricmanager, at the driver's version.",
-        )
-    return Finding(cause, "error", "This host has a GPU that cannot be used", [problem], remedy)
+        cause = "fabric-manager-down"
+        remedy = "An administrator must start nvidia-fabricmanager, at the driver's version."
+    return error(cause, "This host has a GPU that cannot be used", [problem], remedy=remedy)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from installkit.diagnose.findings import error
 from installkit.host.mpi import OFF_PATH, Mpi
 from installkit.host.system import System
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.toolchain.choice import Choice, Objection, sift
 
@@ -49,14 +51,13 @@ def no_mpi(choice: Choice[Mpi], needs: MpiNeeds, system: System) -> Finding:
         *(objection.cause for _, objection in choice.rejected), otherwise="mpi-dev-missing"
     )
     if needs.cuda_aware:
-        return Finding(
+        return error(
             choice.cause("mpi-not-cuda-aware", otherwise=cause),
-            "error",
             "No CUDA-aware MPI: any other would crash on the first GPU tensor",
             evidence,
-            "Use NCCL for GPU collectives, or name an MPI that was built with CUDA with --set mpi_home=DIR.",
+            remedy="Use NCCL for GPU collectives, "
+            "or name an MPI that was built with CUDA with --set mpi_home=DIR.",
         )
     remedy = "Load your cluster's MPI module, name an MPI with --set mpi_home=DIR, or install one."
-    return Finding(
-        cause, "error", "No usable MPI", evidence, remedy, system.install_commands("mpi")
-    )
+    actions = [Shell(command) for command in system.install_commands("mpi")]
+    return error(cause, "No usable MPI", evidence, remedy=remedy, actions=actions)

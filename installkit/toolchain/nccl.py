@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 
+from installkit.diagnose.findings import error
 from installkit.host.nccl import Nccl
+from installkit.model.actions import PipInstall
 from installkit.model.findings import Finding
 from installkit.model.versions import release, satisfies
 from installkit.toolchain.choice import Choice, Objection, sift
@@ -28,12 +29,12 @@ def choose_nccl(found: Sequence[Nccl], limits: str, cuda: str) -> Choice[Nccl]:
     return sift(found, object_to)
 
 
-def no_nccl(choice: Choice[Nccl], cuda: str, python: str) -> Finding:
-    return Finding(
+def no_nccl(choice: Choice[Nccl], cuda: str) -> Finding:
+    return error(
         choice.cause("nccl-built-for-other-cuda", otherwise="nccl-not-found"),
-        "error",
         f"No usable NCCL for CUDA {cuda}",
         choice.passed_over or ["neither torch nor the host has nccl.h and libnccl.so.2"],
-        "Install NVIDIA's wheel, or unpack NCCL's .txz archive anywhere and name it with --set nccl_home=DIR.",
-        [f"{shlex.quote(python)} -m pip install nvidia-nccl-cu{release(cuda)[0]}"],
+        remedy="Install NVIDIA's wheel, "
+        "or unpack NCCL's .txz archive anywhere and name it with --set nccl_home=DIR.",
+        actions=[PipInstall((f"nvidia-nccl-cu{release(cuda)[0]}",))],
     )

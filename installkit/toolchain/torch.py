@@ -11,7 +11,8 @@ from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Choice, Objection, sift
 from installkit.toolchain.driver import driver_runs, oldest_driver
 
-# From which release on: the flavour on PyPI, whose file names do not say, and those on PyTorch's own index.
+# Each row has the first release that it covers, the flavour on PyPI (whose file names do not say),
+# and the flavours on PyTorch's own index.
 _FLAVOURS = (
     ((2, 12), "cu130", ("cu126", "cu130", "cu132")),
     ((2, 11), "cu130", ("cu126", "cu128", "cu130")),
@@ -30,7 +31,7 @@ NEWEST_KNOWN_TORCH = (2, 14)
 
 
 def flavours(version: str) -> tuple[str, tuple[str, ...]]:
-    """PyPI's flavour of this release, and those of PyTorch's index."""
+    """Return PyPI's flavour of this release, and those of PyTorch's index."""
     return next(
         (pypi, ("cpu", *own)) for since, pypi, own in _FLAVOURS if release(version) >= since
     )
@@ -72,7 +73,7 @@ class TorchNeeds:
 
 
 def choose_flavour(offered: Sequence[str], needs: TorchNeeds) -> Choice[str]:
-    """For CUDA: a major that the host has a toolkit for, then the release's default, then the newest."""
+    """Prefer a CUDA major that the host has a toolkit for, then the default, then the newest."""
 
     def rank(flavour: str) -> tuple[object, ...]:
         cuda = release(cuda_of(flavour))
