@@ -3,5 +3,5 @@ name: stack
 version: 0.1.0
 readme: README.md
 authors: [The installkit project]
-description: Install Horovod, DeepSpeed and mpi4py against each host's PyTorch, and prove that they work
+description: Install compiled packages against each host's PyTorch, and prove that they work
 tags: [linux, tools]

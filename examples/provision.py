@@ -18,9 +18,9 @@ def provision(recipe: str, venv: str) -> bool:
         for finding in error.report.findings:
             print(f"  {finding.id}: {finding.remedy}")
         return False
-    print(
-        f"{venv}: {'changed' if report.changed else 'unchanged'}, {'proven' if report.proven else 'proofs deferred'}"
-    )
+    change = "changed" if report.changed else "unchanged"
+    proofs = "proven" if report.proven else "proofs deferred"
+    print(f"{venv}: {change}, {proofs}")
     return True
 
 

@@ -16,7 +16,8 @@ from tests.support.world import ROOT, processes_marked, snapshot, wait_until
 GET_PIP = """
 import subprocess, sys
 wanted = [word for word in sys.argv[1:] if "==" in word]
-subprocess.run([{!r}, "-m", "pip", "--python", sys.executable, "install", "--no-compile", *wanted], check=True)
+pip = [{!r}, "-m", "pip", "--python", sys.executable]
+subprocess.run([*pip, "install", "--no-compile", *wanted], check=True)
 """
 
 
@@ -126,7 +127,7 @@ def test_variables_stay_text_and_a_float_is_refused(world, tasks):
     "escape", ["", "setsid -w"], ids=["in-the-killed-group", "outside-the-killed-group"]
 )
 def test_async_and_its_timeout(world, toy, tasks, bare_python, escape):
-    """Ansible's wrapper races its child to make the group that it kills, and on a busy host it can lose."""
+    """On a busy host, the module may start before Ansible makes the process group that it kills."""
     interpreter = world.write("python", f'#!/bin/sh\nexec {escape} {bare_python} "$@"\n')
     interpreter.chmod(0o755)
     keywords = {"async": 10, "poll": 1, "vars": {"ansible_python_interpreter": str(interpreter)}}
@@ -249,7 +250,7 @@ def test_the_collection_has_installkits_version():
 
 
 def test_ansible_test_sanity(collection, tmp_path):
-    """The licence is the owner's to choose, so the header that Ansible asks for is the one complaint allowed."""
+    """Only the missing licence header may be reported, as the licence is the owner's to choose."""
     folder = (
         shutil.copytree(
             collection / "ansible_collections/installkit",
@@ -264,7 +265,7 @@ def test_ansible_test_sanity(collection, tmp_path):
     release = re.search(r"core (\d+\.\d+)", run_tool("ansible", "--version").stdout)[1]
     (folder / "tests/sanity").mkdir(parents=True)
     (folder / f"tests/sanity/ignore-{release}.txt").write_text("".join(ignored))
-    # ansible-test would download get-pip.py from its own site; given this one, it needs only the package index.
+    # With this get-pip.py, ansible-test needs only the package index, and not its own site.
     (tmp_path / ".ansible/test/cache").mkdir(parents=True)
     (tmp_path / ".ansible/test/cache/get_pip_24_2.py").write_text(GET_PIP.format(sys.executable))
     python, env = "{}.{}".format(*sys.version_info), {**os.environ, "HOME": str(tmp_path)}

@@ -37,7 +37,10 @@ def as_first_released(folder):
 
 
 def test_only_listed_variables_reach_a_build_and_its_trial(world, toy):
-    script = f'#!/bin/sh\ncase "$*" in *t.cc*) env > {world.folder}/trial;; esac\nexec {shutil.which("g++")} "$@"'
+    script = (
+        f'#!/bin/sh\ncase "$*" in *t.cc*) env > {world.folder}/trial;; esac\n'
+        f'exec {shutil.which("g++")} "$@"'
+    )
     toy.write_recipe(
         before=f"  - compiler: {{cxx: {world.write('bin/g++', script, executable=True)}}}"
     )

@@ -41,7 +41,10 @@ class Team:
 
     def cli(self, user, *arguments, code=0, **options):
         paths = [str(self.world.folder / "code"), str(self.world.folder.parent / "libraries")]
-        main = f"import runpy, sys; sys.path[:1] = {paths}; runpy.run_module('installkit', run_name='__main__')"
+        main = (
+            f"import runpy, sys; sys.path[:1] = {paths}; "
+            "runpy.run_module('installkit', run_name='__main__')"
+        )
         result = Result(self.call(user, PYTHON, "-c", main, *arguments, "--json", **options))
         assert result.code == code, result
         return result

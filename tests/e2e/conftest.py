@@ -17,7 +17,8 @@ def clone(tmp_path_factory):
         if (ROOT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
-    commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@localhost commit -qm test"
+    git = "git -c user.name=test -c user.email=test@localhost"
+    commit = f"git init -q && git add -A && {git} commit -qm test"
     subprocess.run(commit, shell=True, cwd=folder, check=True)
     return folder
 

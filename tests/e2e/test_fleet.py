@@ -1,4 +1,4 @@
-"""Three hosts and a controller, each in a network namespace made here, joined by a bridge of their own."""
+"""Three hosts and a controller, each in its own network namespace, on a private bridge."""
 
 import contextlib
 import os
@@ -82,7 +82,9 @@ def start_sshd(world, space, number, cleanup):
     return {
         "ansible_host": f"192.0.2.{10 + number}",
         "ansible_ssh_private_key_file": world.folder / "user_key",
-        "ansible_ssh_common_args": f"-o StrictHostKeyChecking=no -o UserKnownHostsFile={home}/known",
+        "ansible_ssh_common_args": (
+            f"-o StrictHostKeyChecking=no -o UserKnownHostsFile={home}/known"
+        ),
         "ansible_python_interpreter": Path(sys.executable).resolve(),
         "venv": home / "env",
         "installkit_offline": True,

@@ -1,4 +1,4 @@
-"""Builds for CUDA with no GPU, provided toolchains, and conda. They need about 25 GB, and micromamba."""
+"""CUDA builds with no GPU, fetched toolchains, and conda. They need 25 GB and micromamba."""
 
 import re
 import shutil
@@ -134,7 +134,8 @@ def test_conda_activation_leaves_the_shell_as_it_was(conda, before):
         {f"export NCCL_DEBUG={before}" if before else ""}
         env | sort > before
         micromamba activate {conda.prefix}; micromamba activate {conda.prefix}
-        python -c 'import os; from mpi4py import MPI; print(os.environ["NCCL_DEBUG"], MPI.COMM_WORLD.size)'
+        imports='import os; from mpi4py import MPI'
+        python -c "$imports"'; print(os.environ["NCCL_DEBUG"], MPI.COMM_WORLD.size)'
         micromamba deactivate; env | sort | diff before -
     """
     process = conda.call("bash", "-c", script)

@@ -74,8 +74,12 @@ def test_ctrl_c_during_a_proof_puts_the_old_version_back(world, toy):
 
 
 def test_memory_stays_flat_however_long_the_log(world, toy):
-    noise = "yes 'warning: some long line of a compiler' | head -c 70000000; head -c 10000000 /dev/zero | tr '\\0' x"
-    measure = "import atexit; atexit.register(lambda: open('peak', 'w').write(open('/proc/self/status').read()))"
+    noise = (
+        "yes 'warning: some long line of a compiler' | head -c 70000000; "
+        "head -c 10000000 /dev/zero | tr '\\0' x"
+    )
+    save_status = "open('peak', 'w').write(open('/proc/self/status').read())"
+    measure = f"import atexit; atexit.register(lambda: {save_status})"
     is_installkit = "'runpy' in open('/proc/self/cmdline').read()"
     world.write("measure/sitecustomize.py", f"if {is_installkit}: {measure}")
     toy.apply(hook=f"{noise}; false", code=1, env={"PYTHONPATH": world.folder / "measure"})

@@ -38,7 +38,11 @@ def test_a_later_step_that_breaks_a_dependency_in_place_fails_the_run(world, toy
 
 
 def test_a_later_step_that_undoes_a_run_step_fails_the_run(world):
-    recipe = "steps: [{name: a, run: [touch, f], verify: [{run: [test, -f, f]}]}, {name: b, run: [rm, f]}]"
+    recipe = """
+        steps:
+          - {name: a, run: [touch, f], verify: [{run: [test, -f, f]}]}
+          - {name: b, run: [rm, f]}
+    """
     assert world.run("apply", world.write("r.yaml", recipe), code=1).ids() == ["step-undone"]
 
 

@@ -60,7 +60,8 @@ def test_a_failure_stops_the_run_and_a_finished_step_is_not_done_again(world):
         steps:
           - {name: first, run: [sh, -c, "echo >> firsts"]}
           - {name: never, run: ["false"], when: [python.version < 3]}
-          - {name: second, run: [sh, -c, "seq 3000; echo 'a.c:1: error: the real one'; seq 3000; test -f mended"]}
+          - name: second
+            run: [sh, -c, "seq 3000; echo 'a.c:1: error: the real one'; seq 3000; test -f mended"]
           - {name: third, run: ["true"]}
         """,
     )

@@ -1,4 +1,4 @@
-"""Which torch is fetched, and from where. The wheels are stand-ins; tests/e2e installs the real one."""
+"""Which torch is fetched, and from where. These wheels are fakes; tests/e2e uses real ones."""
 
 import pytest
 

@@ -36,7 +36,7 @@ def install_collection(folder):
 
 
 def play(world, collection, playbook, hosts, *flags, under=()):
-    """Runs the playbook on the `training` group, and gives the process and each host's counts from the recap."""
+    """Run the playbook on the `training` group. Return the process and each host's recap counts."""
     inventory = world.write(
         "inventory.yml",
         yaml.safe_dump({"training": {"hosts": json.loads(json.dumps(hosts, default=str))}}),

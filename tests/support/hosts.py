@@ -1,4 +1,4 @@
-"""Made-up hosts: folders of small scripts that answer as the real tools do. For choices and parsers only."""
+"""Made-up hosts for testing choices and parsers: scripts that answer as the real tools do."""
 
 from installkit.host.facts import Host
 from installkit.host.search import Search

@@ -20,7 +20,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         *flavour, project = path.strip("/").split("/")[1:]
         files = folder.joinpath(*flavour).glob(f"{project}-*")
         links = [
-            f"/files/{file.relative_to(folder)}#sha256={hashlib.sha256(file.read_bytes()).hexdigest()}"
+            f"/files/{file.relative_to(folder)}"
+            f"#sha256={hashlib.sha256(file.read_bytes()).hexdigest()}"
             for file in files
         ]
         return "".join(f'<a href="{link}">{link}</a>' for link in links).encode()

@@ -1,4 +1,4 @@
-"""Run the command in a fork of this process, and SIGKILL it just before a chosen change to the target."""
+"""Run the command in a fork, and SIGKILL it just before a chosen change to the target."""
 
 import importlib
 import json

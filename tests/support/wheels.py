@@ -12,7 +12,10 @@ def write_wheel(folder, name, version, files=None, requires=(), tag="py3-none-an
     contents = {
         **({f"{name}.py": f"VERSION = {version!r}\n"} if files is None else files),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: {str(pure).lower()}\nTag: {tag}\n",
+        f"{info}/WHEEL": (
+            "Wheel-Version: 1.0\nGenerator: tests\n"
+            f"Root-Is-Purelib: {str(pure).lower()}\nTag: {tag}\n"
+        ),
     }
     path, record = os.path.join(folder, f"{name}-{version}-{tag}.whl"), ""
     os.makedirs(folder, exist_ok=True)

@@ -15,8 +15,11 @@ from pathlib import Path
 from tests.support.wheels import write_wheel
 
 ROOT = Path(__file__).resolve().parents[2]
-# This checkout's installkit, whichever one is installed, and with no PYTHONPATH for the target to inherit.
-_MAIN = f"import runpy, sys; sys.path[0] = {str(ROOT)!r}; runpy.run_module('installkit', run_name='__main__')"
+# Runs this checkout, whichever installkit is installed, with no PYTHONPATH for a target to inherit.
+_MAIN = (
+    f"import runpy, sys; sys.path[0] = {str(ROOT)!r}; "
+    "runpy.run_module('installkit', run_name='__main__')"
+)
 COMMAND = [sys.executable, "-c", _MAIN]
 # Root is not stopped by a file's mode unless it gives these up.
 BOUND_BY_MODES = (
@@ -78,14 +81,14 @@ class World:
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": self.packages.as_uri(),
         }
-        # Every build is given setuptools. The toy has a backend of its own, so an empty one will do.
+        # Every build is given setuptools. The toy has its own backend, so an empty one will do.
         self.cache.mkdir(0o755)
         (self.cache / "downloads").mkdir(0o700)
         for place in (self.packages, self.cache / "downloads"):
             write_wheel(place, "setuptools", "80.0", {"no_setuptools.py": ""})
 
     def lay_out(self, layout):
-        """`lib64` is a venv as RHEL's Python makes it; `linked` is one that is reached through a link."""
+        """Make the venv as RHEL's Python does (`lib64`), or reach it through a link (`linked`)."""
         if layout == "lib64":
             assert (self.prefix / "lib64").resolve() == self.prefix / "lib"
             (self.site / "lib64.pth").write_text("import sys; sys.platlibdir = 'lib64'\n")
@@ -97,7 +100,7 @@ class World:
         return self
 
     def use_registries(self):
-        """For real packages: pip as the user has it."""
+        """Use the user's own pip settings, for tests that install real packages."""
         shutil.rmtree(self.cache)
         self.env = {
             **os.environ,
@@ -109,7 +112,7 @@ class World:
         return self
 
     def lend_pip(self):
-        """Ours is compiled already, and so starts in a third of the time of the one that Python carries."""
+        """Let the target use our pip, which has bytecode and so starts faster than ensurepip's."""
         (self.folder / "lent").mkdir()
         for path in Path(sysconfig.get_path("purelib")).glob("pip*"):
             (self.folder / "lent" / path.name).symlink_to(path)
@@ -210,7 +213,7 @@ def snapshot(folder):
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, "timed out"
         time.sleep(0.002)
     return result
 

@@ -1,4 +1,4 @@
-"""A seeded random history of applies, kills and the user's own changes, checked against a model after each step."""
+"""Random histories of applies, kills and a user's changes, checked against a model."""
 
 import json
 import os
@@ -27,7 +27,8 @@ OBSERVE = """
 import importlib, importlib.metadata, json, os, sys
 seen, sites = {}, list(set(map(os.path.realpath, sys.path)))
 for name in sys.argv[1:]:
-    versions = sorted(found.version or "?" for found in importlib.metadata.distributions(name=name, path=sites))
+    found = importlib.metadata.distributions(name=name, path=sites)
+    versions = sorted(one.version or "?" for one in found)
     try:
         imported = importlib.import_module(name).VERSION
     except Exception:
@@ -50,7 +51,10 @@ def publish(world, toy):
     for version, requires in (("1.0", ["dep"]), ("2.0", ["dep>=2", "extra"])):
         module = f"v{version[0]}_0"
         imports = ", ".join(name.partition(">")[0] for name in requires)
-        code = f"import sys, {imports}\nfrom . import {module}\nVERSION = {version!r}\ndef main(): print(sys.prefix)\n"
+        code = (
+            f"import sys, {imports}\nfrom . import {module}\n"
+            f"VERSION = {version!r}\ndef main(): print(sys.prefix)\n"
+        )
         toy.publish(
             version,
             requires,
@@ -64,7 +68,7 @@ class History:
         self.world, self.toy, self.seeds = world, toy, seeds
         self.allowed = {
             name: {None} for name in VERSIONS
-        }  # the versions that each package may be at
+        }
         self.damaged = set()  # by the user's own hand
         self.originals = {}
         self.kills, self.log = 0, []
@@ -146,7 +150,7 @@ class History:
     def uninstall(self):
         name = self.seeds.choice(list(VERSIONS))
         if self.run_installer("uninstall", name):
-            # Half-way through a swap, what pip removed cannot be told from what we had yet to place.
+            # During a swap, a file that pip removed looks like one that we had yet to place.
             unknown = self.unfinished and name in ("toy", "dep", "extra")
             self.allowed[name] = {None} | (self.allowed[name] if unknown else set())
             self.damaged |= {"dep": {"toy"}, "extra": {"toy", "client"}}.get(name, set())

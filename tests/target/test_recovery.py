@@ -14,7 +14,7 @@ NOTHING = 'steps: [{name: s, run: ["false"], when: [jobs < 1]}]'
 
 @pytest.fixture(params=["current", "0.1.0"])
 def killed(request, world, toy):
-    """toy 1.0 and dep 1.0 were being replaced by 2.0 and 2.0, and `extra` added, when the apply was killed."""
+    """An apply that was killed while it upgraded toy and dep from 1.0 to 2.0, and added `extra`."""
     for version in ("1.0", "2.0", "3.0"):
         write_wheel(world.packages, "dep", version)
     write_wheel(world.packages, "extra", "1.0")

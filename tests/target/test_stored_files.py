@@ -59,7 +59,7 @@ def test_a_newer_format_is_refused_and_left_alone(world, toy, entry):
 
 @pytest.fixture(params=sorted(path.name for path in FORMATS.iterdir() if path.is_dir()))
 def released(request, inside):
-    """Files as a released installkit wrote them. They are never edited: a new format gets a new folder."""
+    """Files that a released installkit wrote. Never edit them: a new format gets a new folder."""
     shutil.copytree(FORMATS / request.param, inside.folder, dirs_exist_ok=True)
     (inside.folder / "target").replace(inside.prefix / ".installkit")
     return inside

@@ -1,9 +1,12 @@
 import pytest
 
+from installkit.host.cuda import find_toolkits
 from installkit.host.mpi import find_mpis
 from installkit.host.nccl import find_nccls
+from installkit.host.search import Search
 from installkit.host.system import System
 from installkit.host.torch import expected_torch
+from installkit.model.actions import Shell
 from installkit.toolchain.compiler import CompilerNeeds, choose_compiler, no_compiler
 from installkit.toolchain.cuda import ToolkitNeeds, choose_toolkit, no_toolkit
 from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi
@@ -48,7 +51,7 @@ def test_nvcc_11_8_with_a_cu121_torch(host):
     _, finding = toolkit_for(host, CU121)
     assert finding.id == "cuda-torch-mismatch"
     assert "11.8" in finding.evidence[0]
-    assert "sudo apt-get install -y cuda-toolkit-12-1" in finding.commands
+    assert Shell("sudo apt-get install -y cuda-toolkit-12-1") in finding.actions
 
 
 def test_a_driver_and_no_toolkit(host):
@@ -56,7 +59,7 @@ def test_a_driver_and_no_toolkit(host):
     assert (host.facts.gpus.archs, host.facts.gpus.driver) == (["8.6"], "535.54.03")
     _, finding = toolkit_for(host, CU121)
     assert finding.id == "cuda-toolkit-missing"
-    assert "--toolkit" in finding.commands[0]
+    assert "--toolkit" in finding.actions[0].command
 
 
 def test_gcc_4_8_is_refused_until_a_devtoolset_is_there(host):
@@ -126,7 +129,7 @@ def test_nccl_from_an_archive_or_in_rhels_layout(host, folder, lib):
 def test_an_nccl_for_another_cuda_is_refused(host):
     host.nccl("opt/nccl_2.8.3-1+cuda11.0_x86_64")
     choice = choose_nccl(find_nccls(host.search), ">=2", "12.1")
-    assert no_nccl(choice, "12.1", "python").id == "nccl-built-for-other-cuda"
+    assert no_nccl(choice, "12.1").id == "nccl-built-for-other-cuda"
 
 
 @pytest.mark.parametrize(
@@ -152,3 +155,9 @@ def test_a_cuda_aware_mpi_is_taken_over_the_first_on_path(host):
         choose_mpi(find_mpis(host.search), MpiNeeds(True, cuda_aware=True)).best.home
         == host.root / "opt/openmpi"
     )
+
+
+def test_a_packages_own_variable_outranks_cuda_home_and_a_saved_value_is_ignored(tmp_path):
+    names = ("CUDA_HOME", "ANY_CUDA_HOME", "_INSTALLKIT_0a1b2c_CUDA_HOME", "CONDA_BACKUP_CUDA_HOME")
+    search = Search({name: str(tmp_path / name) for name in names}, tmp_path, root=tmp_path)
+    assert [found.origin for found in find_toolkits(search)] == ["$ANY_CUDA_HOME", "$CUDA_HOME"]

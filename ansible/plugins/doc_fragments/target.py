@@ -13,7 +13,9 @@ options:
     description: A virtual environment, which an apply creates if it is absent.
     type: path
   vars:
-    description: The recipe's variables. Put versions in quotes, as YAML reads an unquoted 3.10 as 3.1.
+    description:
+      - The recipe's variables.
+      - Put versions in quotes, as YAML reads an unquoted 3.10 as 3.1.
     type: dict
     default: {}
   offline:

@@ -39,13 +39,20 @@ def _setting(module: Any, name: str, value: object) -> str:
         return ",".join(_setting(module, name, item) for item in value)
     if not isinstance(value, (str, int)):
         module.fail_json(
-            msg=f"vars: {name} must be text, not {value!r}. Put it in quotes: as a number, 3.10 is 3.1."
+            msg=f"vars: {name} must be text, not {value!r}. "
+            "Put it in quotes: as a number, 3.10 is 3.1."
         )
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value)
 
 
 def _stop_with_caller(process: Any) -> None:
-    """An async timeout always kills our parent, but on a busy host we may have started outside the killed group."""
+    """End the process when our parent ends.
+
+    An async timeout always kills our parent, but on a busy host we may have started outside the
+    group that it kills.
+    """
 
     def watch() -> None:
         while os.getppid() == _CALLER:
@@ -56,12 +63,11 @@ def _stop_with_caller(process: Any) -> None:
 
 
 def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any]:
-    """The report. `flags` names the boolean options that this command takes."""
-    params, folder = module.params, os.path.join(module.tmpdir, "recipe")
-    files, params["recipe_files"] = (
-        params["recipe_files"] or {},
-        None,
-    )  # or the result would echo them
+    """Return the report. `flags` names the boolean options that this command takes."""
+    params = module.params
+    folder = os.path.join(module.tmpdir, "recipe")
+    files = params["recipe_files"] or {}
+    params["recipe_files"] = None  # the result echoes the options
     for name, encoded in files.items():
         write_file(os.path.join(folder, name), encoded)
     argv = [*zipapp_command(module.tmpdir), command, "--json", "--quiet"]
@@ -72,22 +78,14 @@ def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any
     argv += [
         f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()
     ]
-    argv += (
-        [os.path.join(folder, params["recipe"]) if files else params["recipe"]]
-        if params["recipe"]
-        else []
-    )
-    params["vars"] = sorted(
-        params["vars"]
-    )  # a value may be a secret, and the result echoes the options
+    if params["recipe"]:
+        argv.append(os.path.join(folder, params["recipe"]) if files else params["recipe"])
+    params["vars"] = sorted(params["vars"])  # echo only the names, as a value may be a secret
     status, output, complaint = module.run_command(
         argv, expand_user_and_vars=False, before_communicate_callback=_stop_with_caller
     )
     try:
         return dict(json.loads(output))
     except ValueError:
-        return dict(
-            module.fail_json(
-                msg=f"installkit exited with status {status}: {complaint.strip()[-2000:]}"
-            )
-        )
+        message = f"installkit exited with status {status}: {complaint.strip()[-2000:]}"
+        return dict(module.fail_json(msg=message))

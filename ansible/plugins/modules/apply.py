@@ -12,7 +12,9 @@ author: The installkit project (!UNKNOWN)
 extends_documentation_fragment: installkit.stack.target
 options:
   recipe:
-    description: A shipped recipe's name, or a file on the controller, which is sent with all that it includes.
+    description:
+      - A shipped recipe's name, or a file on the controller.
+      - A file is sent with all that it includes.
     type: str
     required: true
   force:
@@ -20,7 +22,7 @@ options:
     type: bool
     default: false
   require_proofs:
-    description: Fail when a proof cannot run on this host, as a GPU's cannot without one.
+    description: Fail when a proof cannot run here, such as a GPU proof on a host with no GPU.
     type: bool
     default: false
 """
@@ -62,11 +64,10 @@ def main() -> None:
     flags = {name: {"type": "bool", "default": False} for name in ("force", "require_proofs")}
     options = {**SHARED_OPTIONS, **flags, "recipe": {"type": "str", "required": True}}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    report = (
-        run_installkit(module, "plan", ["force"])
-        if module.check_mode
-        else run_installkit(module, "apply", [*flags])
-    )
+    if module.check_mode:
+        report = run_installkit(module, "plan", ["force"])
+    else:
+        report = run_installkit(module, "apply", [*flags])
     changing = [step for step in report["steps"] if step["status"] in ("changed", "would-change")]
     diff = {"prepared": "".join(f"{step['name']}: {step['reason']}\n" for step in changing)}
     result = {"changed": report["changed"], "report": report, "diff": diff}

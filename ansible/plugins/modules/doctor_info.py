@@ -12,7 +12,9 @@ author: The installkit project (!UNKNOWN)
 extends_documentation_fragment: installkit.stack.target
 options:
   recipe:
-    description: Also make this recipe's checks. A shipped recipe's name, or a file on the controller.
+    description:
+      - Also make this recipe's checks.
+      - A shipped recipe's name, or a file on the controller.
     type: str
 """
 

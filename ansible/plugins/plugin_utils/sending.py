@@ -1,4 +1,4 @@
-"""The controller's part of both modules: send a recipe that is a file, with all that it includes."""
+"""The controller's part of both modules, which sends a recipe file with all that it includes."""
 
 from __future__ import annotations
 
@@ -45,12 +45,10 @@ class SendingAction(ActionBase):  # type: ignore[misc]
             args.update(_packed(os.path.abspath(self._find_needle("files", recipe))))
         in_background = self._task.async_val and not self._connection.has_native_async
         try:
-            return {
-                **result,
-                **self._execute_module(
-                    module_args=args, task_vars=task_vars, wrap_async=in_background
-                ),
-            }
+            outcome = self._execute_module(
+                module_args=args, task_vars=task_vars, wrap_async=in_background
+            )
+            return {**result, **outcome}
         finally:
             if not in_background:
                 self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -1,4 +1,4 @@
-"""One host's rank of an allreduce over Gloo: through Horovod if it is installed, else through torch alone.
+"""One host's rank of an allreduce over Gloo, through Horovod if it is installed, or else torch.
 
 Ansible starts the ranks, so the hosts need no ssh among themselves.
 Usage: allreduce.py RANK SIZE ADDRESS PORT SECONDS
@@ -18,7 +18,10 @@ from typing import Any, ClassVar
 
 
 class Rendezvous(http.server.BaseHTTPRequestHandler):
-    """The store through which Horovod's ranks swap addresses. Horovod's own picks its port, and binds everywhere."""
+    """The store through which Horovod's ranks exchange addresses.
+
+    Horovod's own store picks its port, and listens on every interface.
+    """
 
     stored: ClassVar[dict[str, bytes]] = {}
 

@@ -2,17 +2,47 @@ argument_specs:
   main:
     short_description: Apply a recipe to a fleet, compiling once for each kind of host
     description:
-      - Groups the hosts by the wheels that they need. One of each group builds, and the others get its wheels.
+      - Groups the hosts by the wheels that they need.
+      - One of each group builds, and the others get its wheels.
       - Every host runs the proofs, and then all of them run one allreduce together.
     options:
-      installkit_recipe: {type: str, default: horovod, description: A shipped recipe's name or a file on the controller.}
-      installkit_python: {type: path, description: "The environment's interpreter, or the one that creates the venv."}
-      installkit_venv: {type: path, description: "A virtual environment, created if absent."}
-      installkit_vars: {type: dict, default: {}, description: The recipe's variables.}
-      installkit_offline: {type: bool, default: false, description: Use only the wheelhouse and the cache.}
-      installkit_wheelhouse: {type: path, description: A wheelhouse on each host.}
-      installkit_require_proofs: {type: bool, default: false, description: Fail a host on which a proof is deferred.}
-      installkit_allreduce: {type: bool, default: true, description: End with an allreduce. It needs PyTorch.}
-      installkit_address: {type: str, description: Where the other hosts reach this one. By default its ansible_host.}
-      installkit_port: {type: int, default: 29517, description: The port on which the first host gathers the ranks.}
-      installkit_allreduce_timeout: {type: int, default: 300, description: Seconds for all the ranks to meet.}
+      installkit_recipe:
+        type: str
+        default: horovod
+        description: A shipped recipe's name or a file on the controller.
+      installkit_python:
+        type: path
+        description: The environment's interpreter, or the one that creates the venv.
+      installkit_venv:
+        type: path
+        description: A virtual environment, created if absent.
+      installkit_vars:
+        type: dict
+        default: {}
+        description: The recipe's variables.
+      installkit_offline:
+        type: bool
+        default: false
+        description: Use only the wheelhouse and the cache.
+      installkit_wheelhouse:
+        type: path
+        description: A wheelhouse on each host.
+      installkit_require_proofs:
+        type: bool
+        default: false
+        description: Fail a host on which a proof is deferred.
+      installkit_allreduce:
+        type: bool
+        default: true
+        description: End with an allreduce. It needs PyTorch.
+      installkit_address:
+        type: str
+        description: Where the other hosts reach this one. By default its ansible_host.
+      installkit_port:
+        type: int
+        default: 29517
+        description: The port on which the first host gathers the ranks.
+      installkit_allreduce_timeout:
+        type: int
+        default: 300
+        description: Seconds for all the ranks to meet.

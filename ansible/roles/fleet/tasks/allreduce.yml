@@ -7,7 +7,9 @@
 - name: Start a rank on each
   ansible.builtin.command:
     argv:
-      - "{{ (installkit_venv ~ '/bin/python') if installkit_venv is defined else installkit_python | default('python3') }}"
+      - >-
+        {{ (installkit_venv ~ '/bin/python') if installkit_venv is defined
+           else installkit_python | default('python3') }}
       - -c
       - "{{ lookup('file', 'allreduce.py') }}"
       - "{{ installkit_ranks.index(inventory_hostname) | string }}"

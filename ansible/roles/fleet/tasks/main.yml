@@ -11,7 +11,8 @@
   register: installkit_plan
   changed_when: ansible_check_mode and installkit_plan.changed
   # A host that cannot build, for want of a compiler say, may still take another's wheel.
-  failed_when: installkit_plan.failed and (ansible_check_mode or installkit_plan.report is not defined)
+  failed_when: >-
+    installkit_plan.failed and (ansible_check_mode or installkit_plan.report is not defined)
 
 - name: Group the hosts by their wheel-cache keys
   ansible.builtin.set_fact:
@@ -26,8 +27,10 @@
     - name: Choose each group's builder
       ansible.builtin.set_fact:
         installkit_builder: >-
-          {{ ansible_play_batch | intersect(ansible_play_hosts) | sort | map('extract', hostvars, 'installkit_member')
-             | selectattr('key') | selectattr('key', '==', installkit_member.key) | selectattr('can_build')
+          {{ ansible_play_batch | intersect(ansible_play_hosts) | sort
+             | map('extract', hostvars, 'installkit_member')
+             | selectattr('key') | selectattr('key', '==', installkit_member.key)
+             | selectattr('can_build')
              | map(attribute='host') | first | default(inventory_hostname) }}
 
     - name: Apply on each builder, and on the hosts that need no wheel
