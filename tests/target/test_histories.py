@@ -66,9 +66,8 @@ def publish(world, toy):
 class History:
     def __init__(self, world, toy, seeds):
         self.world, self.toy, self.seeds = world, toy, seeds
-        self.allowed = {
-            name: {None} for name in VERSIONS
-        }
+        # The versions that each package may be at.
+        self.allowed = {name: {None} for name in VERSIONS}
         self.damaged = set()  # by the user's own hand
         self.originals = {}
         self.kills, self.log = 0, []
