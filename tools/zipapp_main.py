@@ -1,4 +1,4 @@
-"""The zipapp's entry point. installkit runs some of its files as scripts, so it is unpacked once, privately."""
+"""The zipapp's entry point. It unpacks itself once, because some of its files run as scripts."""
 
 import contextlib
 import hashlib
@@ -43,9 +43,7 @@ def unpacked(archive: str) -> str:
 
 if __name__ == "__main__":
     if sys.version_info < (3, 9):  # noqa: UP036 - this file may meet any Python
-        sys.exit(
-            "installkit needs Python 3.9 or newer; the environment that it installs into may be older"
-        )
+        sys.exit("installkit needs Python 3.9 or newer; its target may be older")
     sys.path[0] = unpacked(os.path.dirname(__file__))
     from installkit.cli.main import main
 
