@@ -1,68 +1,153 @@
-"""Build a wheel in an overlay: a throwaway venv that sees our build tools first and the target's packages after."""
+"""Call a project's PEP 517 backend, in a venv that overlays build tools on the target."""
 
 from __future__ import annotations
 
-import json
-import os
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from installkit.build.project import invalid_pyproject, read_build_system
 from installkit.build.toolset import shell_safe_path
 from installkit.build.wheel_cache import same_version
+from installkit.diagnose.failures import diagnose_failure
+from installkit.diagnose.findings import error
 from installkit.host.search import text_of
-from installkit.model.errors import failure
-from installkit.model.findings import Finding
-from installkit.process.run import run
-from installkit.target.index import Offer
+from installkit.model.errors import StepError, failure
+from installkit.process.log import Log
+from installkit.process.run import Outcome, run
+from installkit.target.distributions import canonical
 from installkit.target.interpreter import Target
 
 _DRIVER = Path(__file__).with_name("driver.py")
 
 
 def make_overlay(target: Target, tool_sites: Sequence[Path], folder: Path) -> Path:
-    """The overlay's interpreter. Unlike PYTHONPATH, this runs the tools' .pth files, and so supplies distutils."""
+    """Return the Python of a new venv that sees the build tools first, and then the target.
+
+    Unlike PYTHONPATH, this runs the tools' .pth files, and so supplies distutils.
+    """
     overlay = folder / "overlay"
     outcome = run([target.runnable, "-m", "venv", "--without-pip", overlay])
     if not outcome.ok:
-        raise failure(
-            Finding(
-                "target-unusable",
-                "error",
-                "Could not make a build environment",
-                [outcome.last_line],
-            )
-        )
+        summary = "Could not make a build environment"
+        raise failure(error("target-unusable", summary, [outcome.last_line]))
     sites = [str(shell_safe_path(site, folder)) for site in (*tool_sites, *target.site_dirs)]
     listing = overlay / f"lib/python{target.short_version}/site-packages/installkit.pth"
     listing.write_text("".join(f"import site; site.addsitedir({site!a})\n" for site in sites))
     return overlay / "bin/python"
 
 
-def wheel_command(python: Path, root: Path, output: Path, *, unity: bool) -> list[str]:
-    """Calls the source's PEP 517 backend once; pip would run setup.py, and so import torch, twice."""
-    table = re.search(r"(?ms)^\[build-system\]$(.*?)(?=^\[|\Z)", text_of(root / "pyproject.toml"))
-    settings = table[1] if table else ""
-    backend = re.search(r"""(?m)^build-backend *= *["']([^"']+)""", settings)
-    listed = re.search(r"(?m)^backend-path *= *\[([^\]]*)", settings)
-    paths = [
-        os.path.join(root, path)
-        for path in re.findall(r"""["']([^"']+)["']""", listed[1] if listed else "")
-    ]
-    order = {"output": str(output), "paths": paths, "unity": unity}
-    order["backend"] = backend[1] if backend else "setuptools.build_meta:__legacy__"
-    return [str(python), str(_DRIVER), json.dumps(order)]
+class _HookFailed(Exception):
+    """Stops pyproject-hooks from reading the answer of a process that failed."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The build backend of the project at `root`. `env` is the build's whole environment."""
+
+    root: Path
+    python: Path
+    env: Mapping[str, str]
+    log: Log
+    config_settings: Mapping[str, str | Sequence[str]] | None = None
+    unity: bool = False
+
+    def requires_for_wheel(self, *, timeout: float | None = None) -> list[str]:
+        """Return what the backend needs beyond [build-system].requires."""
+        # The hook runs setup.py, which often imports torch, only to report its setup_requires.
+        scripts = text_of(self.root / "setup.py") + text_of(self.root / "setup.cfg")
+        if read_build_system(self.root).is_setuptools and not re.search("setup.requires", scripts):
+            return []
+        outcome, requirements = self._call("get_requires_for_build_wheel", timeout=timeout)
+        if not outcome.ok:
+            summary = "The build backend could not list its requirements"
+            raise StepError(summary, diagnose_failure(summary, outcome))
+        return list(requirements)
+
+    def build_wheel(
+        self,
+        output: Path,
+        *,
+        timeout: float | None = None,
+        on_output: Callable[[str], object] = lambda _: None,
+    ) -> Outcome:
+        """Build a wheel into `output`. A build that fails is an outcome, not an exception."""
+        output.mkdir(parents=True, exist_ok=True)
+        return self._call("build_wheel", str(output), timeout=timeout, on_output=on_output)[0]
+
+    def _call(
+        self,
+        hook: str,
+        *arguments: str,
+        timeout: float | None,
+        on_output: Callable[[str], object] = lambda _: None,
+    ) -> tuple[Outcome, Any]:
+        """Return how the hook's process ended, and the hook's answer if it gave one."""
+        import pyproject_hooks  # slow to import
+
+        system = read_build_system(self.root)
+        mode = "plain"
+        if system.is_setuptools:
+            mode = "unity" if self.unity else "pool"
+        outcomes = []
+
+        def runner(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            argv = [str(self.python), str(_DRIVER), mode, *cmd[1:]]
+            env = {**self.env, **(extra_environ or {})}
+            outcomes.append(
+                self.log.run(argv, env=env, cwd=self.root, timeout=timeout, on_output=on_output)
+            )
+            if not outcomes[-1].ok:
+                raise _HookFailed
+
+        try:
+            caller = pyproject_hooks.BuildBackendHookCaller(
+                str(self.root), system.backend, system.backend_path, runner
+            )
+        except ValueError as problem:
+            raise invalid_pyproject(f"backend-path: {problem}") from problem
+        try:
+            # pyproject-hooks raises the backend's warnings again in our process.
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                answer = getattr(caller, hook)(*arguments, dict(self.config_settings or {}) or None)
+        except _HookFailed:
+            return outcomes[-1], None
+        except pyproject_hooks.BackendUnavailable as problem:
+            message = problem.traceback or str(problem)
+        except FileNotFoundError:
+            message = f"error: the build backend exited without finishing {hook}"
+        else:
+            for warning in caught:
+                self.log.write(f"warning: {warning.message}")
+            return outcomes[-1], answer
+        self.log.write(message)
+        return Outcome(1, outcomes[-1].output + message), None
 
 
 def built_wheel(output: Path, package: str, version: str) -> Path:
-    """The wheel that the backend wrote, provided that it is the one that the recipe names."""
+    """Return the wheel that the backend wrote, provided that it is the one the recipe names."""
+    from packaging.utils import parse_wheel_filename  # slow to import
+
     wheel = next(output.glob("*.whl"), None)
-    name, built = Offer(wheel.name, "").name_and_version if wheel else ("", "")
-    if not wheel or name != package:
-        summary = f"The source built {wheel.name if wheel else 'nothing'}, not {package}"
-        raise failure(Finding("step-failed", "error", summary))
-    if not same_version(built, version):
+    if not wheel:
+        raise failure(error("step-failed", f"The source built nothing, not {package}"))
+    wrong = error("step-failed", f"The source built {wheel.name}, not {package}")
+    try:
+        name, built, _, _ = parse_wheel_filename(wheel.name)
+    except ValueError:
+        raise failure(wrong) from None
+    if name != canonical(package):
+        raise failure(wrong)
+    if not same_version(str(built), version):
         summary = f"The source built {package} {built}, but the recipe names {version}"
-        remedy = f"Name {package}=={built.partition('+')[0]}, or use the source of {version}."
-        raise failure(Finding("source-version-mismatch", "error", summary, [wheel.name], remedy))
+        remedy = f"Name {package}=={built.public}, or use the source of {version}."
+        raise failure(error("source-version-mismatch", summary, [wheel.name], remedy=remedy))
     return wheel

@@ -1,15 +1,17 @@
-"""Runs in the build's interpreter, which may be 3.7, and has the source's PEP 517 backend build a wheel.
+"""Run pyproject-hooks' script in the build's interpreter, which may be Python 3.7.
 
-torch builds its extensions one after another, most of them a file or two, and so leaves cores idle; and every file
-parses torch's headers anew. Here all the files of all extensions share one pool, and may be compiled as one.
+Usage: driver.py plain|pool|unity SCRIPT ARGUMENT...
+
+torch builds its extensions one after another, most of them a file or two, and so leaves cores
+idle; and every file parses torch's headers anew. With `pool`, the files of all extensions share
+one pool of compilers. With `unity`, each extension's C++ files are also compiled as one.
 """
 
 from __future__ import annotations
 
-import importlib
-import json
 import os
 import re
+import runpy
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -53,7 +55,7 @@ class Pool:
 
     def __init__(self, command: Any, unity: bool) -> None:
         self.folder, self.compile_files = command.build_temp, command.compiler.compile
-        self.workers = ThreadPoolExecutor(int(os.environ["MAX_JOBS"]))
+        self.workers = ThreadPoolExecutor(int(os.environ.get("MAX_JOBS", "1")))
         self.merged: dict[str, list[str]] = {}
         for extension in command.extensions if unity else ():
             self.merge(extension)
@@ -82,10 +84,8 @@ class Pool:
         objects = []
         for source, job in jobs:
             if source in self.merged and job.exception() and not self.failure:
-                print(
-                    f"installkit: the errors above are harmless: {source} is now compiled file by file",
-                    flush=True,
-                )
+                notice = f"the errors above are harmless: {source} is now compiled file by file"
+                print(f"installkit: {notice}", flush=True)
                 self.total += len(self.merged[source]) - 1
                 objects += self.compile(self.merged[source], **options)
             else:
@@ -100,7 +100,8 @@ class Pool:
             own = {**options, "output_dir": os.path.join(self.folder, os.urandom(4).hex())}
             objects: list[str] = self.compile_files([source], **own)
         except BaseException as error:
-            self.failure = self.failure if source in self.merged else error
+            if source not in self.merged:
+                self.failure = error
             raise
         self.done.append(source)
         print(f"[{len(self.done)}/{self.total}] compiled {source}", flush=True)
@@ -113,9 +114,8 @@ def share_one_pool(unity: bool) -> None:
     original = build_ext.build_extensions
 
     def build_extensions(command: Any) -> None:
-        if getattr(
-            command, "use_ninja", False
-        ):  # only torch's Ninja path is safe to call from several threads
+        # Only torch's Ninja path is safe to call from several threads.
+        if getattr(command, "use_ninja", False):
             command.compiler.compile = Pool(command, unity).compile
             command.parallel = max(len(command.extensions), 1)
         original(command)
@@ -124,16 +124,13 @@ def share_one_pool(unity: bool) -> None:
 
 
 def main() -> None:
-    order = json.loads(sys.argv[1])
-    sys.path[:] = [
-        *order["paths"],
-        *(path for path in sys.path if path != os.path.dirname(os.path.abspath(__file__))),
-    ]
-    module, _, attribute = order["backend"].partition(":")
-    if module.startswith("setuptools"):
-        share_one_pool(order["unity"])
-    backend = importlib.import_module(module)
-    (getattr(backend, attribute) if attribute else backend).build_wheel(order["output"])
+    mode, script, *arguments = sys.argv[1:]
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [path for path in sys.path if os.path.realpath(path) != here]
+    if mode != "plain":
+        share_one_pool(unity=mode == "unity")
+    sys.argv = [script, *arguments]
+    runpy.run_path(script, run_name="__main__")
 
 
 if __name__ == "__main__":

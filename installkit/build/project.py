@@ -1,0 +1,123 @@
+"""What a source tree says about itself, read without running any of its code."""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from installkit.diagnose.findings import error
+from installkit.host.search import glob, text_of
+from installkit.model.errors import StepError, failure
+from installkit.model.versions import release
+from installkit.target.distributions import requirements_in
+
+
+@dataclass(frozen=True)
+class Project:
+    """A project's declared requirements and version."""
+
+    requires: list[str]  # to build it
+    dependencies: list[str] | None  # to run it; None when only a build can tell
+    version: str  # empty when only a build can tell
+
+
+@dataclass(frozen=True)
+class BuildSystem:
+    """The [build-system] table of pyproject.toml, with its defaults filled in."""
+
+    requires: list[str]
+    backend: str
+    backend_path: list[str]
+
+    @property
+    def is_setuptools(self) -> bool:
+        return self.backend.startswith("setuptools.build_meta") and not self.backend_path
+
+
+def read_project(root: Path) -> Project:
+    system = read_build_system(root)
+    requires = system.requires
+    names_setuptools = any(re.match(r"(?i)\s*setuptools(?![\w.-])[^;]*$", r) for r in requires)
+    if system.is_setuptools and not names_setuptools:
+        requires = ["setuptools", *requires]
+    table = _table(root, "project")
+    metadata = text_of(root / "PKG-INFO").partition("\n\n")[0]
+    return Project(
+        requires=requires,
+        dependencies=_dependencies(root, table, metadata),
+        version=_field(metadata, "Version") or str(table.get("version", "")),
+    )
+
+
+def read_build_system(root: Path) -> BuildSystem:
+    table = _table(root, "build-system")
+    backend = table.get("build-backend", "setuptools.build_meta:__legacy__")
+    if not isinstance(backend, str):
+        raise invalid_pyproject("build-backend must be a string")
+    return BuildSystem(
+        requires=_strings(table, "requires"),
+        backend=backend,
+        backend_path=_strings(table, "backend-path"),
+    )
+
+
+def invalid_pyproject(evidence: str) -> StepError:
+    summary = "The source's pyproject.toml is not valid"
+    return failure(error("pyproject-invalid", summary, [evidence]))
+
+
+def _table(root: Path, name: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    try:
+        table = tomllib.loads(text_of(root / "pyproject.toml")).get(name, {})
+    except tomllib.TOMLDecodeError as problem:
+        raise invalid_pyproject(str(problem)) from problem
+    if not isinstance(table, dict):
+        raise invalid_pyproject(f"{name} must be a table")
+    return table
+
+
+def _strings(table: dict[str, Any], key: str) -> list[str]:
+    value = table.get(key, [])
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise invalid_pyproject(f"{key} must be a list of strings")
+    return value
+
+
+def _field(metadata: str, name: str) -> str:
+    return " ".join(re.findall(rf"(?m)^{name}: *(\S+)", metadata))
+
+
+def _dependencies(root: Path, table: dict[str, Any], metadata: str) -> list[str] | None:
+    if requirements := requirements_in(metadata):
+        return requirements
+    if "dependencies" in table:
+        return _strings(table, "dependencies")
+    for egg_info in (*glob(root, "*.egg-info"), *glob(root, "src/*.egg-info")):
+        return _parse_requires_txt(text_of(egg_info / "requires.txt"))
+    if table and "dependencies" not in _strings(table, "dynamic"):
+        return []
+    # From version 2.2 of the format on, a field that is not declared dynamic is final.
+    is_recent = release(_field(metadata, "Metadata-Version") or "1.0") >= (2, 2)
+    if is_recent and "requires-dist" not in _field(metadata, "Dynamic").lower():
+        return []
+    return None
+
+
+def _parse_requires_txt(text: str) -> list[str]:
+    """Return the requirements that belong to no extra. A section is headed [EXTRA:MARKER]."""
+    requirements = []
+    extra = marker = ""
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line[1:-1].partition(":")
+        elif not extra:
+            requirements.append(f"{line} ; {marker}" if marker else line)
+    return requirements
