@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.build.wheel_cache import MANIFEST, read_manifest
+from installkit.diagnose.findings import warning
 from installkit.host.search import glob
 from installkit.model.findings import Finding
 from installkit.target.leases import exclusively, sweep_leases
@@ -24,6 +25,8 @@ _ENTRY_NAMES = {"wheels": r".+-[0-9a-f]{20}", "sources": r"[0-9a-f]{64}", "downl
 
 @dataclass(frozen=True)
 class Entry:
+    """One wheel, source, download or tool in the cache."""
+
     kind: str
     name: str
     bytes: int
@@ -38,10 +41,14 @@ def _entry(path: Path) -> Entry:
     name = files[0].name if path.parent.name == "sources" and files else path.name
     if os.access(path / MANIFEST, os.R_OK) and (wheel := read_manifest(path)):
         shown = ("torch", "cuda_archs", "mpi", "ops", "compiler")
-        name = f"{wheel.path.name} ({'; '.join(f'{part} {wheel.key[part]}' for part in shown if part in wheel.key)})"
-    used = time.strftime("%Y-%m-%d", time.localtime(path.stat().st_mtime))
+        details = "; ".join(f"{part} {wheel.key[part]}" for part in shown if part in wheel.key)
+        name = f"{wheel.path.name} ({details})"
     return Entry(
-        path.parent.name, name, sum(file.stat().st_size for file in files), used, str(path)
+        kind=path.parent.name,
+        name=name,
+        bytes=sum(file.stat().st_size for file in files),
+        last_used=time.strftime("%Y-%m-%d", time.localtime(path.stat().st_mtime)),
+        path=str(path),
     )
 
 
@@ -91,7 +98,7 @@ def prune(days: float, note: Callable[[Finding], object] = lambda _: None) -> li
         sweep_leases(area)
     if in_use:
         summary = "These entries were left, because a running installkit is using them"
-        note(Finding("cache-in-use", "warning", summary, in_use, "Prune again when it has ended."))
+        note(warning("cache-in-use", summary, in_use))
     if closed:
         summary = "These parts of the cache were left, because you may not remove them"
         note(not_writable("warning", summary, list(dict.fromkeys(closed))))

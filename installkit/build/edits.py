@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from installkit.diagnose.findings import error
 from installkit.model.errors import StepError
-from installkit.model.findings import Finding
 
 
 @dataclass(frozen=True)
 class Edit:
+    """One replacement in one file of a source."""
+
     file: str
     old: str
     new: str
@@ -22,12 +24,10 @@ class Edit:
 def apply_edits(root: Path, edits: Sequence[Edit]) -> None:
     """Every edit that does not fit is reported, not only the first."""
     findings = [
-        Finding(
+        error(
             "edit-mismatch",
-            "error",
             f"The edit of {edit.file} does not fit: {problem}",
             [f"{edit.origin}: {edit.reason}", f"old text: {edit.old.strip()[:200]}"],
-            "The edit was written for another version of the source. Correct its `old` text, or give it a `when`.",
         )
         for edit in edits
         if (problem := _apply(root, edit))
@@ -37,8 +37,9 @@ def apply_edits(root: Path, edits: Sequence[Edit]) -> None:
 
 
 def _apply(root: Path, edit: Edit) -> str:
+    """Make the edit, or return why it does not fit."""
     path = (root / edit.file).resolve()
-    if not path.is_relative_to(root.resolve()):
+    if not path.is_relative_to(root.resolve()):  # guard: edit-outside-source
         return "it is outside the source folder"
     if not path.is_file():
         return "there is no such file"

@@ -1,182 +1,223 @@
-"""Source archives: found by version, checked by SHA-256, and unpacked without leaving their folder."""
+"""A project's source, as an archive or a folder: its digest, and a private copy to build in."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
-from installkit.host.search import glob, text_of
+from installkit.diagnose.findings import error
 from installkit.model import digest
-from installkit.model.errors import StepError, TransientError, failure, refusal
-from installkit.model.findings import Finding
-from installkit.model.versions import release
-from installkit.target import storage
-from installkit.target.distributions import requirements_in
-from installkit.target.index import Index, Offer
-from installkit.target.interpreter import can_write
-from installkit.target.leases import Hold
-from installkit.target.places import cache_area, cache_root, discard, scratch, share
-from installkit.target.wheels import not_in_wheelhouse
+from installkit.model.errors import StepError, failure
+from installkit.process.run import run
+from installkit.target.places import cache_root, state_root
+
+# A folder that holds one of these is an environment, a tool's cache or CMake's output.
+_OUTPUT_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
+_SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist)\.linux-[^/]+|scripts-3[0-9.]+)")
 
 
-def _is_source_of(offer: Offer, package: str, version: str) -> bool:
-    return offer.name_and_version == (package, version) and not offer.filename.endswith(".whl")
+class Source(Protocol):
+    """Something that a wheel can be built from."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def digest(self) -> str:
+        """Return a digest of the content. Receipts store it, so its formula must not change."""
+
+    def unpack(self, folder: Path) -> Path:
+        """Write the source into a new folder, and return the project's root."""
 
 
-def _has_checksum(path: Path, sha256: str) -> bool:
-    return os.access(path, os.R_OK) and digest.of_file(path) == sha256
+def open_source(path: Path) -> Source:
+    return Folder(path) if path.is_dir() else Archive(path)
 
 
-def find_source(package: str, version: str, sha256: str, index: Index, hold: Hold) -> Offer:
-    """Reads index pages at most. The cache only answers for a checksum that is known beforehand, or when offline."""
-    for path in (
-        glob(cache_root() / "sources", f"{sha256.lower() or '*'}/*")
-        if sha256 or index.offline
-        else ()
-    ):
-        offer = Offer(path.name, str(path), path.parent.name)
-        if _is_source_of(offer, package, version):
-            hold(path)
-            if _has_checksum(path, offer.sha256):
-                return offer
-    others: set[str] = set()
-    outage = None
-    for source in index.sources(package):
+@dataclass(frozen=True)
+class Archive:
+    """A tar or zip file."""
+
+    path: Path
+
+    def digest(self) -> str:
+        return digest.of_file(self.path)
+
+    def unpack(self, folder: Path) -> Path:
+        import tarfile  # these are slow to import, and most applies only need the digest
+        import zipfile
+        import zlib
+
+        damaged = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
+        inconsistent = (FileExistsError, IsADirectoryError, NotADirectoryError)
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            offers = index.offers(package, source)
-        except TransientError as error:
-            outage = error
-            continue
-        for offer in offers:
-            if _is_source_of(offer, package, version):
-                return offer
-        others.update(
-            offer.name_and_version[1] for offer in offers if not offer.filename.endswith(".whl")
-        )
-    if outage:
-        raise outage
-    if index.offline:
-        raise refusal(not_in_wheelhouse([f"{package}-{version}.tar.gz"], index))
-    newest = sorted(others, key=release)[-8:]
-    evidence = [
-        f"the newest on offer: {', '.join(newest)}"
-        if newest
-        else f"no index has a source for {package}"
-    ]
-    summary = f"There is no source archive of {package} {version}"
-    raise refusal(
-        Finding("version-not-found", "error", summary, evidence, "Check the name and the version.")
-    )
+            if zipfile.is_zipfile(self.path):
+                self._unpack_zip(folder)
+            else:
+                self._unpack_tar(folder)
+        except (*damaged, *inconsistent) as problem:
+            summary = f"{self.path.name} is not a whole archive"
+            raise failure(error("archive-invalid", summary, [str(problem)])) from problem
+        top = list(folder.iterdir())
+        return top[0] if len(top) == 1 and top[0].is_dir() else folder
 
+    def _unpack_zip(self, folder: Path) -> None:
+        import zipfile
 
-def fetch_source(
-    offer: Offer, sha256: str, index: Index, on_progress: Callable[[int], object], hold: Hold
-) -> Path:
-    """The archive in the cache, in a folder named for its checksum."""
-    area = cache_area("sources")
-    if Path(offer.location).parent.parent == area:
-        return Path(offer.location)
-    with scratch(cache_area("work")) as folder:
-        index.download(offer, folder / offer.filename, sha256 or offer.sha256, on_progress)
-        checksum = digest.of_file(folder / offer.filename)
-        kept = area / checksum / offer.filename
-        hold(kept)
-        if _has_checksum(kept, checksum):
-            return kept
-        if not can_write(kept.parent):
-            discard(kept.parent)
-        kept.parent.mkdir(exist_ok=True)
-        storage.set_aside(kept)
-        (folder / offer.filename).replace(kept)
-        share(kept.parent)
-        return kept
-
-
-def source_digest(source: Path) -> str:
-    if source.is_file():
-        return digest.of_file(source)
-    files = [path for path in sorted(source.rglob("*")) if path.is_file()]
-    named = [(path.relative_to(source), path) for path in files]
-    return digest.of_data(
-        [(name, digest.of_file(path)) for name, path in named if not _is_litter(name)]
-    )
-
-
-def _is_litter(name: Path) -> bool:
-    return name.parts[0] == "build" or any(part in (".git", "__pycache__") for part in name.parts)
-
-
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes], bool]]:
-    """Each file's name, content and whether it is executable. A link is read as the member that it points to."""
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
+        with zipfile.ZipFile(self.path) as archive:
+            for entry in archive.infolist():
                 if not entry.is_dir():
-                    yield (
-                        entry.filename,
-                        zipped.open(entry),
-                        bool(entry.external_attr >> 16 & 0o100),
-                    )
-        return
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            try:
-                content = tar.extractfile(member)
-            except (KeyError, RecursionError):
-                raise _unsafe(archive, f"{member.name} links to {member.linkname}") from None
-            if content:
-                yield member.name, content, bool(member.mode & 0o100)
+                    path = self._destination(folder, entry.filename)
+                    _write(path, archive.open(entry), mode=entry.external_attr >> 16)
+
+    def _unpack_tar(self, folder: Path) -> None:
+        import tarfile
+
+        links = {}
+        with tarfile.open(self.path) as archive:
+            for member in archive:
+                path = self._destination(folder, member.name)
+                if member.isdir():
+                    path.mkdir(exist_ok=True)
+                elif member.issym():
+                    links[path] = member.linkname
+                else:
+                    try:
+                        content = archive.extractfile(member)
+                    except (KeyError, RecursionError):  # a hard link to no member
+                        raise self._unsafe(f"{member.name} links to {member.linkname}") from None
+                    if content:
+                        _write(path, content, mode=member.mode)
+        # Links are made last, so that nothing is written through one.
+        for path, destination in links.items():
+            if path.exists():
+                raise self._unsafe(f"{path.relative_to(folder)} is written through a link")
+            path.symlink_to(destination)
+        for path, destination in links.items():
+            if not _real(path).is_relative_to(_real(folder)):  # guard: archive-link
+                raise self._unsafe(f"{path.relative_to(folder)} links to {destination}")
+
+    def _destination(self, folder: Path, name: str) -> Path:
+        """Return where a member goes, and make its parent."""
+        if os.path.isabs(name) or ".." in Path(name).parts:  # guard: archive-member
+            raise self._unsafe(name)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return folder / name
+
+    def _unsafe(self, evidence: str) -> StepError:
+        summary = f"{self.path.name} reaches outside its own folder"
+        return failure(error("archive-unsafe", summary, [evidence]))
 
 
-def _unsafe(archive: Path, evidence: str) -> StepError:
-    return failure(
-        Finding(
-            "archive-unsafe", "error", f"{archive.name} reaches outside its own folder", [evidence]
-        )
-    )
+@dataclass(frozen=True)
+class Folder:
+    """A project's folder, less its environments, caches, build output and what git ignores."""
 
+    path: Path
 
-def unpack_source(source: Path, folder: Path) -> Path:
-    """The project's root under `folder`. No link is ever created, so no later write can follow one out."""
-    if source.is_dir():
-        shutil.copytree(
-            source,
-            folder,
-            ignore=lambda parent, names: [
-                n for n in names if _is_litter(Path(parent, n).relative_to(source))
-            ],
-            copy_function=shutil.copyfile,
-        )
+    def digest(self) -> str:
+        files = [
+            name for name in self._names() if name.name != ".git" and (self.path / name).is_file()
+        ]
+        return digest.of_data([(name, digest.of_file(self.path / name)) for name in files])
+
+    def unpack(self, folder: Path) -> Path:
+        root = _real(self.path)
+        names = self._names(without=[folder])
+        parents = {name.parent for name in names}
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            original, copy = root / name, folder / name
+            real = _real(original)
+            if name.name == ".git":
+                _copy_git_metadata(original, copy)
+            elif original.is_symlink() and real.is_relative_to(root):
+                copy.symlink_to(os.path.relpath(real, original.parent))
+            elif original.is_file():
+                shutil.copy2(original, copy)
+                copy.chmod(copy.stat().st_mode | 0o600)  # edits must be able to write
+            elif original.is_symlink() and name not in parents:
+                copy.symlink_to(real)
+            elif original.is_dir():
+                copy.mkdir()
         return folder
-    folder.mkdir()
-    try:
-        for name, content, executable in _members(source):
-            if os.path.isabs(name) or ".." in Path(name).parts:
-                raise _unsafe(source, name)
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("wb") as sink:
-                shutil.copyfileobj(content, sink)
-            if executable:
-                (folder / name).chmod(0o755)
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-        summary = f"{source.name} is not a whole archive"
-        raise failure(
-            Finding("archive-invalid", "error", summary, [str(error)], "Get it again.")
-        ) from error
-    top = list(folder.iterdir())
-    return top[0] if len(top) == 1 and top[0].is_dir() else folder
+
+    def _names(self, without: Sequence[Path] = ()) -> list[Path]:
+        """Return the sorted relative paths of the source's files, folders and links."""
+        root = _real(self.path)
+        excluded = {_real(path) for path in (cache_root(), state_root(), *without)}
+        ignored = _ignored_by_git(root)
+        tracked = _git_files(root, "--cached", "build") if (root / "build").is_dir() else []
+        tracked_folders = {parent for name in tracked for parent in name.parents}
+
+        def is_output(name: Path) -> bool:
+            if name.name == "__pycache__" or _real(root / name) in excluded:
+                return True
+            if _SETUPTOOLS_OUTPUT.fullmatch(str(name)):
+                return name not in tracked_folders
+            return any(os.path.exists(root / name / marker) for marker in _OUTPUT_MARKERS)
+
+        def walk(parent: Path, entered: Sequence[Path]) -> Iterator[Path]:
+            for name in sorted(parent / entry for entry in os.listdir(root / parent)):
+                path = root / name
+                is_folder = os.path.isdir(path)
+                if name in ignored or (is_folder and is_output(name)):
+                    continue
+                yield name
+                if is_folder and name.name != ".git" and os.access(path, os.R_OK | os.X_OK):
+                    real = _real(path)
+                    # A link to another part of the source stays a link; others are followed.
+                    is_internal_link = path.is_symlink() and real.is_relative_to(root)
+                    is_loop = any(folder.is_relative_to(real) for folder in entered)
+                    if not is_internal_link and not is_loop:
+                        yield from walk(name, [*entered, real])
+
+        return list(walk(Path(), [root]))
 
 
-def declared_requirements(root: Path) -> list[str]:
-    """What the source says that it needs at run time, so that a missing wheel is found before the compile."""
-    if requirements := requirements_in(text_of(root / "PKG-INFO")):
-        return requirements
-    listed = "".join(map(text_of, glob(root, "*.egg-info/requires.txt")))
-    return re.split(r"(?m)^\[", listed)[0].split()
+def _real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this accepts a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def _write(path: Path, content: IO[bytes], *, mode: int) -> None:
+    with path.open("wb") as sink:
+        shutil.copyfileobj(content, sink)
+    if mode & 0o100:
+        path.chmod(0o755)
+
+
+def _ignored_by_git(root: Path) -> set[Path]:
+    # Only the project's own .gitignore files count, so that all users get the same digest.
+    options = ("--others", "--ignored", "--directory", "--exclude-per-directory=.gitignore")
+    return set(_git_files(root, *options))
+
+
+def _git_files(root: Path, *options: str) -> list[Path]:
+    if not (root / ".git").exists():
+        return []
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    outcome = run(["git", "ls-files", "-z", *options], cwd=root, env=env)
+    return [Path(name) for name in outcome.output.split("\0") if name] if outcome.ok else []
+
+
+def _copy_git_metadata(original: Path, copy: Path) -> None:
+    """Give the copy a repository, for setuptools-scm and the like. The objects are shared."""
+    if original.is_file():  # a worktree or a submodule
+        repository = os.fsdecode(original.read_bytes()).removeprefix("gitdir:").strip()
+        copy.write_bytes(os.fsencode(f"gitdir: {_real(original.parent / repository)}\n"))
+        return
+    unneeded = ("objects", "modules", "worktrees", "lfs", "fsmonitor--daemon.ipc")
+    shutil.copytree(
+        original,
+        copy,
+        symlinks=True,
+        ignore=lambda parent, _: unneeded if Path(parent) == original else (),
+    )
+    (copy / "objects/info").mkdir(parents=True)
+    (copy / "objects/info/alternates").write_bytes(os.fsencode(original / "objects"))

@@ -4,7 +4,7 @@ import pytest
 
 from installkit import StepError
 from installkit.build.edits import Edit, apply_edits
-from installkit.build.sources import unpack_source
+from installkit.build.sources import open_source
 from tests.support.toy import write_archive
 
 
@@ -17,18 +17,21 @@ def test_a_checksum_mismatch_stops_the_build(world, toy):
 def test_an_archive_cannot_write_outside_its_folder(tmp_path, name):
     write_archive(tmp_path / "a.tar.gz", {name.format(tmp_path): "x"})
     with pytest.raises(StepError, match="reaches outside"):
-        unpack_source(tmp_path / "a.tar.gz", tmp_path / "out")
+        open_source(tmp_path / "a.tar.gz").unpack(tmp_path / "out")
     assert not (tmp_path / "escaped").exists()
 
 
-def test_an_archive_cannot_link_out_of_its_folder(tmp_path):
+@pytest.mark.parametrize("member", ["link/escaped", "other"])
+@pytest.mark.parametrize("destination", ["{}", "..", "here/.."])
+def test_an_archive_cannot_link_out_of_its_folder(tmp_path, destination, member):
     with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
-        link = tarfile.TarInfo("link")
-        link.type, link.linkname = tarfile.SYMTYPE, str(tmp_path)
-        archive.addfile(link)
-        archive.addfile(tarfile.TarInfo("link/escaped"))
+        for name, points_to in (("link", destination.format(tmp_path)), ("here", ".")):
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, points_to
+            archive.addfile(link)
+        archive.addfile(tarfile.TarInfo(member))
     with pytest.raises(StepError, match="reaches outside"):
-        unpack_source(tmp_path / "a.tar.gz", tmp_path / "out")
+        open_source(tmp_path / "a.tar.gz").unpack(tmp_path / "out")
     assert not (tmp_path / "escaped").exists()
 
 
