@@ -1,4 +1,4 @@
-"""A log as people paste or save it, read in blocks of whole lines so that memory stays flat."""
+"""Read a log as people paste or save it, in blocks of whole lines so that memory stays flat."""
 
 from __future__ import annotations
 
@@ -7,11 +7,15 @@ import contextlib
 import html
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
 
 BLOCK = 1 << 15
+_SAMPLE = 1 << 12
+_WIDE_ENCODINGS = ("utf_16", "utf_16_le", "utf_16_be")
+# Every further candidate makes a wrong guess likelier: a short GBK message also reads as Big5.
+_CODE_PAGES = ("gb18030", "cp1252")
 _COLOUR = re.compile(
     r"(?:\x1b|\ufffd|␛|\^\[|\\x1b|\\033|\\u001b|#033)\[[0-9;?]{0,20}[A-Za-z]|\[[0-9;]{1,8}m"
 )
@@ -44,11 +48,12 @@ _CHINESE = {
 _CHINESE_WORDS = re.compile("|".join(_CHINESE))
 _PREFIX = re.compile(
     r"""(?:[ \t>│╰─×|+]+
-    | \[(?:rank|default)?[0-9]{1,6}(?:,[0-9]{1,6})?\](?:<std(?:out|err)>)?:?   # torchrun, mpirun, horovodrun
+    | \[(?:rank|default)?[0-9]{1,6}(?:,[0-9]{1,6})?\](?:<std(?:out|err)>)?:?   # a launcher's rank
     | \[?[0-9]{4}-[0-9-]{5}[T ][0-9:]{8}(?:[.,][0-9]{1,9})?(?:Z|[+-][0-9:]{4,5})?\]?:?
     | \[?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?\]?
     | \#[0-9]{1,4}[ ][0-9]{1,6}\.[0-9]{1,3}[ ]                                  # docker build
-    | (?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9]{1,5}|(?:node|worker|gpu|host)[-_]?[0-9]{1,5}):[ ]  # pdsh, srun
+    | (?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9]{1,5}                              # pdsh, srun
+        |(?:node|worker|gpu|host)[-_]?[0-9]{1,5}):[ ]
     | \([\w. ]{0,40}pid=[0-9]{1,9}[^)]{0,40}\) | E[ ]{3}
     ){0,8}""",
     re.VERBOSE,
@@ -72,30 +77,47 @@ def _raw_blocks(stream: IO[bytes]) -> Iterator[bytes]:
         yield inflater.flush()
 
 
-def _as_bytes_of_ascii(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """UTF-16 is recoded; the other encodings agree with ASCII about newlines, and are settled line by line."""
+def _detect(sample: bytes, candidates: Sequence[str]) -> str:
+    """Return the candidate encoding that fits best, or UTF-8 when none does."""
+    from charset_normalizer import from_bytes  # slow to import, and most logs are UTF-8
+
+    # Colour codes and punctuation make a log look like noise, so neither may count against it.
+    sample = sample.replace(b"\x1b", b" ")
+    match = from_bytes(
+        sample, cp_isolation=list(candidates), threshold=10, preemptive_behaviour=False
+    ).best()
+    return match.encoding if match else "utf_8"
+
+
+def _recode_utf16(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Turn UTF-16 into UTF-8. The other encodings can be split into lines before decoding."""
     first = next(blocks, b"")
-    odd, even = first[1:400:2].count(0), first[0:400:2].count(0)
-    marked = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not marked and abs(odd - even) * 4 <= len(first[:400]):
-        yield from chain([first], blocks)
-        return
-    encoding = "utf-16" if marked else "utf-16-le" if odd > even else "utf-16-be"
-    for text in codecs.iterdecode(chain([first], blocks), encoding, "replace"):
-        yield text.encode(errors="replace")
+    blocks = chain([first], blocks)
+    sample = first[: min(_SAMPLE, len(first) // 2 * 2)]
+    encoding = _detect(sample, ["utf_8", *_WIDE_ENCODINGS]) if b"\0" in sample else "utf_8"
+    if encoding not in _WIDE_ENCODINGS:
+        return blocks
+    return (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
 
 
 def _decode(raw: bytes) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
+    """Decode a block, in which one program's lines may be UTF-8 and another's in a code page."""
+    if _is_utf8(raw):
         return raw.decode()
     lines = raw.split(b"\n")
-    if len(lines) > 1:
-        return "\n".join(map(_decode, lines))
-    chinese = raw.decode("gb18030", "replace")
-    is_chinese = b"\xa1\xae" in raw or _CHINESE_WORDS.search(
-        chinese
-    )  # the first is GBK's opening quote
-    return chinese if is_chinese else raw.decode(errors="replace")
+    others = dict.fromkeys(line for line in lines if not _is_utf8(line))
+    code_page = _detect(b"\n".join(others), _CODE_PAGES)
+    return "\n".join(
+        line.decode(code_page if line in others else "utf_8", "replace") for line in lines
+    )
+
+
+def _is_utf8(raw: bytes) -> bool:
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _tidy(text: str) -> str:
@@ -117,7 +139,7 @@ def _tidy(text: str) -> str:
 def text_blocks(stream: IO[bytes]) -> Iterator[str]:
     """Each ends in a newline, unless it is the last or a piece of a very long line."""
     pending = b""
-    for block in _as_bytes_of_ascii(_raw_blocks(stream)):
+    for block in _recode_utf16(_raw_blocks(stream)):
         pending += block
         if cut := pending.rfind(b"\n") + 1 or (len(pending) if len(pending) > BLOCK else 0):
             yield _tidy(_decode(pending[:cut]))
