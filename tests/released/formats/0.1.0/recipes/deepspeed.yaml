@@ -1,0 +1,92 @@
+name: deepspeed
+description: DeepSpeed with its ops prebuilt, so that nothing is compiled in the middle of a launch.
+vars:
+  deepspeed: {default: auto, description: "A version; auto keeps the installed one, or else installs 0.20.3"}
+  ops: {default: auto, description: "Comma-separated names, or all; auto is cpu_adam, fused_adam with a GPU, and what is there"}
+  skip_cuda_check: {default: "no", choices: ["no", "yes"], description: Set DS_SKIP_CUDA_CHECK for the build}
+steps:
+  - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
+
+  - name: deepspeed
+    build:
+      package: deepspeed==${deepspeed}
+      default: 0.20.3
+      sha256:
+        0.20.3: b6a69c34d728f1dca755a55607147f3a27704bc1016d6fdb377c6ee4dcfb6130
+        0.20.2: 9270360a8e1df5c1f0d95ad07b4c1cd6addaab10baac9a40160410eb7891dfb4
+        0.19.9: e14b514e243a92ad80bd92f74c835ef76a5c27eec23fae019807458fc9a8cb95
+        0.16.9: 88dc08986cd321047c37c2d0f1edd6faac498a1b52eb486d559164362c6b9011
+        0.15.4: 60e7c044b7fc386cdad1206212d22b6963ea551f656ed51f7cb34b299459bf2c
+        0.14.4: bb2f404b4a1d06aedd40c64d661f71307c22945d04a42d397ad39bbfeef9c8b8
+        0.13.5: 05404e083b5df36dcfe36884565dcb1d9fd1165e443a82c1c09370293943f6d1
+      against: [torch, cuda]
+      edits: edits/deepspeed.yaml
+      tools: {ninja: ">=1.10"}
+      requires:
+        - numpy
+        - psutil
+        - py-cpuinfo
+        - {name: "setuptools<70", when: [torch.version < 2.2]}  # its extension builder imports pkg_resources.packaging
+        - {name: wheel, when: [torch.version < 2.2]}
+      dependencies:
+        - setuptools  # torch's extension loader imports it, and Python 3.12 venvs have none
+        - {name: nvidia-ml-py, when: [torch.device == cuda, package.version >= 0.15]}  # setup.py only says so while it builds
+      debug: ${debug}
+      ops:
+        names: ${ops}
+        default: [cpu_adam, {name: fused_adam, when: [torch.device == cuda]}]
+        # What a plain ZeRO run with offload would JIT-build.
+        always:
+          - cpu_adam
+          - {name: deepspeed_shm_comm, when: [torch.device == cpu]}
+          - {name: utils, when: [package.version < 0.10]}
+      unity: "yes"
+      compatibility:
+        - when: [package.version < 0.14.4]
+          needs: torch<2.4
+          id: deepspeed-too-old-for-torch
+          reason: It imports names that torch 2.4 removed.
+          remedy: Use --set deepspeed=0.14.4 or newer with this torch, or --set torch=2.3.1 with this DeepSpeed.
+        - when: [package.version < 0.14.4]
+          needs: numpy<2
+          id: numpy2-old-deepspeed
+          reason: It imports numpy.BUFSIZE, which numpy 2 removed.
+          remedy: Use --set deepspeed=0.14.4 or newer with this numpy, or numpy 1.26.4 with this DeepSpeed.
+        - when: [torch.version < 2.3]
+          needs: numpy<2
+          id: numpy2-old-torch
+          reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
+          remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
+        - when: [package.version < 0.11]
+          needs: pydantic<2
+          id: pydantic2-old-deepspeed
+          reason: Its configuration classes use pydantic 1's fields.
+          remedy: Use --set deepspeed=0.11.1 or newer with this pydantic, or pydantic 1.10 with this DeepSpeed.
+        - when: [torch.version < 2.2]
+          needs: setuptools<70
+          id: setuptools-pkg-resources
+          reason: DeepSpeed loads torch's extension builder, which needs the pkg_resources.packaging that setuptools 70 removed.
+          remedy: Use setuptools 69.5.1 with this torch, or --set torch=2.2.2 or newer.
+    env:
+      - set:
+          DS_ACCELERATOR: ${torch.device}  # left to itself it builds for the CPU wherever it sees no GPU
+          DS_ENABLE_NINJA: 1
+          DS_NVCC_THREADS: 1  # the files are compiled side by side already
+          KIT_CPU_FLAGS: ${cpu.flags}  # the edits read this
+          CPPFLAGS: ${cpu.flags}
+      - when: [skip_cuda_check == yes]
+        set: {DS_SKIP_CUDA_CHECK: 1}
+        warning: DS_SKIP_CUDA_CHECK is set, so DeepSpeed will not check the toolkit against torch; only the proofs will.
+    export:
+      - when: [torch.device == cuda]
+        set: {CUDA_HOME: "${cuda.home}"}  # for ds_report, and for ops that were left to JIT
+      - when: [with_cuda == no]
+        set: {DS_ACCELERATOR: cpu}  # on a GPU host it would disregard the prebuilt ops
+      - when: [torch.device == cpu, package.version < 0.14.1]
+        set: {DS_ACCELERATOR: cpu}  # it would take CUDA even with no GPU
+    verify:
+      - ops: {device: cpu}
+      - name: gpu-ops
+        when: [torch.device == cuda]
+        ops: {device: cuda}
+      - zero: {device: "${torch.device}"}

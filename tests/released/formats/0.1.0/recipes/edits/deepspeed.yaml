@@ -1,0 +1,62 @@
+# KIT_CPU_FLAGS is only set during our build, so a later JIT build behaves as upstream's does.
+
+- reason: The CPU optimizers are built with -march=native, and then die of an illegal instruction on an older node.
+  when: [cpu.flags != -march=native]
+  file: op_builder/builder.py
+  old: "    def cpu_arch(self):\n"
+  new: |2
+        def cpu_arch(self):
+            if 'KIT_CPU_FLAGS' in os.environ:
+                return os.environ['KIT_CPU_FLAGS'].split()[0]
+
+- reason: Their SIMD width is likewise taken from the machine that builds.
+  when: [cpu.flags != -march=native, cpu.level > 0]
+  file: op_builder/builder.py
+  old: "    def simd_width(self):\n"
+  new: |2
+        def simd_width(self):
+            kit_flags = os.environ.get('KIT_CPU_FLAGS')
+            if kit_flags:
+                return '-D__AVX512__' if 'avx512' in kit_flags else '-D__AVX256__' if 'avx2' in kit_flags else '-D__SCALAR__'
+
+- reason: On a GPU host with no toolkit, asking whether an unused op could be built makes the import itself fail.
+  when: [package.version >= 0.14.1, package.version < 0.19.5]
+  file: deepspeed/git_version_info.py
+  old: "    op_compatible = builder.is_compatible()\n"
+  new: |2
+        try:
+            op_compatible = installed_ops.get(op_name) or builder.is_compatible()
+        except Exception:
+            op_compatible = False
+
+- &without-ipex
+  reason: Its CPU accelerator insists on Intel's torch extension, which the optimizers and ZeRO do not use.
+  when: [torch.device == cpu, package.version < 0.14.1]
+  file: accelerator/real_accelerator.py
+  old: "== \"cpu\":\n            try:\n                import intel_extension_for_pytorch "
+  new: "== \"cpu\":\n            try:\n                pass "
+
+- &without-oneccl
+  reason: It also insists on oneCCL.
+  when: [torch.device == cpu, package.version < 0.14.1]
+  file: accelerator/cpu_accelerator.py
+  old: "import oneccl_bindings_for_pytorch "
+  new: ""
+
+- &with-gloo
+  reason: torch's own Gloo takes oneCCL's place.
+  when: [torch.device == cpu, package.version < 0.14.1]
+  file: accelerator/cpu_accelerator.py
+  old: _backend_name = 'ccl'
+  new: _backend_name = 'gloo'
+
+# The archive holds each of these files twice: one copy builds, and the other is installed.
+- {<<: *without-ipex, file: deepspeed/accelerator/real_accelerator.py}
+- {<<: *without-oneccl, file: deepspeed/accelerator/cpu_accelerator.py}
+- {<<: *with-gloo, file: deepspeed/accelerator/cpu_accelerator.py}
+
+- reason: Before torch 2.2, Gloo cannot gather into one tensor; DeepSpeed has another way, which this selects.
+  when: [torch.device == cpu, torch.version < 2.2, package.version >= 0.9.2]
+  file: deepspeed/comm/torch.py
+  old: "    def has_all_gather_into_tensor(self):\n"
+  new: "    def has_all_gather_into_tensor(self):\n        return False\n"

@@ -1,0 +1,174 @@
+# Text here is literal: ${...} is CMake's, not a recipe variable. The KIT_ variables come from horovod.yaml.
+
+# --- To build at all ---
+
+- reason: gcc 13 no longer includes <stdexcept> by way of other headers.
+  when: [compiler.version >= 13]
+  file: horovod/common/common.h
+  old: "#define HOROVOD_COMMON_H\n"
+  new: "#define HOROVOD_COMMON_H\n#include <cstdint>\n#include <stdexcept>\n"
+
+- reason: gcc 13 no longer includes <string> by way of other headers.
+  when: [compiler.version >= 13]
+  file: horovod/common/group_table.h
+  old: "#define HOROVOD_GROUP_TABLE_H\n"
+  new: "#define HOROVOD_GROUP_TABLE_H\n#include <cstdint>\n#include <string>\n"
+
+- reason: Newer kernel headers end this struct in a flexible array, which no member may follow.
+  when: [package.version < 0.28.1]
+  file: third_party/gloo/gloo/common/linux.cc
+  old: "  struct {\n    struct ethtool_link_settings req;\n    __u32 link_mode_data[link_mode_data_nwords];"
+  new: "  union {\n    char room[sizeof(ethtool_link_settings) + 4 * link_mode_data_nwords];\n    ethtool_link_settings req;"
+
+- reason: gcc 12 no longer includes <array> by way of other headers.
+  when: [package.version < 0.28.1, compiler.version >= 12]
+  file: third_party/gloo/gloo/transport/tcp/device.cc
+  old: "#include <ifaddrs.h>\n"
+  new: "#include <array>\n#include <ifaddrs.h>\n"
+
+- reason: The extension is pinned to C++14, and torch's headers demand a newer standard.
+  when: [torch.cxx_standard > 14]
+  file: horovod/torch/CMakeLists.txt
+  old: set(CMAKE_CXX_STANDARD 14)
+  new: set(CMAKE_CXX_STANDARD $ENV{KIT_TORCH_CXX_STANDARD})
+
+- reason: Gloo must be C++17 too, or it and the extension each define its constants and cannot be linked.
+  when: [torch.cxx_standard > 14]
+  file: CMakeLists.txt
+  old: set(CMAKE_CXX_STANDARD 14)
+  new: set(CMAKE_CXX_STANDARD 17)
+
+- reason: >-
+    Horovod imports torch eight times to learn what we know already, takes any toolkit in sight for a CPU build,
+    and reports a setuptools fault as a torch without CUDA.
+  file: horovod/torch/CMakeLists.txt
+  old: find_package(Pytorch "1.5.0" ${PYTORCH_REQUIRED})
+  new: |-
+    set(PYTORCH_FOUND TRUE)
+    set(Pytorch_VERSION "$ENV{KIT_TORCH_VERSION}")
+    set(Pytorch_CUDA ${HAVE_CUDA})
+    set(Pytorch_CXX11 $ENV{KIT_TORCH_CXX11_ABI})
+    set(Pytorch_COMPILE_FLAGS "-D_GLIBCXX_USE_CXX11_ABI=${Pytorch_CXX11}")
+    set(Pytorch_INCLUDE_DIRS "$ENV{KIT_TORCH_DIR}/include" "$ENV{KIT_TORCH_DIR}/include/torch/csrc/api/include")
+    set(kit_libraries c10 torch torch_cpu torch_python)
+    if(HAVE_CUDA)
+        list(APPEND kit_libraries c10_cuda torch_cuda)
+        list(APPEND Pytorch_LIBRARIES -lcudart)
+    endif()
+    foreach(kit_library IN LISTS kit_libraries)
+        list(APPEND Pytorch_LIBRARIES "$ENV{KIT_TORCH_DIR}/lib/lib${kit_library}.so")
+    endforeach()
+
+- reason: Python 3.12 has no distutils.
+  file: horovod/torch/CMakeLists.txt
+  old: from distutils.sysconfig import get_python_inc; print(get_python_inc())
+  new: import sysconfig; print(sysconfig.get_path('include'))
+
+- reason: horovodrun imports distutils, which Python 3.12 no longer has.
+  when: [python.version >= 3.12]
+  file: horovod/runner/js_run.py
+  old: from distutils.spawn import find_executable
+  new: from shutil import which as find_executable
+
+- reason: A CPU build should not try out whichever nvcc is on the host.
+  when: [torch.device == cpu]
+  file: CMakeLists.txt
+  old: "check_language(CUDA)\nif(NOT CMAKE_CUDA_COMPILER)"
+  new: "if(FALSE)"
+
+- reason: setuptools would download the run-time requirements into the source folder, even offline.
+  file: setup.py
+  old: require_list if is_build_action() else []
+  new: "[]"
+
+- reason: Ninja takes make's VERBOSE=1 for a target.
+  file: setup.py
+  old: make_args.append('VERBOSE=1')
+  new: pass
+
+# --- To work across hosts ---
+- reason: >-
+    A process set forgets the chosen interface and listens on the host name's address,
+    which on Debian and Ubuntu is loopback, so Gloo cannot connect two hosts.
+  when: [package.version >= 0.23]
+  file: horovod/common/gloo/gloo_context.cc
+  old: |2-
+      device_attr.iface = gloo_iface_;
+      device_attr.ai_family = AF_UNSPEC;
+      auto dev = CreateDevice(device_attr);
+
+      global_ctx =
+  new: |2-
+      device_attr.iface = gloo_iface_ = global_context.gloo_iface_;
+      device_attr.ai_family = AF_UNSPEC;
+      auto dev = CreateDevice(device_attr);
+
+      global_ctx =
+
+# --- TensorFlow ---
+- reason: The XLA ops are for GPUs alone, and include headers that TensorFlow has moved.
+  when: [tensorflow.version >= 2.6]
+  file: horovod/tensorflow/CMakeLists.txt
+  old: list(APPEND TF_SOURCES "${PROJECT_SOURCE_DIR}/horovod/tensorflow/xla_mpi_ops.cc")
+  new: ""
+
+# --- One MPI ---
+
+- reason: CMake would otherwise search for an MPI of its own, whichever launcher is used.
+  when: [mpi != none]
+  file: CMakeLists.txt
+  old: "    find_package(MPI ${MPI_REQUIRED})"
+  new: |2-
+        set(MPI_CXX_COMPILER "$ENV{KIT_MPI_CXX}" CACHE FILEPATH "")
+        set(MPI_C_COMPILER "$ENV{KIT_MPI_CC}" CACHE FILEPATH "")
+        add_definitions(-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)
+        find_package(MPI REQUIRED)
+
+- reason: MPICH's launcher calls itself HYDRA, which horovodrun does not recognise.
+  when: [mpi == mpich]
+  file: horovod/runner/mpi_run.py
+  old: "'MPICH' in output"
+  new: any(name in output for name in ('MPICH', 'HYDRA'))
+
+# --- To build fast ---
+
+- reason: Debug symbols take a sixth of the time and nine tenths of the size. The optimisation level stays.
+  when: [debug == no]
+  file: CMakeLists.txt
+  old: "# Default Macro"
+  new: add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-g0>)
+
+- reason: The kernels are compiled for both C++ ABIs, and only one is linked.
+  when: [torch.device == cuda]
+  file: CMakeLists.txt
+  old: add_subdirectory(horovod/common/ops/cuda)
+  new: add_subdirectory(horovod/common/ops/cuda EXCLUDE_FROM_ALL)
+
+- reason: With an old-ABI torch a second Gloo is built, and the first is never linked.
+  file: CMakeLists.txt
+  old: add_subdirectory(third_party/gloo)
+  new: add_subdirectory(third_party/gloo EXCLUDE_FROM_ALL)
+
+- reason: Most of the time goes into parsing the same headers, so the sources are compiled in a few groups.
+  file: horovod/torch/CMakeLists.txt
+  old: set_target_properties(${PYTORCH_TARGET_LIB} PROPERTIES PREFIX "")
+  new: |-
+    set_target_properties(${PYTORCH_TARGET_LIB} PROPERTIES PREFIX "" UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    set_source_files_properties(${PYTORCH_SOURCES} PROPERTIES UNITY_GROUP torch)
+    set(kit_number 0)
+    foreach(kit_source IN LISTS SOURCES)
+        math(EXPR kit_number "(${kit_number} + 1) % (($ENV{KIT_JOBS} + 1) / 2)")
+        set_source_files_properties(${kit_source} PROPERTIES UNITY_GROUP common${kit_number})
+    endforeach()
+
+- reason: It parses torch's whole C++ front end, and uses only tensors and their Python binding.
+  when: [torch.version >= 2.3]
+  file: horovod/torch/adapter_v2.h
+  old: "#include <torch/extension.h>\n#include <torch/torch.h>"
+  new: "#include <torch/csrc/utils/pybind.h>\n#include <torch/types.h>"
+
+- reason: It parses torch's whole C++ front end, and uses only tensors and their Python binding.
+  when: [torch.version >= 2.3]
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "#include <torch/extension.h>\n#include <torch/torch.h>"
+  new: "#include <torch/csrc/utils/pybind.h>\n#include <torch/types.h>"

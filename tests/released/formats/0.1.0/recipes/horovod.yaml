@@ -1,0 +1,103 @@
+name: horovod
+description: Horovod for the installed frameworks or else PyTorch, with NCCL when there is a GPU.
+vars:
+  horovod: {default: 0.28.1, description: Horovod's version}
+  frameworks: {default: auto, description: "Of pytorch, tensorflow and mxnet; auto is those installed, or else pytorch"}
+  gpu_operations: {default: NCCL, choices: [NCCL, MPI], description: The library for collectives on the GPU}
+  mpi_operations: {default: all, choices: [all, allreduce], description: "With gpu_operations=MPI, what MPI does on the GPU"}
+  nccl_home: {default: auto, description: "NCCL's folder; auto takes torch's own first"}
+steps:
+  - name: frameworks
+    frameworks: {names: "${frameworks}", tensorflow: ">=1.15", mxnet: ">=1.4.1"}
+  - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
+
+  - name: nccl
+    when: [torch.device == cuda, gpu_operations == NCCL]
+    nccl: {version: ">=2", home: "${nccl_home}"}
+
+  - include: parts/mpi.yaml  # beside Gloo, which needs none
+
+  - name: horovod
+    build:
+      package: horovod==${horovod}
+      sha256:
+        0.28.1: 92a43f5a94c43907a56805bad15f19700c62ffc83b7ca483f9e104e229f67ef0
+        0.28.0: 32bba0bdc9fc1bf0b2ba63950fbefce8d8be095a3a87d3977a3dc3f1eb12ffab
+        0.27.0: 8a76a98266579de46a1b1cde53d5ec115fc163ffdaa65a8f771aee936e804b33
+        0.26.1: 0079e4efb4ffe3f042e9e00470fbb457973903e748f75909de71e492d2474e94
+        0.25.0: bc9fed57b67c1b55259671d2439cdbc93aa897ea6e5da459e11e7556972b2355
+      against: [frameworks, torch, cuda, nccl, mpi]
+      cuda_aware_mpi_when: [torch.device == cuda, gpu_operations == MPI]
+      edits: edits/horovod.yaml
+      requires: [packaging]
+      tools: {cmake: ">=3.18", ninja: ">=1.10"}
+      dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
+      debug: ${debug}
+      compatibility:
+        - when: [torch.version < 2.3]
+          needs: numpy<2
+          id: numpy2-old-torch
+          reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
+          remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
+        - when: [mxnet.version < 2]
+          needs: numpy<1.24
+          id: framework-unsupported
+          reason: MXNet 1 uses numpy.bool, which numpy 1.24 removed.
+          remedy: Use numpy 1.23.5, on Python 3.11 or older, or leave MXNet out with --set frameworks=pytorch.
+    env:
+      - set:
+          CMAKE_GENERATOR: Ninja
+          CMAKE_POLICY_VERSION_MINIMUM: 3.5  # CMake 4 refuses the bundled Gloo without it
+          KIT_JOBS: ${jobs}  # the edits read the KIT_ variables
+      - when: [frameworks.pytorch == yes]
+        set:
+          HOROVOD_WITH_PYTORCH: 1
+          KIT_TORCH_DIR: ${torch.dir}
+          KIT_TORCH_VERSION: ${torch.version}
+          KIT_TORCH_CXX_STANDARD: ${torch.cxx_standard}
+          KIT_TORCH_CXX11_ABI: ${torch.cxx11_abi}
+      # Unless it is told, the build tries each framework, and says nothing when one fails.
+      - {when: [frameworks.pytorch == no], set: {HOROVOD_WITHOUT_PYTORCH: 1}}
+      - {when: [tensorflow.version != none], set: {HOROVOD_WITH_TENSORFLOW: 1}}
+      - {when: [tensorflow.version == none], set: {HOROVOD_WITHOUT_TENSORFLOW: 1}}
+      - {when: [mxnet.version != none], set: {HOROVOD_WITH_MXNET: 1}}
+      - {when: [mxnet.version == none], set: {HOROVOD_WITHOUT_MXNET: 1}}
+      - when: [cpu.level >= 3]
+        set: {HOROVOD_BUILD_ARCH_FLAGS: -mf16c -mavx -mfma}
+      - when: [cpu.level < 3]
+        set: {HOROVOD_BUILD_ARCH_FLAGS: -O3}  # left empty, the build takes this machine's features
+      - when: [mpi == none]
+        set: {HOROVOD_WITHOUT_MPI: 1}
+      - when: [mpi != none]
+        set: {HOROVOD_WITH_MPI: 1, KIT_MPI_CXX: "${mpi.cxx}", KIT_MPI_CC: "${mpi.cc}"}
+      - when: [torch.device == cpu]
+        set: {HOROVOD_WITHOUT_NVTX: 1}
+      - when: [torch.device == cuda]
+        set:
+          HOROVOD_CUDA_HOME: ${cuda.home}
+          HOROVOD_BUILD_CUDA_CC_LIST: ${cuda.arch_numbers}
+      - when: [torch.device == cuda, gpu_operations == NCCL]
+        set:
+          HOROVOD_GPU_OPERATIONS: NCCL
+          HOROVOD_NCCL_HOME: ${nccl.home}
+          HOROVOD_NCCL_LINK: SHARED
+      - when: [torch.device == cuda, gpu_operations == MPI, mpi_operations == all]
+        set: {HOROVOD_GPU_OPERATIONS: MPI}
+      - when: [torch.device == cuda, gpu_operations == MPI, mpi_operations == allreduce]
+        set: {HOROVOD_GPU_ALLREDUCE: MPI}
+    verify:
+      - check-build: [gloo]  # and each framework, MPI and NCCL that it is built against
+      - when: [frameworks.pytorch == yes]
+        allreduce: {device: cpu}
+      - name: tensorflow-allreduce
+        when: [tensorflow.version != none]
+        allreduce: {framework: tensorflow}
+      - name: mxnet-allreduce
+        when: [mxnet.version != none]
+        allreduce: {framework: mxnet}
+      - name: nccl-allreduce
+        when: [torch.device == cuda, gpu_operations == NCCL]
+        allreduce: {device: cuda}
+      - name: cuda-aware-allreduce
+        when: [torch.device == cuda, gpu_operations == MPI]
+        allreduce: {device: cuda, controller: mpi}
