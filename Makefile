@@ -28,16 +28,16 @@ kills: $(BIN)/pytest  ## the stateful test, until it has killed 1,000 applies
 	INSTALLKIT_TEST_KILLS=1000 $(BIN)/pytest -q -n 2 tests/target/test_histories.py
 
 guards: $(BIN)/pytest  ## remove each safeguard in turn, and see its test fail
-	$(BIN)/python -m tests.guards.run
+	$(BIN)/python -m tools.guards.run $(ARGS)
 
-bench: $(BIN)/pytest
-	$(BIN)/python -m tests.bench.run $(ARGS)
+bench: $(BIN)/pytest  ## print the tables of docs/performance.md
+	$(BIN)/python -m tools.bench.run $(ARGS)
 
-matrix: $(BIN)/pytest
-	$(BIN)/python tests/matrix/run.py $(ARGS)
+matrix: $(BIN)/pytest  ## write the table of docs/compatibility.md
+	$(BIN)/python -m tools.matrix.run $(ARGS)
 
 docs: $(BIN)/pytest  ## write docs/troubleshooting.md from the catalogue
-	$(BIN)/python -m tests.diagnose.troubleshooting_page
+	$(BIN)/python -m tools.troubleshooting
 
 zipapp collection: $(BIN)/pytest
 	$(BIN)/python tools/distribute.py $@

@@ -1,12 +1,13 @@
-"""Print the best time, in seconds, of an allreduce or of a cpu_adam step, each on 16 million floats."""
+"""Print the best time, in seconds, of an allreduce or a cpu_adam step on 16 million floats."""
 
 import sys
 import timeit
+from collections.abc import Callable
 
 import torch
 
 
-def allreduce():
+def allreduce() -> Callable[[], object]:
     import horovod.torch as hvd
 
     hvd.init()
@@ -14,12 +15,13 @@ def allreduce():
     return lambda: hvd.allreduce_(tensor)
 
 
-def cpu_adam():
+def cpu_adam() -> Callable[[], object]:
     from deepspeed.ops.adam import DeepSpeedCPUAdam
 
     weights = torch.nn.Parameter(torch.randn(1 << 24))
     weights.grad = torch.randn(1 << 24)
-    return DeepSpeedCPUAdam([weights]).step
+    optimizer = DeepSpeedCPUAdam([weights])
+    return lambda: optimizer.step()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-# `has` is installed with pip first, as a user's environment would have it. Rows with one `env` share a venv, in order.
+# `has` is installed with pip first, as a user's environment would have it.
+# Rows with one `env` share a venv, in order.
 # `refused` names the finding of a pair that must be turned down before anything is built.
 - {env: "3.7", python: "3.7", recipe: horovod-cpu, set: {torch: 1.7.1}}
 - {env: "3.7", python: "3.7", recipe: horovod-cpu, has: [mxnet==1.9.1]}

@@ -1,7 +1,10 @@
-"""Apply each row of rows.yaml for real, and write the table in docs/compatibility.md from what happened.
+"""Apply each row of rows.yaml for real, and write the table in docs/compatibility.md.
 
-A finished row is kept in the work folder, so a stopped run resumes. Name rows by number to run them again.
+A finished row is kept in the work folder, so a stopped run resumes.
+Name rows by number to run them again.
 """
+
+from __future__ import annotations
 
 import argparse
 import json
@@ -10,6 +13,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -20,14 +24,15 @@ HEADER = (
     "| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |",
     "|---" * 7 + "|",
 )
+Json = dict[str, Any]
 
 
-def interpreter(version):
+def interpreter(version: str) -> str:
     managed = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
-    return str(managed[-1]) if managed else shutil.which(f"python{version}")
+    return str(managed[-1]) if managed else shutil.which(f"python{version}") or ""
 
 
-def versions(venv, *names):
+def versions(venv: Path, *names: str) -> list[str]:
     found = [
         path.name.removesuffix(".dist-info").split("-")
         for path in venv.glob("lib/*/site-packages/*.dist-info")
@@ -35,7 +40,7 @@ def versions(venv, *names):
     return [f"{name} {version}" for name, version in sorted(found) if name in names]
 
 
-def attempt(row, venv):
+def attempt(row: Json, venv: Path) -> Json:
     if not venv.exists():
         subprocess.run([interpreter(row["python"]), "-m", "venv", venv], check=True)
     if "has" in row:
@@ -56,28 +61,28 @@ def attempt(row, venv):
     package = report["steps"][-1]["name"]
     receipt = venv / f".installkit/packages/{package}.json"
     installed = json.loads(receipt.read_text())["data"] if report["ok"] else {"facts": {}}
+    version = installed.get("version") or row.get("set", {}).get(package, "")
     return {
         "report": report,
-        "package": f"{package} {installed.get('version') or row.get('set', {}).get(package, '')}",
+        "package": f"{package} {version}",
         "frameworks": versions(venv, *FRAMEWORKS),
         "facts": installed["facts"],
     }
 
 
-def verdict(row, report):
+def verdict(row: Json, report: Json) -> tuple[str, bool]:
     """What the table says, and whether the row went as it should."""
     cause = next(
         (finding["id"] for finding in report["findings"] if finding["severity"] == "error"), None
     )
     if report["ok"]:
         return "proven" if report["proven"] else "built", "refused" not in row
-    refused = report["error"]["kind"] == "prerequisite"
-    return f"{'refused' if refused else 'failed'}: `{cause}`", refused and cause == row.get(
-        "refused"
-    )
+    if report["error"]["kind"] == "prerequisite":
+        return f"refused: `{cause}`", cause == row.get("refused")
+    return f"failed: `{cause}`", False
 
 
-def table_line(row, result):
+def table_line(row: Json, result: Json) -> str:
     report, facts = result["report"], result["facts"]
     tools = [
         f"{label} {facts[fact]}"
@@ -96,11 +101,13 @@ def table_line(row, result):
         row["python"],
         ", ".join(result["frameworks"]),
         ", ".join(tools),
+        verdict(row, report)[0],
+        ", ".join(deferred),
     ]
-    return f"| {' | '.join(cell or '-' for cell in [*cells, verdict(row, report)[0], ', '.join(deferred)])} |"
+    return f"| {' | '.join(cell or '-' for cell in cells)} |"
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("again", nargs="*", type=int, help="the only rows to run, counted from 1")
     parser.add_argument("--work", type=Path, default=ROOT / "build/matrix")
@@ -129,9 +136,7 @@ def main():
             re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1)
         )
     else:
-        print(
-            f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result in {args.work}"
-        )
+        print(f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result")
     return 1 if wrong else 0
 
 

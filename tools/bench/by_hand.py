@@ -5,30 +5,34 @@ import sys
 import tarfile
 from pathlib import Path
 
+from tests.support.world import World
+
 UV = Path(sys.executable).with_name("uv")
 PIP_FLAGS = ["install", "--no-build-isolation", "--no-deps", "--no-cache-dir"]
 
 
-def unpack(house, package, folder):
+def unpack(house: Path, package: str, folder: Path) -> Path:
     with tarfile.open(next(house.glob(f"{package}-*.tar.gz"))) as archive:
         archive.extractall(folder / "source")
     return next((folder / "source").iterdir())
 
 
-def change(path, old, new):
+def change(path: Path, old: str, new: str) -> None:
     text, count = re.subn(old, new, path.read_text(), count=1)
     assert count, path
     path.write_text(text)
 
 
-def horovod(world, house, nccl):
+def horovod(world: World, house: Path, *, nccl: bool) -> None:
     source = unpack(house, "horovod", world.folder)
     for name in ("CMakeLists.txt", "horovod/torch/CMakeLists.txt"):
         change(source / name, "CMAKE_CXX_STANDARD 14", "CMAKE_CXX_STANDARD 17")
     change(source / "horovod/common/common.h", "#include <", "#include <stdexcept>\n#include <")
     change(source / "horovod/common/group_table.h", "#include <", "#include <string>\n#include <")
-    env = {"HOROVOD_WITH_PYTORCH": 1, "HOROVOD_WITHOUT_TENSORFLOW": 1, "HOROVOD_WITHOUT_MXNET": 1}
-    env |= {
+    env = {
+        "HOROVOD_WITH_PYTORCH": "1",
+        "HOROVOD_WITHOUT_TENSORFLOW": "1",
+        "HOROVOD_WITHOUT_MXNET": "1",
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         "HOROVOD_GPU_OPERATIONS": "NCCL" if nccl else None,
     }
@@ -36,10 +40,10 @@ def horovod(world, house, nccl):
     assert "[X] Gloo" in world.call(world.prefix / "bin/horovodrun", "--check-build").stdout
 
 
-def deepspeed(world, house, with_uv):
-    """The ops that the recipe builds: DeepSpeed adds pin_memory itself, and ZeRO would JIT-build shm_comm."""
+def deepspeed(world: World, house: Path, *, with_uv: bool) -> None:
+    """Build the recipe's ops. DeepSpeed adds pin_memory, and ZeRO would JIT-build shm_comm."""
     source = unpack(house, "deepspeed", world.folder)
-    env = {"DS_BUILD_CPU_ADAM": 1, "DS_BUILD_AIO": 1, "DS_BUILD_SHM_COMM": 1}
+    env = {"DS_BUILD_CPU_ADAM": "1", "DS_BUILD_AIO": "1", "DS_BUILD_SHM_COMM": "1"}
     env["PATH"] = f"{world.prefix}/bin:{world.env['PATH']}"
     if with_uv:
         command = [UV, "pip", *PIP_FLAGS, "--python", world.python, source]

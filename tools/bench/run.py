@@ -1,7 +1,9 @@
-"""Time installkit beside pip, uv, pyinfra and Ansible, and print the tables of docs/performance.md.
+"""Time installkit beside pip, uv, pyinfra and Ansible; print the tables of docs/performance.md.
 
-Downloads are done beforehand, and the by-hand side also has its dependencies installed before its clock starts.
+Downloads are done beforehand. The by-hand side also gets its dependencies before its clock starts.
 """
+
+from __future__ import annotations
 
 import argparse
 import re
@@ -9,19 +11,24 @@ import statistics
 import sys
 import tempfile
 import time
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 
-from tests.bench import by_hand
 from tests.support.ansible import run_tool
 from tests.support.world import World, linked_copy
+from tools.bench import by_hand
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
 CASES = ("horovod", "horovod-nccl", "deepspeed")
+# The greatest acceptable ratios of our time to the other side's.
+COLD_HOROVOD = 0.35
+FROM_CACHE = 0.10
+NOTHING_TO_DO = 0.10
 
 
-def seconds(action, times=1):
-    def once():
+def seconds(action: Callable[[], object], times: int = 1) -> float:
+    def once() -> float:
         start = time.monotonic()
         action()
         return time.monotonic() - start
@@ -29,19 +36,24 @@ def seconds(action, times=1):
     return statistics.median(once() for _ in range(times))
 
 
-def row(case, ours, against, theirs, most):
-    print(
-        f"| {case} | {ours:.3g} s | {against} | {theirs:.3g} s | {ours / theirs:.2f} | {most} |",
-        flush=True,
-    )
+def row(case: str, ours: float, against: str, theirs: float, target: float | None = None) -> None:
+    cells = [case, f"{ours:.3g} s", against, f"{theirs:.3g} s", f"{ours / theirs:.2f}"]
+    print(f"| {' | '.join(cells)} | {target or '-'} |", flush=True)
+
+
+def import_torch(world: World) -> None:
+    world.call(world.python, "-c", "import torch")
 
 
 class Bench:
-    def __init__(self, folder, house):
+    """The benchmark's cases, which share one download of torch and one wheelhouse."""
+
+    def __init__(self, folder: Path, house: Path | None) -> None:
+        self.installed: dict[str, World] = {}
         self.folder, self._house = folder, house
 
-    def world(self, name):
-        """A venv with torch: a copy of the base's or, given a wheelhouse, one that sees this interpreter's."""
+    def world(self, name: str) -> World:
+        """Return a venv with the base's torch or, given a wheelhouse, this interpreter's."""
         if self._house:
             world = World(self.folder / name)
             lines = [
@@ -60,22 +72,23 @@ class Bench:
         return world
 
     @cached_property
-    def base(self):
+    def base(self) -> World:
         world = World(self.folder / "base").use_registries()
         world.run("apply", "parts/torch.yaml")
         return world
 
     @cached_property
-    def house(self):
+    def house(self) -> Path:
         if not self._house:
             self.base.run("bundle", "stack", "-o", self.folder / "house")
         return self._house or self.folder / "house"
 
-    def apply(self, world, *arguments, **options):
-        return world.run("apply", *arguments, "--offline", "--wheelhouse", self.house, **options)
+    def time_apply(self, world: World, *arguments: str, times: int = 1, **options: object) -> float:
+        offline = ("--offline", "--wheelhouse", self.house)  # collected before the clock starts
+        return seconds(lambda: world.run("apply", *arguments, *offline, **options), times)
 
-    def by_hand(self, name, like):
-        """With the dependencies that our own apply brought in."""
+    def with_dependencies(self, name: str, like: World) -> World:
+        """Return a venv with the dependencies that our own apply brought in."""
         world = self.world(name)
         names = [path.name.partition("-")[0] for path in like.site.glob("*.dist-info")]
         wanted = [
@@ -94,102 +107,70 @@ class Bench:
         )
         return world
 
-    def horovod(self, recipe):
-        ours, second, nccl = (
-            self.world(recipe),
-            self.world(f"{recipe}-second"),
-            recipe == "horovod-nccl",
-        )
-        self.house  # noqa: B018 - collected before any clock starts
-        cold = seconds(lambda: self.apply(ours, recipe))
-        theirs = self.by_hand(f"{recipe}-pip", ours)
-        by_pip = seconds(lambda: by_hand.horovod(theirs, self.house, nccl))
-        row(
-            f"Cold `apply {recipe}`",
-            cold,
-            "pip, then `--check-build`",
-            by_pip,
-            0.5 if nccl else 0.6,
-        )
+    def horovod(self, recipe: str) -> None:
+        ours = self.world(recipe)
+        cold = self.time_apply(ours, recipe)
+        theirs = self.with_dependencies(f"{recipe}-pip", ours)
+        by_pip = seconds(lambda: by_hand.horovod(theirs, self.house, nccl=recipe == "horovod-nccl"))
+        row(f"Cold `apply {recipe}`", cold, "pip, then `--check-build`", by_pip, COLD_HOROVOD)
+
+        second = self.world(f"{recipe}-second")
         second.env["INSTALLKIT_CACHE"] = str(ours.cache)
-        row(
-            "A second venv, from the cache",
-            seconds(lambda: self.apply(second, recipe)),
-            "the same",
-            by_pip,
-            0.1,
-        )
+        cached = self.time_apply(second, recipe)
+        row("A second venv, from the cache", cached, "the same", by_pip, FROM_CACHE)
         next(second.site.glob("horovod/torch/*.so")).unlink()
-        row(
-            "A repair, from the cache",
-            seconds(lambda: self.apply(second, recipe)),
-            "the same",
-            by_pip,
-            0.1,
-        )
+        repair = self.time_apply(second, recipe)
+        row("A repair, from the cache", repair, "the same", by_pip, FROM_CACHE)
         self.nothing_to_do(ours, recipe)
-        importing = seconds(lambda: ours.call(ours.python, "-c", "import torch"), 3)
-        doomed = self.world(f"{recipe}-doomed")
-        refusing = seconds(
-            lambda: self.apply(doomed, "horovod-nccl", code=3, env={"CUDA_VISIBLE_DEVICES": ""}), 3
-        )
+
+        importing = seconds(partial(import_torch, ours), 3)
+        refused = self.world(f"{recipe}-refused")
+        no_gpu = {"CUDA_VISIBLE_DEVICES": ""}
+        refusing = self.time_apply(refused, "horovod-nccl", times=3, code=3, env=no_gpu)
         row("Refusing `horovod-nccl` with no GPU", refusing, "`import torch`", importing, 3)
-        launch = ("-np", "2", "--gloo", "python", WORKLOADS, "allreduce")
+        launch = ("-np", "2", "--gloo", "python", str(WORKLOADS), "allreduce")
         self.compare_speed("An allreduce of 64 MB", ours, theirs, "horovodrun", *launch)
-        self.drifting = ours, recipe
+        self.installed[recipe] = ours
 
-    def nothing_to_do(self, world, recipe):
-        """In turn, so that both meet the same machine."""
-        actions = (
-            lambda: self.apply(world, recipe),
-            lambda: world.call(world.python, "-c", "import torch"),
-        )
-        ours, importing = map(
-            statistics.median, zip(*([seconds(action) for action in actions] for _ in range(7)))
-        )
-        row(f"Nothing to do, `{recipe}`", ours, "`import torch`", importing, 0.2)
+    def nothing_to_do(self, world: World, recipe: str) -> None:
+        ours, importing = [], []
+        for _ in range(7):  # in turn, so that both meet the same load
+            ours.append(self.time_apply(world, recipe))
+            importing.append(seconds(partial(import_torch, world)))
+        case, median = f"Nothing to do, `{recipe}`", statistics.median
+        row(case, median(ours), "`import torch`", median(importing), NOTHING_TO_DO)
 
-    def deepspeed(self):
+    def deepspeed(self) -> None:
         ours = self.world("deepspeed")
-        self.house  # noqa: B018 - collected before any clock starts
-        cold = seconds(lambda: self.apply(ours, "deepspeed", "--set=ops=cpu_adam,async_io"))
+        cold = self.time_apply(ours, "deepspeed", "--set=ops=cpu_adam,async_io")
         self.nothing_to_do(ours, "deepspeed")
-        for with_uv, against, most in (
+        for with_uv, against, target in (
             (True, "uv with Ninja", 0.8),
             (False, "pip with defaults", 0.45),
         ):
-            theirs = self.by_hand(f"deepspeed-{with_uv}", ours)
-            took = seconds(lambda: by_hand.deepspeed(theirs, self.house, with_uv))  # noqa: B023 - called at once
-            row("Cold `apply deepspeed`", cold, against, took, most)
-        self.compare_speed(
-            "A `cpu_adam` step, 16M weights", ours, theirs, "python", WORKLOADS, "cpu_adam"
-        )
+            theirs = self.with_dependencies(f"deepspeed-{with_uv}", ours)
+            took = seconds(partial(by_hand.deepspeed, theirs, self.house, with_uv=with_uv))
+            row("Cold `apply deepspeed`", cold, against, took, target)
+        command = ("python", str(WORKLOADS), "cpu_adam")
+        self.compare_speed("A `cpu_adam` step, 16M weights", ours, theirs, *command)
 
     @staticmethod
-    def compare_speed(case, ours, theirs, *command):
-        def best(world):
+    def compare_speed(case: str, ours: World, theirs: World, *command: str) -> None:
+        def best(world: World) -> float:
             output = world.call(*command, env={"PATH": f"{world.prefix}/bin:{world.env['PATH']}"})
-            return float(re.search(r"best: (\S+)", output.stdout)[1])
+            return float(re.findall(r"best: (\S+)", output.stdout)[0])
 
-        times = [(best(ours), best(theirs)) for _ in range(2)]
-        row(
-            case,
-            min(pair[0] for pair in times),
-            "the hand build",
-            min(pair[1] for pair in times),
-            "-",
-        )
+        our_times, their_times = zip(*[(best(ours), best(theirs)) for _ in range(2)])
+        row(case, min(our_times), "the hand build", min(their_times))
 
-    def drift(self):
-        """Each tool is asked to keep Horovod installed, and says whether it would change anything."""
-        world, recipe = self.drifting
+    def drift(self, recipe: str) -> None:
+        """Ask each tool to keep Horovod installed, and print which changes it notices."""
+        world = self.installed[recipe]
         tools = World(self.folder / "tools").use_registries()
         tools.pip("install", "-q", "pyinfra")
         world.pip("install", "-q", "pip")
-        world.write(
-            "deploy.py",
-            f"from pyinfra.operations import pip\npip.packages(['horovod==0.28.1'], pip='{world.python} -m pip')\n",
-        )
+        operation = f"pip.packages(['horovod==0.28.1'], pip='{world.python} -m pip')"
+        world.write("deploy.py", f"from pyinfra.operations import pip\n{operation}\n")
         task = [
             "ansible",
             "localhost",
@@ -200,7 +181,7 @@ class Bench:
             f"name=horovod==0.28.1 virtualenv={world.prefix}",
         ]
 
-        def uv_notices(debug):
+        def uv_notices(debug: dict[str, str]) -> bool:
             command = [
                 by_hand.UV,
                 "pip",
@@ -213,7 +194,7 @@ class Bench:
             ]
             return "Would make no changes" not in world.call(*command, env=debug, check=True).stderr
 
-        def pyinfra_notices(debug):
+        def pyinfra_notices(debug: dict[str, str]) -> bool:
             process = world.call(
                 tools.prefix / "bin/pyinfra",
                 "-y",
@@ -225,7 +206,7 @@ class Bench:
             )
             return "No changes" not in process.stdout + process.stderr.partition("Results")[0]
 
-        askers = {
+        askers: dict[str, Callable[[dict[str, str]], bool]] = {
             "installkit": lambda debug: (
                 world.run("plan", recipe, f"--set=debug={bool(debug)}").changed
             ),
@@ -235,14 +216,10 @@ class Bench:
                 "CHANGED" in run_tool(*task, env={**world.env, **debug}, check=True).stdout
             ),
         }
-        cells = {
-            name: [f"{seconds(lambda ask=ask: ask({}), 3):.2f} s"] for name, ask in askers.items()
-        }
+        cells = {name: [f"{seconds(partial(ask, {}), 3):.2f} s"] for name, ask in askers.items()}
         assert not any(ask({}) for ask in askers.values())
-        library, version = (
-            next(world.site.glob("horovod/torch/*.so")),
-            world.site / "torch/version.py",
-        )
+        library = next(world.site.glob("horovod/torch/*.so"))
+        version = world.site / "torch/version.py"
         for path, debug in ((library, {}), (version, {}), (None, {"HOROVOD_DEBUG": "1"})):
             if path:
                 kept = path.rename(world.folder / "kept")
@@ -254,16 +231,14 @@ class Bench:
                 cells[name].append("noticed" if ask(debug) else "missed")
             if path:
                 kept.replace(path)
-        print(
-            "\n| Tool | Nothing to do | Extension deleted | Another torch | A build flag changed |\n"
-            + "|---" * 5
-            + "|"
-        )
+        print()
+        print("| Tool | Nothing to do | Extension deleted | Another torch | A build flag changed |")
+        print("|---" * 5 + "|")
         for name, found in cells.items():
             print(f"| {name} | {' | '.join(found)} |")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "cases", nargs="*", default=["horovod", "deepspeed"], help=f"of {', '.join(CASES)}"
@@ -281,9 +256,12 @@ def main():
             flush=True,
         )
         for case in args.cases:
-            bench.deepspeed() if case == "deepspeed" else bench.horovod(case)
+            if case == "deepspeed":
+                bench.deepspeed()
+            else:
+                bench.horovod(case)
         if "horovod" in args.cases and not args.wheelhouse:
-            bench.drift()
+            bench.drift("horovod")
 
 
 if __name__ == "__main__":
