@@ -1,129 +1,139 @@
-"""The catalogue: causes, and the symptoms that follow from several of them."""
+"""The catalogue: an entry for every finding id, from installkit's own files and the recipes'."""
 
 from __future__ import annotations
 
 import functools
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from installkit.diagnose.phrases import Phrase, alternatives
-from installkit.model.findings import ANY_PACKAGE, Finding, Severity
-from installkit.model.versions import release
+from installkit.model import actions
+from installkit.model.actions import Action, Shell
+from installkit.model.findings import Finding, Severity
 
-FOLDER = Path(__file__).with_name("catalogue")
+_PACKAGE = Path(__file__).absolute().parent.parent
+# A wheel carries the recipes inside the package; a checkout has them beside it.
+_RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
 _FIELD = re.compile(r"(?<!\$)\{(\w+)(?:\|([^}]*))?\}")
-
-
-@dataclass(frozen=True)
-class Sign:
-    phrase: Phrase
-    beside: Sequence[Phrase] = ()  # one of these must be somewhere in the log too
-    without: Sequence[Phrase] = ()
-    holds: Mapping[str, str] = field(default_factory=dict)  # a pattern for a capture
-    differ: Sequence[str] = ()  # two captured versions, and how many of their numbers to compare
-    weak: bool = False  # healthy runs print it too, so it only counts when nothing else does
-    at_end: bool = False
-
-    def accepts(self, captures: Mapping[str, str]) -> bool:
-        if self.differ and captures.keys() >= set(self.differ[:2]):
-            one, other = (
-                release(captures[name])[: int(self.differ[2])] for name in self.differ[:2]
-            )
-            if one == other:
-                return False
-        return all(
-            re.search(pattern, captures.get(name, "")) for name, pattern in self.holds.items()
-        )
+_LISTS = ("signs", "outranks", "likely")  # a later file adds to these, and replaces the rest
 
 
 @dataclass(frozen=True)
 class Cause:
+    """An entry of the catalogue. `explain` recognises those that have signs."""
+
     id: str
+    group: str  # the file that first has it, or that file's recipe
     summary: str
-    signs: Sequence[Sign]
-    remedy: str
-    commands: Sequence[str] = ()
+    remedy: str = ""
+    note: str = ""  # only for the troubleshooting page
+    actions: Sequence[Action] = ()
+    signs: Sequence[str | Mapping[str, Any]] = ()  # as written; signs.py compiles them
     outranks: Sequence[str] = ()
-    retry: str = "no"
+    likely: Sequence[str] = ()  # makes it a symptom of these causes
     noise: bool = False
-    likely: Sequence[str] = ()  # for a symptom: the causes behind it
-    group: str = ""
 
     def finding(self, severity: Severity, evidence: Sequence[str], **values: object) -> Finding:
-        """A command with a value that is not known is left out, so that every one can be pasted."""
+        """Return its finding, leaving out any command that needs a value which is not known."""
         known = {name: str(value) for name, value in values.items() if value}
-        commands = [
-            _FIELD.sub(
-                lambda found: shlex.quote(known[found[1]]) if found[1] in known else found[2],
-                command,
-            )
-            for command in self.commands
-            if all(found[1] in known or found[2] for found in _FIELD.finditer(command))
-        ]
-        summary, remedy = fill(self.summary, known), fill(self.remedy, known)
-        package = ANY_PACKAGE if self.fits_any_package else ""
-        return Finding(self.id, severity, summary, evidence, remedy, commands, package=package)
-
-    @property
-    def fits_any_package(self) -> bool:
-        """Whether the commands name their recipe as `{recipe|example}`."""
-        return any("{recipe|" in command for command in self.commands)
+        filled = [_fill_action(action, known) for action in self.actions]
+        return Finding(
+            self.id,
+            severity,
+            summary=fill(self.summary, known),
+            evidence=evidence,
+            remedy=fill(self.remedy, known),
+            actions=[action for action in filled if action],
+        )
 
 
 def fill(text: str, known: Mapping[str, str]) -> str:
-    """`{name|otherwise}` becomes the value, or `otherwise`."""
+    """Return the text with each `{name|otherwise}` replaced by the value, or by `otherwise`."""
     return " ".join(_FIELD.sub(lambda found: known.get(found[1], found[2] or ""), text).split())
 
 
-def _signs(entries: Sequence[Any]) -> list[Sign]:
-    signs = []
-    for stated in entries:
-        entry: Mapping[str, Any] = {"text": stated} if isinstance(stated, str) else stated
-        beside, without = (
-            [_mark(text) for mark in entry.get(key, ()) for text in alternatives(mark)]
-            for key in ("beside", "without")
-        )
-        flags = {key: entry.get(key) == "yes" for key in ("weak", "at_end")}
-        for text in alternatives(entry["text"]):
-            signs.append(
-                Sign(
-                    Phrase(text),
-                    beside,
-                    without,
-                    entry.get("holds", {}),
-                    entry.get("differ", ()),
-                    **flags,
-                )
-            )
-    return signs
+def _fill_action(action: Action, known: Mapping[str, str]) -> Action | None:
+    if not isinstance(action, Shell):
+        return action
+    if any(name not in known and not default for name, default in _FIELD.findall(action.command)):
+        return None
+    return Shell(fill(action.command, {name: shlex.quote(value) for name, value in known.items()}))
 
 
-_mark = functools.cache(Phrase)
+def _action(stated: str | Mapping[str, Any]) -> Action:
+    if isinstance(stated, str):
+        return Shell(stated)
+    ((kind, value),) = stated.items()
+    if kind == "apply":
+        return actions.Apply(**{**value, "force": value.get("force") == "yes"})
+    if kind == "doctor":
+        return actions.Doctor(**value)
+    if kind == "run":
+        return actions.Run(*value.split(" ", 1))
+    words = tuple(value.split() if isinstance(value, str) else value)
+    if kind == "pip-install":
+        return actions.PipInstall(words)
+    if kind == "pip-uninstall":
+        return actions.PipUninstall(words)
+    if kind == "conda-install":
+        return actions.CondaInstall(words)
+    raise ValueError(f"there is no action called '{kind}'")
+
+
+def recipe_files(name: str) -> dict[str, Path]:
+    """Return the file of this name in each shipped recipe's folder that has one, by recipe."""
+    return {path.parent.name: path for path in sorted(_RECIPES.glob(f"*/{name}"))}
 
 
 @functools.cache
-def _load(pattern: str) -> dict[str, Cause]:
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    return {
-        name: Cause(
-            name,
-            **{**entry, "signs": _signs(entry.get("signs", ())), "noise": "noise" in entry},
-            group=path.stem,
-        )
-        for path in sorted(FOLDER.glob(pattern))
-        for name, entry in yaml.load(path.read_bytes(), loader).items()
-    }
+def _shipped_files() -> list[tuple[str, str]]:
+    """Return the group and the text of each."""
+    own = {path.stem: path for path in sorted(_PACKAGE.glob("diagnose/catalogue/*.yaml"))}
+    paths = [*own.items(), *recipe_files("causes.yaml").items()]
+    return [(group, path.read_text(encoding="utf-8")) for group, path in paths]
+
+
+@functools.cache
+def _parse(text: str) -> Mapping[str, Mapping[str, Any]]:
+    return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
+
+
+def _cause(id: str, files: Iterable[tuple[str, str]]) -> Cause | None:
+    merged: dict[str, Any] = {}
+    for group, text in files:
+        for key, value in _parse(text).get(id, {}).items():
+            merged.setdefault("group", group)
+            if key in (*_LISTS, "actions") and not isinstance(value, list):
+                raise ValueError(f"`{key}` of {id} must be a list")
+            merged[key] = [*merged.get(key, ()), *value] if key in _LISTS else value
+    if not merged:
+        return None
+    merged["actions"] = [_action(stated) for stated in merged.get("actions", ())]
+    merged["noise"] = merged.get("noise") == "yes"
+    return Cause(id, **merged)
+
+
+def look_up(id: str) -> Cause | None:
+    """Return a shipped entry. This is quick, as it parses only the files that have the id."""
+    return _cause(id, [file for file in _shipped_files() if f"\n{id}:" in f"\n{file[1]}"])
+
+
+def catalogue(extra: Sequence[Path] = ()) -> dict[str, Cause]:
+    """Return every shipped entry, and those of the `extra` files."""
+    files = list(_shipped_files())
+    for path in extra:
+        text = path.read_text(encoding="utf-8-sig")
+        if all(text != loaded for _, loaded in files):
+            files.append((path.parent.name, text))
+    ids = dict.fromkeys(id for _, text in files for id in _parse(text))
+    return {id: cause for id in ids if (cause := _cause(id, files))}
 
 
 def causes() -> dict[str, Cause]:
-    return _load("[!_]*.yaml")
-
-
-def symptoms() -> dict[str, Cause]:
-    return _load("_symptoms.yaml")
+    """Return the shipped entries that `explain` can name as a root cause."""
+    return {id: cause for id, cause in catalogue().items() if cause.signs and not cause.likely}

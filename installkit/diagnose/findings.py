@@ -1,4 +1,8 @@
-"""Make a finding. Its id must be in the catalogue, which has the remedy unless one is given."""
+"""Make a finding.
+
+When no remedy is given, the catalogue's entry for the id supplies it, and the actions too unless
+those are given. An id that is not in the catalogue, such as a user's own, has no default.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,13 @@ def finding(
     remedy: str | None = None,
     actions: Sequence[Action] = (),
 ) -> Finding:
-    return Finding(id, severity, summary, evidence, remedy or "", actions=tuple(actions))
+    from installkit.diagnose.causes import look_up  # a run with no findings never needs it
+
+    if remedy is None and (entry := look_up(id)):
+        default = entry.finding(severity, evidence)
+        remedy = default.remedy
+        actions = actions or default.actions
+    return Finding(id, severity, summary, evidence, remedy or "", actions=actions)
 
 
 def error(

@@ -6,22 +6,23 @@ import re
 from collections.abc import Iterable
 
 _ERROR = re.compile(
-    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error|\w(?:Error|Exception): |NCCL WARN"
-    r"|undefined (?:reference|symbol)|multiple definition of|cannot find -l|Segmentation fault|Illegal instruction"
+    r"(?i:\berror\b[ \w]{0,12}:|\bfatal\b ?\w{0,8} {0,4}:)|CMake Error"
+    r"|\w(?:Error|Exception): |NCCL WARN|undefined (?:reference|symbol)"
+    r"|multiple definition of|cannot find -l|Segmentation fault|Illegal instruction"
 )
 _NOT_THE_CAUSE = re.compile(
     r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise "
     r"|not a git repository|cannot find -l(?:aio|cufile|vt|mpe|lmpe)|libcufile\.so"
 )
 # Our build driver prints this when it recovers from a failed attempt.
-_FORGIVEN = "installkit: the errors above are harmless"
+_RECOVERED = "installkit: the errors above are harmless"
 
 
 def first_error(lines: Iterable[str]) -> str:
     found, wants_more = "", False
     for line in lines:
         line = line[:2000].strip()
-        if line.startswith(_FORGIVEN):
+        if line.startswith(_RECOVERED):
             found = ""
         elif wants_more:
             found, wants_more = f"{found} {line}"[:400], False

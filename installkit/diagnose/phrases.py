@@ -1,7 +1,7 @@
-"""The catalogue's patterns. They are phrases rather than regular expressions, so none can stall on a long line.
+"""The catalogue's patterns. Unlike a regular expression, a phrase cannot stall on a long line.
 
-`...` skips up to 160 characters, `{name}` captures, and `[[a|b]]` offers alternatives. Case, quotes and all white
-space are ignored, which is what lets a phrase match across a wrapped line.
+`...` skips up to 160 characters, `{name}` captures, and `[[a|b]]` offers alternatives. Case, quotes
+and all white space are ignored, which lets a phrase match across a wrapped line.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from functools import cached_property
 
 _IGNORED = re.compile(r"""[^!#-&(-\[\]-_a-{}~\u4e00-\u9fff]+|\.{3,}|[·]""")
 _HOLE = re.compile(r"(\.\.\.|\{\w+\})")
+_NUMBER = "[0-9]{1,6}(?:[.][0-9]{1,4}){0,3}"
 _LETTERS = bytes(
     ord(chr(code).lower()) if chr(code) in string.ascii_letters else 32 for code in range(256)
 )
@@ -53,9 +54,7 @@ class Phrase:
                 pieces.append(".{0,160}?")
             elif _HOLE.fullmatch(part):
                 is_number = part.endswith(("version}", "cuda}", "number}"))
-                pieces.append(
-                    f"(?P<{part[1:-1]}>{'[0-9]{1,6}(?:[.][0-9]{1,4}){0,3}' if is_number else '.{1,160}?'})"
-                )
+                pieces.append(f"(?P<{part[1:-1]}>{_NUMBER if is_number else '.{1,160}?'})")
             else:
                 pieces.append(
                     re.escape(squeeze(part))

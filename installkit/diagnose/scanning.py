@@ -11,16 +11,15 @@ from typing import Callable
 from installkit.diagnose.phrases import Phrase, letters, squeeze
 from installkit.diagnose.reading import without_prefix
 
-_READ_CLOSELY = (
-    2 << 20
-)  # characters; past them a phrase is only tried where its words are, unbroken
+# Past this many characters, a phrase is only tried where its words are, unbroken.
+_READ_CLOSELY = 2 << 20
 _OVERLAP = 2000
 _BEFORE, _AFTER = 600, 1000
-_PATIENCE = 200  # fruitless tries of one phrase before it is only tried now and then
+_MOST_TRIES = 200  # fruitless tries of one phrase before it is only tried now and then
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Occurrence:
     line: int
     text: str
     captures: Mapping[str, str]
@@ -35,7 +34,7 @@ class Scanner:
     def __init__(self, phrases: Iterable[Phrase], accepts: Test) -> None:
         self._unseen = dict.fromkeys(phrases, 0)
         self._accepts = accepts
-        self.seen: dict[Phrase, Sighting] = {}
+        self.seen: dict[Phrase, Occurrence] = {}
         self.lines = 1
         self._read = 0
         self._tail = ""
@@ -65,7 +64,7 @@ class Scanner:
                 if all(word in plain[start:end] for word in phrase.words):
                     self._unseen[phrase] += 1
                     misses, tries = self._unseen[phrase], tries + 1
-                    if misses < _PATIENCE or (tries == 1 and misses % 8 == 0):
+                    if misses < _MOST_TRIES or (tries == 1 and misses % 8 == 0):
                         self.examine(
                             text[start:end], first_line + text.count("\n", 0, start), [phrase]
                         )
@@ -80,14 +79,14 @@ class Scanner:
         lowered = joined.lower()
         for phrase in phrases:
             at = lowered.find(phrase.longest_literal)
-            for _ in range(_PATIENCE):
+            for _ in range(_MOST_TRIES):
                 if at < 0:
                     break
                 found = phrase.pattern.search(joined, max(0, at - 400), at + 800)
                 if found and self._accepts(phrase, found.groupdict()):
                     at = lowered.find(phrase.longest_literal, found.start())
                     number = bisect_right(list(accumulate(map(len, squeezed))), at)
-                    self.seen[phrase] = Sighting(
+                    self.seen[phrase] = Occurrence(
                         first_line + number, _excerpt(lines[number], phrase), found.groupdict()
                     )
                     del self._unseen[phrase]

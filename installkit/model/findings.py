@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from installkit.model.actions import Action
+from installkit.model.actions import Action, render
 from installkit.model.secrets import redact
 
 Severity = Literal["error", "warning", "info"]
-ANY_PACKAGE = "*"  # the recipe in the commands is only an example
 
 
 @dataclass(frozen=True)
@@ -20,26 +19,29 @@ class Finding:
     summary: str
     evidence: Sequence[str] = ()
     remedy: str = ""
-    commands: Sequence[str] = ()
-    # The package whose recipe the commands must name; empty when they name the right one.
-    package: str = field(default="", repr=False)
+    commands: Sequence[str] = ()  # rendered from the actions, unless they are given
     actions: Sequence[Action] = field(default=(), repr=False, hash=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "actions", tuple(self.actions))
+        if not self.commands:
+            object.__setattr__(self, "commands", tuple(dict.fromkeys(map(render, self.actions))))
         for name in ("summary", "remedy"):
             object.__setattr__(self, name, redact(getattr(self, name)))
         for name in ("evidence", "commands"):
             object.__setattr__(self, name, tuple(map(redact, getattr(self, name))))
 
+    def with_actions(self, actions: Iterable[Action]) -> Finding:
+        """Return a copy with these actions and their commands."""
+        return replace(self, actions=tuple(actions), commands=())
+
     def to_dict(self) -> dict[str, Any]:
-        public = {
-            name: value for name, value in vars(self).items() if name not in ("package", "actions")
-        }
+        public = {name: value for name, value in vars(self).items() if name != "actions"}
         return {**public, "evidence": list(self.evidence), "commands": list(self.commands)}
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """Drop repeats and put errors first. Within a severity the order stays, and with it the root cause."""
+    """Drop repeats and put errors first. The sort is stable, so a root cause stays in front."""
     return sorted(
         dict.fromkeys(findings),
         key=lambda finding: ("error", "warning", "info").index(finding.severity),

@@ -1,60 +1,65 @@
-# What several causes end in. Where a log has more than one, the earliest here gives the advice.
+# What several causes end in. Where a log has more than one, a recipe's gives the advice, or
+# else the earliest here.
 jit-build-failed:
   summary: A JIT build of an op failed
   signs:
     - "torch_extensions/....so: cannot open shared object file"
-    - "[[fused_adam|cpu_adam|utils|transformer_inference]].so: cannot open shared object file"
-    - object has no attribute 'ds_opt_[[adam|lion|adagrad]]'
     - Error building extension
     - "['ninja', '-v'...returned non-zero"
-    - "[[Error compiling objects for extension|op, which failed to build/load]]"
+    - Error compiling objects for extension
   likely: [cuda-torch-mismatch, cuda-dev-headers-missing, gcc-too-old, cuda-libs-not-on-link-path]
-  remedy: The real error is the first one that the building rank printed. The first command checks for these; the second builds the op ahead of time.
-  commands: [installkit doctor deepspeed, installkit apply deepspeed]
+  remedy: >-
+    The real error is the first one that the building rank printed. The first command checks for
+    these; the second builds the op ahead of time.
+  actions:
+    - doctor: {}
+    - apply: {}
 
 nccl-system-error:
   summary: NCCL failed in a system call
-  signs: ["unhandled system error", "ncclSystemError", "ncclInternalError"]
+  signs:
+    - unhandled system error
+    - ncclSystemError
+    - ncclInternalError
   likely: [shm-too-small, nccl-wrong-interface, memlock-limit]
   remedy: Run it again with NCCL's own messages on, and explain that log.
-  commands: [export NCCL_DEBUG=INFO]
+  actions: [export NCCL_DEBUG=INFO]
 
 nccl-cuda-error:
   summary: NCCL failed in a CUDA call
-  signs: [{text: "[[unhandled cuda error|ncclUnhandledCudaError]]", without: [out of memory]}]
+  signs:
+    - {text: "[[unhandled cuda error|ncclUnhandledCudaError]]", without: [out of memory]}
   likely: [nccl-built-for-other-cuda, driver-too-old, nccl-static-link]
   remedy: Run it again with NCCL's own messages on, and explain that log.
-  commands: [export NCCL_DEBUG=INFO]
+  actions: [export NCCL_DEBUG=INFO]
 
 newer-cxx-standard:
   summary: torch's headers were compiled under too old a C++ standard
-  signs: ["[[You need C++17 to compile PyTorch|C++17 or later compatible compiler is required|C++20 or later compatible compiler is required]]"]
-  likely: [gcc-too-old, horovod-cxx17]
+  signs:
+    - "[[You need C++17 to compile PyTorch|C++17 or later compatible compiler is required|C++20 or
+      later compatible compiler is required]]"
+  likely: [gcc-too-old]
   remedy: Either the compiler is old, or the package passes an old -std flag. This tells which.
-  commands: [c++ --version]
-
-horovod-extension-broken:
-  summary: Horovod's extension does not load
-  signs: [Failed to determine if ... support has been built]
-  likely: [extension-built-for-other-torch, horovod-built-without-framework, libmpi-not-loadable]
-  remedy: Importing it shows the real error.
-  commands: ["python -c 'import torch, horovod.torch.mpi_lib_v2'"]
+  actions: [c++ --version]
 
 mpi-link-failed:
   summary: A test program does not link with MPI
   signs: [Cannot link MPI programs]
   likely: [conda-compiler-compat-ld, mpi-dev-missing]
   remedy: The linker's message is just above that line. This checks the MPI by building with it.
-  commands: ["installkit doctor {recipe|mpi4py}"]
+  actions:
+    - doctor: {}
 
 wheel-build-failed:
   summary: A build failed
   signs:
-    - "[[Failed building wheel for|Could not build wheels for|metadata-generation-failed|ninja: build stopped|Configuring incomplete, errors occurred]]"
+    - "[[Failed building wheel for|Could not build wheels for|metadata-generation-failed|ninja:
+      build stopped|Configuring incomplete, errors occurred]]"
     - "[['cmake', '--build'...returned non-zero|Failed to build installable wheels]]"
-  likely: [cxx-compiler-missing, build-isolation-hides-torch, horovod-cxx17]
+  likely: [cxx-compiler-missing, build-isolation-hides-torch]
   remedy: Look for the first `error:` above it (pip -v shows them all), or have the host checked.
-  commands: [installkit doctor]
+  actions:
+    - doctor: {}
 
 jit-wait:
   summary: The run stops where a JIT build begins
@@ -64,11 +69,12 @@ jit-wait:
       weak: yes
   likely: [jit-stale-lock]
   remedy: If no compiler is running, a killed build has left its lock. This finds it.
-  commands: ["find ~/.cache/torch_extensions -name lock"]
+  actions: [find ~/.cache/torch_extensions -name lock]
 
 nccl-wait:
   summary: The run stops right after NCCL starts
-  signs: [{text: "[[Init COMPLETE|Launch mode Parallel]]", at_end: yes, weak: yes}]
+  signs:
+    - {text: "[[Init COMPLETE|Launch mode Parallel]]", at_end: yes, weak: yes}
   likely: [nccl-p2p-hang]
   remedy: If it hangs there and this variable cures it, peer-to-peer copies are the cause.
-  commands: [export NCCL_P2P_DISABLE=1]
+  actions: [export NCCL_P2P_DISABLE=1]

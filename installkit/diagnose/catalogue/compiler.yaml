@@ -2,7 +2,7 @@ cxx-compiler-missing:
   summary: There is no working C++ compiler
   signs:
     - "[[cannot execute|error trying to exec]] 'cc1plus'"
-    - "Command '['which', '[[c++|g++]]']' returned non-zero"
+    - Command '['which', '[[c++|g++]]']' returned non-zero
     - "unable to execute '...[[gcc|g++|c++]]': No such file or directory"
     - "command '...[[gcc|g++|c++]]' failed: No such file or directory"
     - "No such file or directory: '[[g++|c++|gcc|x86_64-linux-gnu-gcc]]'"
@@ -13,7 +13,8 @@ cxx-compiler-missing:
     - Failed to preprocess host compiler properties
   outranks: [libaio-missing, mpi-dev-missing]
   remedy: Install g++ (gcc-c++ on RHEL), or let installkit fetch conda-forge's, which needs no root.
-  commands: ["installkit apply {recipe|deepspeed}"]
+  actions:
+    - apply: {}
 
 gcc-too-old:
   summary: The C++ compiler in use is too old for torch's headers
@@ -22,15 +23,17 @@ gcc-too-old:
     - You need C++14 to compile PyTorch
     - C++14 or later compatible compiler is required
     - flag is not supported with the configured host compiler
-    - "unrecognized [[command line|command-line]] option '-std=[[c|gnu]]++[[14|17|20]]'"
+    - unrecognized [[command line|command-line]] option '-std=[[c|gnu]]++[[14|17|20]]'
     - is less than the minimum required version by CUDA
     - requires the language dialect "CXX[[14|17|20]]"
-    - {text: "Your compiler ... may be ABI-incompatible with PyTorch", weak: yes, beside: [Error building extension]}
-  outranks: [horovod-cxx17]
+    - text: Your compiler ... may be ABI-incompatible with PyTorch
+      weak: yes
+      beside: [Error building extension]
   remedy: >-
-    Load a newer gcc and g++ ({needed_version|9} or later; devtoolset on CentOS 7), and set CXX: builds run `c++`, which may
-    not be the `gcc` that you checked. installkit picks one that suits, or fetches it.
-  commands: [c++ --version]
+    Load a newer gcc and g++ ({needed_version|9} or later; devtoolset on CentOS 7), and set CXX:
+    builds run `c++`, which may not be the `gcc` that you checked. installkit picks one that suits,
+    or fetches it.
+  actions: [c++ --version]
 
 gcc-too-new-for-nvcc:
   summary: nvcc's host compiler is newer than the gcc {newest_version|version} that it accepts
@@ -38,14 +41,21 @@ gcc-too-new-for-nvcc:
     - unsupported GNU version! gcc versions later than {newest_version}
     - unsupported GNU version
     - is greater than the maximum required version by CUDA
-  remedy: Set CC and CXX to an older gcc, or use a newer toolkit. installkit picks such a pair, or fetches the compiler.
-  commands: ["micromamba create -y -p ~/gcc -c conda-forge gxx_linux-64={newest_version}"]
+  remedy: >-
+    Set CC and CXX to an older gcc, or use a newer toolkit. installkit picks such a pair, or fetches
+    the compiler.
+  actions: ["micromamba create -y -p ~/gcc -c conda-forge gxx_linux-64={newest_version}"]
 
 nvcc-gcc11-std-function:
-  summary: nvcc 11.5 and early 11.6 cannot parse gcc 11's headers, although they list it as supported
-  signs: ["std_function.h:...error: parameter packs not expanded", "std_function.h:...参数包"]
-  remedy: Use g++ 10 as the host compiler, or CUDA 11.7 or newer. installkit's trial compile moves on to the next compiler.
-  commands: [export CC=gcc-10 CXX=g++-10]
+  summary: >-
+    nvcc 11.5 and early 11.6 cannot parse gcc 11's headers, although they list it as supported
+  signs:
+    - "std_function.h:...error: parameter packs not expanded"
+    - std_function.h:...参数包
+  remedy: >-
+    Use g++ 10 as the host compiler, or CUDA 11.7 or newer. installkit's trial compile moves on to
+    the next compiler.
+  actions: [export CC=gcc-10 CXX=g++-10]
 
 nvcc-pybind11-cast:
   summary: nvcc 12.0 to 12.2 cannot parse this pybind11 with gcc 12
@@ -56,26 +66,35 @@ compiler-oom-killed:
   summary: The compiler was killed for lack of memory
   signs:
     - Killed signal terminated program
-    - "Killed ... cc1plus"
+    - Killed ... cc1plus
     - "internal compiler error: Killed"
     - "[[virtual memory exhausted|cc1plus: out of memory allocating]]"
     - "nvcc error : '...' died due to signal 9"
     - "FAILED: [code=137]"
-  retry: with fewer jobs
   remedy: Each compiler needs about 2.5 GB. Use fewer jobs, or ask the scheduler for more memory.
-  commands: [export MAX_JOBS=1]
+  actions: [export MAX_JOBS=1]
 
 python-headers-missing:
   summary: This Python has no development headers
-  signs: ["[[Python|pyconfig]].h: No such file or directory", "'Python.h' file not found"]
+  signs:
+    - "[[Python|pyconfig]].h: No such file or directory"
+    - "'Python.h' file not found"
   outranks: [mpi-dev-missing]
-  remedy: Install its -dev package (python3-dev, or python3-devel on RHEL), or use a Python from conda, pyenv or uv.
+  remedy: >-
+    Install its -dev package (python3-dev, or python3-devel on RHEL), or use a Python from conda,
+    pyenv or uv.
 
 glibcxx-too-old:
-  summary: Python loads a libstdc++ without GLIBCXX {glibcxx_version|symbols}, which the compiler used
-  signs: ["version `GLIBCXX_{glibcxx_version}' not found", "version `CXXABI_...' not found"]
-  remedy: In a conda environment, update its C++ runtime. installkit's builds link the newer parts statically.
-  commands: [conda install -y -c conda-forge libstdcxx-ng]
+  summary: >-
+    Python loads a libstdc++ without GLIBCXX {glibcxx_version|symbols}, which the compiler used
+  signs:
+    - version `GLIBCXX_{glibcxx_version}' not found
+    - version `CXXABI_...' not found
+  remedy: >-
+    In a conda environment, update its C++ runtime. installkit's builds link the newer parts
+    statically.
+  actions:
+    - conda-install: [-c, conda-forge, libstdcxx-ng]
 
 conda-compiler-compat-ld:
   summary: conda's own linker cannot see the libraries that the system's MPI depends on
@@ -87,8 +106,11 @@ conda-compiler-compat-ld:
     - {text: Cannot link MPI programs, beside: [compiler_compat/ld]}
     - "compiler_compat/ld: cannot find [[/lib64|/usr/lib64]]/lib[[pthread|c]]"
   outranks: [mpi-dev-missing, mpi-cxx-test-fails]
-  remedy: Build with the system's linker, as installkit does, or install conda-forge's mpi4py.
-  commands: ["installkit apply {recipe|mpi4py}"]
+  remedy: >-
+    Build with the system's linker, as installkit does, or install conda-forge's build of the
+    package.
+  actions:
+    - apply: {}
 
 ninja-missing:
   summary: There is no `ninja` on PATH, perhaps although its package is installed
@@ -99,51 +121,75 @@ ninja-missing:
     - "Permission denied: 'ninja'"
     - unable to find a build program corresponding to "Ninja"
   outranks: [cxx-compiler-missing]
-  remedy: Activate the environment on every node, or prebuild the ops so that nothing needs Ninja at run time.
-  commands: ["{python|python} -m pip install ninja"]
+  remedy: >-
+    Activate the environment on every node, or prebuild the ops so that nothing needs Ninja at run
+    time.
+  actions:
+    - pip-install: [ninja]
 
 cmake4-old-minimum:
-  summary: CMake 4 refuses a project that declares a minimum below 3.5, as Horovod's Gloo does
+  summary: CMake 4 refuses a project that declares a minimum below 3.5
   signs: [Compatibility with CMake < 3.5 has been removed]
-  remedy: Set the variable below, or use CMake 3. installkit's Horovod recipes set it.
-  commands: [export CMAKE_POLICY_VERSION_MINIMUM=3.5]
+  remedy: Set the variable below, or use CMake 3. installkit's recipes set it where it is needed.
+  actions: [export CMAKE_POLICY_VERSION_MINIMUM=3.5]
 
 cxx11-abi-mismatch:
   summary: The extension and torch were built with different C++ ABIs
   signs:
-    - {text: "undefined symbol: _Z{symbol}[[__cxx11|RKSs|ESs]]...", holds: {symbol: '^\w*(3c10|2at|5torch|6caffe2)\w*$'}}
+    - text: "undefined symbol: _Z{symbol}[[__cxx11|RKSs|ESs]]..."
+      holds: {symbol: ^\w*(3c10|2at|5torch|6caffe2)\w*$}
     - "undefined symbol: _Z...c10...B5cxx11"
   outranks: [extension-built-for-other-torch]
-  remedy: Rebuild the extension against the installed torch, past any cached wheel. A changed torch version can look the same.
-  commands: ["{python|python} -c 'import torch; print(torch.compiled_with_cxx11_abi())'"]
+  remedy: >-
+    Rebuild the extension against the installed torch, past any cached wheel. A changed torch
+    version can look the same.
+  actions:
+    - run: python -c 'import torch; print(torch.compiled_with_cxx11_abi())'
 
 cpu-illegal-instruction:
   summary: A binary uses instructions that this CPU lacks
   signs:
-    - "Illegal instruction [[(core dumped)|(4)]]"
+    - Illegal instruction [[(core dumped)|(4)]]
     - "[[Signal|Fatal Python error]]: Illegal instruction"
     - "[[exited on|Caught|terminated with|Received]] signal 4"
-    - "[[Signal 4 (SIGILL)|signal SIGILL|exits with return code = -4|Illegal instruction (signal 4)]]"
-    - {text: Illegal instruction, weak: yes, without: [an illegal instruction was encountered, CUDA, Warp]}
-  remedy: Rebuild on this node, or for the oldest one. Clear a JIT cache that nodes of different kinds share.
-  commands: ["installkit apply {recipe|deepspeed} --set cpu_arch=x86-64-v2"]
-
-cpu-adam-simd-flags:
-  summary: The build asks for AVX-512 code with a -march that has no AVX-512
-  signs:
-    - "inlining failed in call to ...always_inline..._mm[[512|256]]_...target specific option mismatch"
-    - "'_mm512_...' was not declared in this scope"
-    - "'__m512' does not name a type"
-  remedy: Give the compiler a -march that matches the SIMD width. installkit sets both from cpu_arch.
-  commands: [installkit apply deepspeed]
+    - "[[Signal 4 (SIGILL)|signal SIGILL|exits with return code = -4|Illegal instruction (signal
+      4)]]"
+    - text: Illegal instruction
+      weak: yes
+      without: [an illegal instruction was encountered, CUDA, Warp]
+  remedy: >-
+    Rebuild on this node, or for the oldest one. Clear a JIT cache that nodes of different kinds
+    share.
+  actions:
+    - apply: {settings: {cpu_arch: x86-64-v2}}
 
 windows-unsupported:
-  summary: This is native Windows, where Horovod does not build and DeepSpeed's Linux-only ops cannot
+  summary: This is native Windows, where Linux-only packages and ops do not build
   signs:
     - "LNK1181: cannot open input file '[[aio|cufile]].lib'"
-    - {text: "[[CMAKE_CXX_COMPILER not set|Unable to pre-compile async_io|Unable to pre-compile sparse_attn]]", beside: [NMake, AppData, "C:Users", win-amd64, LNK1181]}
-    - {text: "[[Microsoft Visual C++ 14.0|cl.exe' failed|WinError 2]]", beside: [horovod, deepspeed]}
+    - text: >-
+        [[CMAKE_CXX_COMPILER not set|Unable to pre-compile async_io|Unable to pre-compile
+        sparse_attn]]
+      beside: [NMake, AppData, C:Users, win-amd64, LNK1181]
     - "Cannot open include file: '[[unistd|libaio|sys/mman|dlfcn]].h'"
   outranks: [libaio-missing, cxx-compiler-missing, op-needs-optional-dependency, mpi-dev-missing]
-  remedy: Work in WSL 2, or use one of DeepSpeed's own Windows wheels.
-  commands: [wsl --install]
+  remedy: Work in WSL 2, or use one of the package's own Windows wheels.
+  actions: [wsl --install]
+
+gcc-unsuitable:
+  summary: The compiler is not a gcc that suits the recipe and torch
+  remedy: Load or install one, and name it with --set cxx=PATH if it is not on PATH.
+
+toolchain-trial-failed:
+  summary: A small trial build with this compiler or toolkit failed
+  note: >-
+    The evidence has the compiler's message. Name another with `--set cxx=PATH` or `--set
+    cuda_home=DIR`.
+
+toolchain-choice:
+  summary: installkit picked one of several compilers, toolkits or libraries
+  note: The evidence says why the others were passed over.
+
+toolchain-provided:
+  summary: The host lacks a compiler or a toolkit, so installkit fetches one
+  remedy: Nothing outside the cache is touched. To refuse instead, use --set provide=no.
