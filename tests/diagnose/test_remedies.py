@@ -6,10 +6,9 @@ import shutil
 import pytest
 
 from installkit import explain, load_recipe
-from installkit.diagnose.causes import causes, symptoms
+from installkit.diagnose.causes import catalogue
 from installkit.engine.doctor.remedies import for_target
 from installkit.recipe.shipped import shipped_names
-from installkit.steps.context import Options
 from installkit.target import storage
 from installkit.target.interpreter import inspect_target
 from tests.support.hosts import MadeUpHost
@@ -34,9 +33,9 @@ def test_every_command_of_the_catalogue_names_the_target(world, conda):
     if conda:
         (prefix / "conda-meta").mkdir()
     target, recipe = inspect_target(prefix / "bin/python"), load_recipe("stack")
-    plain = [cause.finding("error", ()) for cause in (*causes().values(), *symptoms().values())]
-    findings = for_target(plain, recipe, target, Options("apply"))
-    assert for_target(findings, recipe, target, Options("apply")) == findings
+    plain = [cause.finding("error", ()) for cause in catalogue().values()]
+    findings = for_target(plain, recipe, target, [])
+    assert for_target(findings, recipe, target, []) == findings
     lines = [shlex.split(command) for finding in findings for command in finding.commands]
     programs = {words[0] for words in lines}
     assert programs >= {"installkit", str(target.python)}
@@ -50,11 +49,16 @@ def test_every_command_of_the_catalogue_names_the_target(world, conda):
             assert words[2:4] == ["--prefix", str(prefix)]
 
 
-def test_with_no_target_a_command_is_plain_and_names_a_shipped_recipe():
-    assert explain(NO_KERNEL).findings[0].commands == ("installkit apply deepspeed --force",)
-    for cause in (*causes().values(), *symptoms().values()):
-        for words in map(str.split, cause.finding("error", ()).commands):
-            assert words[0] != "installkit" or set(words[2:3]) <= set(shipped_names())
+def test_with_no_target_a_command_names_the_package_that_the_log_does():
+    assert explain(NO_KERNEL).findings[0].commands == ("installkit apply RECIPE --force",)
+    log = f'File "horovod/torch/mpi_ops.py"\n{NO_KERNEL}\nin deepspeed'
+    assert explain(log).findings[0].commands == ("installkit apply horovod --force",)
+
+
+def test_only_a_recipes_own_causes_name_its_package():
+    for cause in catalogue().values():
+        named = {getattr(action, "package", "") for action in cause.actions}
+        assert named <= {"", cause.group}.intersection(["", *shipped_names()])
 
 
 def test_a_failed_step_names_its_own_recipe_settings_and_sources(world, toy):

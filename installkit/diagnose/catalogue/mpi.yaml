@@ -6,19 +6,24 @@ mpi-dev-missing:
     - Cannot compile MPI programs
     - mpicxx -show failed
     - "(message): Could NOT find MPI"
-    - {text: "Could NOT find MPI (missing:", without: ["-- Could NOT find MPI ("]}
+    - {text: "Could NOT find MPI (missing:", without: [-- Could NOT find MPI (]}
     - {text: "Could NOT find MPI (missing:", weak: yes}
     - "[[mpicc|mpicxx]]: [[command not found|not found]]"
-    - {text: horovod does not find an installed MPI, weak: yes}
-  remedy: Load your cluster's MPI module, install libopenmpi-dev or mpich, or let installkit take one from PyPI.
-  commands: ["installkit apply {recipe|mpi4py}"]
+  remedy: >-
+    Load your cluster's MPI module, install libopenmpi-dev or mpich, or let installkit take one from
+    PyPI.
+  actions:
+    - apply: {}
 
 mpi-cxx-test-fails:
   summary: CMake found an MPI, but its test program does not build with this compiler
   signs: ["Could NOT find MPI_[[CXX|C]] (missing: MPI_[[CXX|C]]_WORKS)"]
   outranks: [mpi-dev-missing]
-  remedy: Most often conda's compiler is meeting the system's MPI. Take both from one place; CMakeError.log has the details.
-  commands: [installkit doctor horovod]
+  remedy: >-
+    Most often conda's compiler is meeting the system's MPI. Take both from one place;
+    CMakeError.log has the details.
+  actions:
+    - doctor: {}
 
 mpi-wrapper-compiler-missing:
   summary: The MPI wrapper calls a compiler that is not installed
@@ -28,15 +33,19 @@ mpi-wrapper-compiler-missing:
     - "-conda...-linux-gnu-[[cc|c++]]: [[command not found|not found]]"
   outranks: [mpi-dev-missing, cxx-compiler-missing, mpi-cxx-test-fails]
   remedy: Tell the wrapper to use your compiler, as installkit does, or install conda's.
-  commands: [export OMPI_CC=gcc OMPI_CXX=g++ MPICH_CC=gcc MPICH_CXX=g++]
+  actions: [export OMPI_CC=gcc OMPI_CXX=g++ MPICH_CC=gcc MPICH_CXX=g++]
 
 libmpi-not-loadable:
-  summary: The binary needs an MPI library that is not here (libmpi.so.12 is MPICH's, and .40 Open MPI's)
+  summary: >-
+    The binary needs an MPI library that is not here (libmpi.so.12 is MPICH's, and .40 Open MPI's)
   signs:
     - "[[libmpi|libmpi_cxx|libmpich]].so...: cannot open shared object file"
     - cannot load MPI library
-  remedy: Load or install that MPI, or rebuild against the one that you have. conda's external_* packages are empty.
-  commands: ["installkit apply {recipe|mpi4py}"]
+  remedy: >-
+    Load or install that MPI, or rebuild against the one that you have. conda's external_* packages
+    are empty.
+  actions:
+    - apply: {}
 
 mpi-launcher-mismatch:
   summary: The launcher and the library come from different MPIs, so each process is alone
@@ -47,37 +56,37 @@ mpi-launcher-mismatch:
     - "[[process|rank]] 0 [[of|out of]] 1 ... [[process|rank]] 0 [[of|out of]] 1"
     - the launcher and the library do not match
   remedy: Launch with the mpirun of the MPI that the package was built with, or rebuild it.
-  commands: [which -a mpirun, "installkit apply {recipe|mpi4py}"]
+  actions:
+    - which -a mpirun
+    - apply: {}
 
 mpi-run-as-root:
   summary: Open MPI refuses to run as root
   signs: [has detected an attempt to run as root]
   remedy: Run as another user or, in a container, allow it.
-  commands: [export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1]
+  actions: [export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1]
 
 mpi-not-enough-slots:
   summary: More ranks were asked for than the launcher has slots
-  signs: [There are not enough slots available in the system, All nodes which are allocated for this job are already filled]
+  signs:
+    - There are not enough slots available in the system
+    - All nodes which are allocated for this job are already filled
   remedy: Declare the slots, as in -H localhost:4, or allow oversubscription.
-  commands: ["export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe"]
+  actions:
+    - export OMPI_MCA_rmaps_base_oversubscribe=1
+      PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 
 mpi-ssh-agent-missing:
   summary: Open MPI wants an ssh client, even on one node
   signs: ['MCA parameter "plm_[[rsh|ssh]]_agent" was set to a path that could not be found']
   remedy: Install an ssh client. For one node alone, any program will stand in.
-  commands: [export OMPI_MCA_plm_rsh_agent=false]
+  actions: [export OMPI_MCA_plm_rsh_agent=false]
 
-mpi4py-new-setuptools:
-  summary: This mpi4py's source does not build with this setuptools
-  signs:
-    - "[[new_compiler()|__init__()|mkpath()]] got an unexpected keyword argument 'dry_run'"
-    - {text: "'list' object has no attribute 'startswith'", beside: [mpi4py, mpidistutils]}
-    - {text: "takes from 1 to 3 positional arguments but 4 were given", beside: [mpi4py, mpidistutils]}
-  remedy: Use mpi4py 4.1.2, which has wheels, or build with an older setuptools, as installkit does.
-  commands: [installkit apply mpi4py]
+mpi-unusable:
+  summary: An MPI was found, but its launcher does not work
+  remedy: Load your cluster's MPI module, name an MPI with --set mpi_home=DIR, or install one.
 
-mpi4py-needed-without-launcher:
-  summary: DeepSpeed was started without a launcher, and fell back to MPI to find its ranks; MPI is not what is missing
-  signs: [{text: "No module named 'mpi4py'", beside: [mpi_discovery, attempting to detect MPI environment]}]
-  remedy: Start it with `deepspeed` or `torchrun`, which set RANK, WORLD_SIZE and the rest.
-  commands: [deepspeed train.py]
+mpi-not-cuda-aware:
+  summary: The MPI was built without CUDA support, and would crash on the first GPU tensor
+  remedy: >-
+    Use NCCL for GPU collectives, or name an MPI that was built with CUDA with --set mpi_home=DIR.

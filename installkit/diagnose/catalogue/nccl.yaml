@@ -1,52 +1,52 @@
 nccl-not-found:
   summary: The build cannot find NCCL's header and library
   signs:
-    - {text: Could NOT find NCCL, without: ["-- Could NOT find NCCL"]}
+    - {text: Could NOT find NCCL, without: [-- Could NOT find NCCL]}
     - {text: Could NOT find NCCL, weak: yes}
     - "nccl.h: No such file or directory"
     - NCCL 2.0 library or its later version was not found
     - cannot find -lnccl
-  remedy: torch's wheels bring an NCCL, which installkit builds against. By hand, set HOROVOD_NCCL_INCLUDE, HOROVOD_NCCL_LIB and HOROVOD_NCCL_LINK=SHARED.
-  commands: [installkit apply horovod-nccl]
-
-nccl-static-link:
-  summary: Horovod links NCCL statically by default, and the archive is missing or clashes with the shared CUDA runtime
-  signs:
-    - cannot find -lnccl_static
-    - {text: CUDA driver is a stub library, beside: [NCCL]}
-    - "libnccl_static.a...[[undefined reference|relocation|unable to initialize]]"
-  outranks: [nccl-not-found]
-  remedy: Rebuild with the shared library, as installkit does.
-  commands: [export HOROVOD_NCCL_LINK=SHARED]
+  remedy: torch's wheels bring an NCCL, which installkit builds against.
+  actions:
+    - apply: {}
 
 nccl-older-than-torch:
   summary: An older libnccl.so.2 is loaded in place of the one that torch needs
   signs: ["libtorch_cuda.so: undefined symbol: nccl..."]
-  remedy: Remove other nvidia-nccl packages and any NCCL on LD_LIBRARY_PATH, then reinstall the one that torch requires.
-  commands: ["{python|python} -m pip list | grep -i nccl"]
+  remedy: >-
+    Remove other nvidia-nccl packages and any NCCL on LD_LIBRARY_PATH, then reinstall the one that
+    torch requires.
+  actions:
+    - run: python -m pip list | grep -i nccl
 
 nccl-built-for-other-cuda:
-  summary: This NCCL was built for CUDA {nccl_cuda|of one version}, and the rest for {torch_cuda|another}
+  summary: >-
+    This NCCL was built for CUDA {nccl_cuda|of one version}, and the rest for {torch_cuda|another}
   signs:
     - text: "[[NCCL version|libnccl2]] ...+cuda{nccl_cuda}"
-      beside: ["[[Cuda compilation tools, release|torch cuda version|/usr/local/cuda-]] {torch_cuda}"]
+      beside:
+        - "[[Cuda compilation tools, release|torch cuda version|/usr/local/cuda-]] {torch_cuda}"
       without: [Init COMPLETE]
       differ: [nccl_cuda, torch_cuda, 1]
       weak: yes
     - NCCL WARN Cuda failure 'invalid device function'
-  remedy: Install the NCCL build for your CUDA, or use the one in torch's wheels, as installkit does.
-  commands: [installkit apply horovod-nccl]
+  remedy: >-
+    Install the NCCL build for your CUDA, or use the one in torch's wheels, as installkit does.
+  actions:
+    - apply: {}
 
 nccl-wrong-interface:
   summary: NCCL is using a network interface that is missing, or that the other nodes cannot reach
   signs:
     - "[[no socket interface found|no usable listening interface found]]"
     - "[[socketStartConnect|socketPollConnect]]: Connect to"
-    - "NCCL WARN ...Connect to ... failed : [[No route to host|Network is unreachable|Connection timed out|Connection refused]]"
-    - "NCCL WARN Call to connect failed"
-    - "socketPollConnect: connect ...returned [[No route to host|Connection refused|Connection timed out]]"
+    - "NCCL WARN ...Connect to ... failed : [[No route to host|Network is unreachable|Connection
+      timed out|Connection refused]]"
+    - NCCL WARN Call to connect failed
+    - "socketPollConnect: connect ...returned [[No route to host|Connection refused|Connection timed
+      out]]"
   remedy: On each node, set NCCL_SOCKET_IFNAME to an interface that reaches the others, or unset it.
-  commands: [ip -brief address, unset NCCL_SOCKET_IFNAME]
+  actions: [ip -brief address, unset NCCL_SOCKET_IFNAME]
 
 nccl-p2p-hang:
   summary: NCCL hangs in peer-to-peer copies between GPUs, as it does under PCIe ACS or an IOMMU
@@ -54,8 +54,10 @@ nccl-p2p-hang:
     - {text: "ACSCtl: SrcValid+", beside: [NCCL]}
     - {text: "[[AMD-Vi: Event logged [IO_PAGE_FAULT|DMAR: [DMA Write]]", beside: [NCCL, nvidia]}
     - {text: "WorkNCCL(SeqNum=1, ... before timing out", beside: [via P2P]}
-  remedy: The variable below gets past it, at a cost in speed. The cure is for an administrator to turn off ACS or the IOMMU.
-  commands: [export NCCL_P2P_DISABLE=1]
+  remedy: >-
+    The variable below gets past it, at a cost in speed. The cure is for an administrator to turn
+    off ACS or the IOMMU.
+  actions: [export NCCL_P2P_DISABLE=1]
 
 shm-too-small:
   summary: /dev/shm is too small or is full; this is not a full disk
@@ -64,19 +66,21 @@ shm-too-small:
     - "posix_fallocate failed : No space left on device"
     - failed to extend /dev/shm/nccl
     - "[[insufficient shared memory (shm)|out of shared memory]]"
-    - "unable to [[write to file </torch_|allocate shared memory]]"
-    - "/dev/shm...No space left on device"
+    - unable to [[write to file </torch_|allocate shared memory]]
+    - /dev/shm...No space left on device
   outranks: [disk-or-tmp-full]
-  retry: once stale segments are removed
-  remedy: Start the container with --shm-size=8g, or mount a memory-backed volume there. The variable below is a slower way round.
-  commands: [df -h /dev/shm, export NCCL_SHM_DISABLE=1]
+  remedy: >-
+    Start the container with --shm-size=8g, or mount a memory-backed volume there. The variable
+    below is a slower way round.
+  actions: [df -h /dev/shm, export NCCL_SHM_DISABLE=1]
 
 memlock-limit:
   summary: The limit on locked memory is too low for InfiniBand
   signs:
-    - "Call to ibv_[[reg_mr|create_cq|create_qp]]... Cannot allocate memory"
-    - "RLIMIT_MEMLOCK is"
+    - Call to ibv_[[reg_mr|create_cq|create_qp]]... Cannot allocate memory
+    - RLIMIT_MEMLOCK is
     - memlock limits are set too low
     - {text: Call to ibv_reg_mr failed, without: [Bad address, Invalid argument]}
-  remedy: Raise it to unlimited (--ulimit memlock=-1 for Docker), and check it from inside the launcher.
-  commands: [ulimit -l]
+  remedy: >-
+    Raise it to unlimited (--ulimit memlock=-1 for Docker), and check it from inside the launcher.
+  actions: [ulimit -l]

@@ -1,19 +1,20 @@
-"""Choose the recipe that a remedy names: the one in use, or the one that installed the package."""
+"""Render the actions of findings as commands for one target, whichever environment is active."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable
-from functools import partial
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from installkit.diagnose.remedies import Destination, RecipeCall, retarget
+from installkit.model.actions import Action, Apply, CondaInstall, Doctor, Run, render
 from installkit.model.errors import RecipeError
-from installkit.model.findings import ANY_PACKAGE, Finding, ranked
+from installkit.model.findings import Finding, ranked
 from installkit.recipe.loader import load
+from installkit.recipe.scope import Scope
 from installkit.recipe.shipped import FOLDER, shipped_names
 from installkit.recipe.spec import Recipe
-from installkit.recipe.template import expand
-from installkit.steps.context import Options
+from installkit.recipe.steps import BuildStep, RunStep
 from installkit.steps.origin import changed_settings, reference_to
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.interpreter import Target
@@ -22,67 +23,97 @@ from installkit.target.receipts import load_receipts
 
 def for_target(
     findings: Iterable[Finding],
-    recipe: Recipe,
+    recipe: Recipe | None,
     target: Target,
-    options: Options,
+    source_flags: Sequence[str],
 ) -> list[Finding]:
-    """Return the findings with commands that act on this target. A second call changes nothing."""
-    flags = ["--wheelhouse", str(options.wheelhouse)] if options.wheelhouse else []
-    if options.offline and options.command != "verify":  # verify is offline without being asked
-        flags.append("--offline")
-    destination = Destination(
-        python=target.python,
-        prefix=target.prefix,
-        find_recipe=partial(_find_recipe, recipe, target),
-        created_from=target.created_from,
-        source_flags=flags,
-    )
-    return ranked(retarget(findings, destination))
+    """Return the findings, ranked, without the actions that cannot act on this target.
+
+    `source_flags` are --offline and --wheelhouse, as they were given. A second call changes nothing.
+    """
+    rendered = []
+    for finding in findings:
+        if finding.actions:
+            commands = [_command(one, recipe, target, source_flags) for one in finding.actions]
+            finding = replace(
+                finding,
+                actions=[action for action, command in zip(finding.actions, commands) if command],
+                commands=list(dict.fromkeys(filter(None, commands))),
+            )
+        rendered.append(finding)
+    return ranked(rendered)
 
 
-def _find_recipe(current: Recipe, target: Target, named: str, package: str) -> RecipeCall | None:
-    if not package and current.steps and named == current.name:
-        return _call(current)
-    if package == ANY_PACKAGE:
-        if any(step.kind != "run" for step in current.steps):
-            return _call(current)
-        # Only what is there already: a remedy must not bring in a package that nobody asked for.
-        installed = installed_in(target.site_dirs)
-        candidates = dict.fromkeys([named, *load_receipts(target), *shipped_names()])
-        present = [name for name in candidates if name in installed]
-        calls = (_recipe_for(name, name, current, target) for name in present)
-        return next(filter(None, calls), None)
-    if package:
-        return _recipe_for(package, package, current, target)
-    shipped = _shipped(named)
-    return _recipe_for(_packages(shipped)[-1], named, current, target) if shipped else None
+def builds_of(recipe: Recipe | None) -> dict[str, BuildStep]:
+    """Return the recipe's build steps, by the package that each builds."""
+    if not recipe:
+        return {}
+    expand = Scope(recipe.vars).expand
+    steps = [step for step in recipe.steps if isinstance(step, BuildStep)]
+    return {canonical(expand(step.package).partition("==")[0].strip()): step for step in steps}
 
 
-def _recipe_for(package: str, fallback: str, current: Recipe, target: Target) -> RecipeCall | None:
-    """Return a recipe that builds the package. `fallback` names a shipped one to try last."""
-    if package in _packages(current):
-        return _call(current)
+def _command(
+    action: Action, current: Recipe | None, target: Target, source_flags: Sequence[str]
+) -> str | None:
+    if isinstance(action, (Apply, Doctor)):
+        with_recipe = _with_recipe(action, _find_recipe(action, current, target))
+        flags = [*source_flags, *_target_flags(action, target)]
+        return f"{render(with_recipe)} {shlex.join(flags)}" if with_recipe else None
+    if isinstance(action, CondaInstall):
+        if not os.path.isdir(target.prefix / "conda-meta"):
+            return None
+        action = replace(action, prefix=str(target.prefix))
+    elif isinstance(action, Run) and action.program != "python":
+        if os.path.isfile(target.scripts / action.program):
+            action = replace(action, program=str(target.scripts / action.program))
+    return render(action, str(target.python))
+
+
+def _target_flags(action: Apply | Doctor, target: Target) -> list[str]:
+    flags = ["--python", str(target.created_from or target.python)]
+    names_a_venv = isinstance(action, Apply) and action.venv
+    if target.created_from and not names_a_venv:
+        return ["--venv", str(target.prefix), *flags]
+    return flags
+
+
+def _with_recipe(action: Apply | Doctor, recipe: Recipe | None) -> Apply | Doctor | None:
+    """Return the action with the recipe and its settings, if that has the action's variables."""
+    if not recipe or not set(action.settings).issubset(recipe.declared):
+        return Doctor() if isinstance(action, Doctor) else None
+    settings = {**changed_settings(recipe), **action.settings}
+    return replace(action, recipe=reference_to(recipe), settings=settings)
+
+
+def _find_recipe(action: Apply | Doctor, current: Recipe | None, target: Target) -> Recipe | None:
+    if action.package in builds_of(current):
+        return current
+    if action.package:
+        return _recipe_for(action.package, action.recipe or action.package, target)
+    if isinstance(action, Apply) and action.venv:
+        return current
+    if current and not all(isinstance(step, RunStep) for step in current.steps):
+        return current
+    # Only what is there already: a remedy must not bring in a package that nobody asked for.
+    installed = installed_in(target.site_dirs)
+    candidates = dict.fromkeys([action.recipe, *load_receipts(target), *shipped_names()])
+    recipes = (_recipe_for(name, name, target) for name in candidates if name in installed)
+    return next(filter(None, recipes), None)
+
+
+def _recipe_for(package: str, fallback: str, target: Target) -> Recipe | None:
+    """Return the recipe in the package's receipt or, if it names none, the shipped `fallback`."""
     receipt = load_receipts(target).get(package)
-    if receipt and receipt.recipe:
-        with contextlib.suppress(RecipeError):  # it may have been moved or changed since
-            recorded = _shipped(receipt.recipe, receipt.settings)
-            recorded = recorded or load(receipt.recipe, receipt.settings)
-            if package in _packages(recorded):
-                return _call(recorded)
-        return None  # any other recipe would replace the user's build by a different one
-    shipped = _shipped(fallback)
-    return _call(shipped) if shipped and package in _packages(shipped) else None
-
-
-def _shipped(name: str, settings: dict[str, str] | None = None) -> Recipe | None:
-    return load(FOLDER / f"{name}.yaml", settings) if name in shipped_names() else None
-
-
-def _packages(recipe: Recipe) -> list[str]:
-    stated = [step.options["package"] for step in recipe.steps if step.kind == "build"]
-    expanded = [expand(text, recipe.vars.__getitem__) for text in stated]
-    return [canonical(text.partition("==")[0].strip()) for text in expanded]
-
-
-def _call(recipe: Recipe) -> RecipeCall:
-    return RecipeCall(reference_to(recipe), changed_settings(recipe), list(recipe.declared))
+    if receipt and receipt.recipe:  # any other recipe would replace the user's build
+        reference, settings = receipt.recipe, receipt.settings
+    elif fallback in shipped_names():
+        reference, settings = fallback, {}
+    else:
+        return None
+    path = FOLDER / f"{reference}.yaml" if reference in shipped_names() else reference
+    try:
+        recipe = load(path, settings)
+    except RecipeError:  # it was moved or changed since
+        return None
+    return recipe if package in builds_of(recipe) else None

@@ -1,0 +1,74 @@
+target-unusable:
+  summary: The target's Python does not run, or is not supported
+  remedy: Name another interpreter with --python.
+
+target-externally-managed:
+  summary: The target's Python is managed by the operating system
+  remedy: Name your own environment with --python PATH, or have one made with --venv DIR.
+
+target-tool-environment:
+  summary: The target is the private environment of a pipx or uv tool
+  remedy: Name your own environment with --python PATH, or have one made with --venv DIR.
+
+target-read-only:
+  summary: The target needs a change, and is not writable
+  remedy: Run as its owner, or use an environment of your own (--venv DIR).
+
+not-installed:
+  summary: The environment or the package is not there
+  remedy: Run `installkit apply` with this recipe.
+
+install-damaged:
+  summary: A file that installkit installed was altered or is missing
+  remedy: Run `installkit apply` with this recipe.
+
+install-drifted:
+  summary: The install no longer matches its recipe, so an apply would rebuild it
+  note: The finding says what changed.
+
+install-removed:
+  summary: A package that installkit installed is gone
+  remedy: An apply installs it again. If you removed it on purpose, delete its receipt.
+
+PACKAGE-broken:
+  summary: An installed package does not import, and the catalogue does not know the cause
+  note: >-
+    The id starts with the package's name. The evidence has its error, and the command rebuilds it.
+
+apply-interrupted:
+  summary: An apply is under way or was killed
+  remedy: Apply again.
+
+recovery-left-changes:
+  summary: Files changed after an apply was killed, so undoing that apply left them as they are
+  note: The evidence lists them.
+
+environment-moved:
+  summary: The environment was moved or copied, and its scripts may start the old Python
+  remedy: Use `python -m pip`, not `pip`.
+
+package-shadowed:
+  summary: Another copy of the package would be imported in place of the target's
+  remedy: >-
+    That folder comes first on sys.path, and is not part of the environment. Take it off PYTHONPATH
+    (or unload its module); for ~/.local, set PYTHONNOUSERSITE=1. Or remove the package from it.
+
+path-conflict:
+  summary: Something else is where the package's files must go
+  remedy: Nothing was changed. Move them away, and apply again.
+
+files-shared:
+  summary: Another package has written over some of this package's files
+  remedy: It is proven with their copies.
+
+files-replaced:
+  summary: The install replaced files that were not the package's
+  note: The finding says where their copies are kept.
+
+format-too-new:
+  summary: A stored file has a format that this installkit does not know
+  remedy: "A newer installkit wrote it: upgrade this one."
+
+file-error:
+  summary: A file could not be read or written
+  note: The finding has the system's message and the path.

@@ -1,0 +1,66 @@
+"""Limits, folders and interfaces that a launch depends on."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+from collections.abc import Iterator
+
+from installkit.engine.doctor.inspection import Inspection
+from installkit.model.findings import Finding, Severity
+from installkit.model.wording import size
+from installkit.steps.jit_cache import extensions_root, leftovers
+from installkit.target.interpreter import can_write
+
+_SHARED_MEMORY_BYTES = 256_000_000  # Docker's default is 64 MB
+_TEMPORARY_BYTES = 1_000_000_000
+_LOCKED_BYTES = 64 << 20
+
+
+def free_space(inspection: Inspection) -> Iterator[Finding]:
+    shared, temporary = inspection.search.root / "dev/shm", inspection.env.get("TMPDIR") or "/tmp"
+    if shared.is_dir() and (free := shutil.disk_usage(shared).free) < _SHARED_MEMORY_BYTES:
+        severity: Severity = "warning" if inspection.host.gpus.present else "info"
+        yield inspection.finding("shm-too-small", severity, [f"/dev/shm has {size(free)} free"])
+    if os.path.isdir(temporary) and (free := shutil.disk_usage(temporary).free) < _TEMPORARY_BYTES:
+        yield inspection.finding(
+            "disk-or-tmp-full", "warning", [f"{temporary} has {size(free)} free"]
+        )
+
+
+def locked_memory(inspection: Inspection) -> Iterator[Finding]:
+    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    if inspection.search.matching("dev/infiniband/uverbs*") and 0 <= limit <= _LOCKED_BYTES:
+        yield inspection.finding(
+            "memlock-limit",
+            "warning",
+            [f"there is InfiniBand, and the limit is {limit // 1024} kB"],
+        )
+
+
+def interface(inspection: Inspection) -> Iterator[Finding]:
+    """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
+    stated = inspection.env.get("NCCL_SOCKET_IFNAME", "")
+    present = [path.name for path in inspection.search.matching("sys/class/net/*")]
+    names, exact = stated.lstrip("^=").split(","), stated.lstrip("^").startswith("=")
+    listed = [
+        one
+        for one in present
+        if any(one == name if exact else one.startswith(name) for name in names)
+    ]
+    if stated and present and len(listed) == (len(present) if stated.startswith("^") else 0):
+        evidence = [f"NCCL_SOCKET_IFNAME={stated} leaves none of {', '.join(present)}"]
+        yield inspection.finding("nccl-wrong-interface", "error", evidence)
+
+
+def jit_cache(inspection: Inspection) -> Iterator[Finding]:
+    yield from leftovers(inspection.env, None)
+    root = extensions_root(inspection.env)
+    named = "TORCH_EXTENSIONS_DIR" in inspection.env
+    if (named or inspection.jit_packages) and not can_write(root):
+        severity = "warning" if named else inspection.build_severity
+        yield inspection.finding("jit-cache-not-writable", severity, [str(root)])
+
+
+CHECKS = (free_space, locked_memory, interface, jit_cache)
