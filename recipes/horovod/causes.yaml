@@ -59,9 +59,9 @@ horovod-submodules-missing:
   signs:
     - third_party/[[gloo|compatible_gloo]] does not contain a CMakeLists.txt file
     - file COPY cannot find ...third_party/gloo
-    - text: >-
-        [[Eigen/Core|LBFGS.h|flatbuffers/flatbuffers.h|boost/lockfree/spsc_queue.hpp|HTTPRequest.hpp]]:
-        No such file
+    - text: "[[Eigen/Core|LBFGS.h|flatbuffers/flatbuffers.h]]: No such file"
+      beside: [horovod]
+    - text: "[[boost/lockfree/spsc_queue.hpp|HTTPRequest.hpp]]: No such file"
       beside: [horovod]
   remedy: Fetch them, or build from the source archive, which has them.
   actions: [git submodule update --init --recursive]

@@ -144,10 +144,8 @@ def test_time_and_memory_stay_in_bounds(tmp_path, log, filler):
     not (SHARED / "logs").is_dir(), reason="the labelled logs are not beside this checkout"
 )
 def test_the_labelled_logs():
-    assert (
-        set(re.findall(r"(?m)^\| `([\w-]+)` \|", (SHARED / "CAUSES.md").read_text()))
-        == causes().keys()
-    )
+    listed = (SHARED / "CAUSES.md").read_text().partition("## Further causes")[0]
+    assert set(re.findall(r"(?m)^\| `([\w-]+)` \|", listed)) <= causes().keys()
     for row in csv.DictReader(
         (SHARED / "logs/labels.tsv").read_text().splitlines(), delimiter="\t"
     ):

@@ -96,8 +96,8 @@ cuda-dev-headers-missing:
   signs:
     - text: "error: {header}: No such file or directory"
       holds:
-        header: "^(cu(da|blas|sparse|solver|rand|fft|dnn|Complex)\\w*\\.h|(thrust|cub|n\
-          v|crt|cuda|cooperative_groups)/[\\w/.]+|nvrtc\\.h)$"
+        header: "^(cu(da|blas|sparse|solver|rand|fft|dnn|Complex)\\w*\\.h|\
+          (thrust|cub|nv|crt|cuda|cooperative_groups)/[\\w/.]+|nvrtc\\.h)$"
     - "[[cuda_runtime|cuda_runtime_api|cusolverDn|cusparse|cublas_v2|curand_kernel|cuda_fp16]].h: No
       such file or directory"
   remedy: >-

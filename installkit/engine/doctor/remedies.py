@@ -29,7 +29,7 @@ def for_target(
 ) -> list[Finding]:
     """Return the findings, ranked, without the actions that cannot act on this target.
 
-    `source_flags` are --offline and --wheelhouse, as they were given. A second call changes nothing.
+    `source_flags` are --offline and --wheelhouse, as given. A second call changes nothing.
     """
     rendered = []
     for finding in findings:
@@ -65,8 +65,9 @@ def _command(
             return None
         action = replace(action, prefix=str(target.prefix))
     elif isinstance(action, Run) and action.program != "python":
-        if os.path.isfile(target.scripts / action.program):
-            action = replace(action, program=str(target.scripts / action.program))
+        own = target.scripts / action.program
+        if os.path.isfile(own):
+            action = replace(action, program=str(own))
     return render(action, str(target.python))
 
 
