@@ -11,11 +11,11 @@ from installkit.model.actions import Action, Apply, CondaInstall, Doctor, Run, r
 from installkit.model.errors import RecipeError
 from installkit.model.findings import Finding, ranked
 from installkit.recipe.loader import load
+from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.scope import Scope
 from installkit.recipe.shipped import FOLDER, shipped_names
 from installkit.recipe.spec import Recipe
 from installkit.recipe.steps import BuildStep, RunStep
-from installkit.steps.origin import changed_settings, reference_to
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.interpreter import Target
 from installkit.target.receipts import load_receipts
