@@ -59,7 +59,7 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
         config_settings=request.config_settings,
         unity=request.unity,
     )
-    if asked := backend.requires_for_wheel():
+    if asked := backend.requires_for_wheel(timeout=attempt.timeout):
         _add_tools(asked, request, workspace, attempt)
     output = attempt.folder / "built"
     output.mkdir()

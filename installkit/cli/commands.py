@@ -14,7 +14,11 @@ from typing import Any
 
 from installkit.cli.arguments import UsageError
 from installkit.engine import api
-from installkit.engine.session import Request, existing_target, reporting
+from installkit.engine.session import Request, existing_target, open_session, reporting, wheelhouse_path
+from installkit.cli.aliases import ENV_FILE_MALFORMED
+from installkit.host.system import find_system
+from installkit.plan.inputs import Options
+from installkit.target.distributions import canonical
 from installkit.model.events import Listener
 from installkit.model.report import Report
 from installkit.model.wording import size
@@ -22,7 +26,7 @@ from installkit.process.exec import exec_process
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
-from installkit.target.env_files import render, update_deepspeed_env
+from installkit.target.env_files import render, update_env_file
 from installkit.target.places import cache_root
 
 
@@ -80,14 +84,20 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
 
 
 def bundle(args: Namespace, on_event: Listener) -> Answer:
-    from installkit.engine.bundle import Destination
+    from installkit.engine.bundle import make_bundle
 
     request = Request(args.recipe, args.python, args.venv, dict(args.set), on_event)
-    output = Path(args.output).absolute()
-    there = Destination(
-        args.python_version, args.glibc, [name for names in args.skip for name in names.split(",")]
+    output, report = Path(args.output).absolute(), Report("bundle")
+    is_for_another_host = args.python_version or args.glibc
+    options = Options(
+        offline=args.offline,
+        wheelhouse=wheelhouse_path(args.wheelhouse),
+        writes_cache=True,
+        glibc=(args.glibc or find_system().glibc) if is_for_another_host else "",
+        skip=[canonical(name) for names in args.skip for name in names.split(",")],
     )
-    report = api.bundle(request, output, there, built=args.built, **_sources(args))
+    with open_session(request, options, report, keeps_logs=True) as session:
+        make_bundle(session, output, args.python_version, built=args.built)
     files = [path for path in output.rglob("*") if path.is_file()]
     text = f"{output}: {len(files)} files, {size(sum(path.stat().st_size for path in files))}."
     return Answer(report, text, {"files": sorted(str(path.relative_to(output)) for path in files)})
@@ -122,10 +132,9 @@ def env(args: Namespace, _: Listener) -> Answer:
     with reporting(report):
         target = existing_target(args.python, args.venv)
         variables = activation.run_time_variables(target, os.environ)
-        if args.deepspeed_env:
-            report.changed, report.findings = update_deepspeed_env(
-                Path(args.deepspeed_env), variables
-            )
+        if args.env_file:
+            path = Path(args.env_file)
+            report.changed, report.findings = update_env_file(path, variables, ENV_FILE_MALFORMED)
     return Answer(report, render(variables, args.format), {"env": variables})
 
 

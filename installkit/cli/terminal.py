@@ -57,6 +57,7 @@ class Terminal:
         self._began = self._step_began = self._last_progress_at = time.monotonic()
         self._last_activity = ""
         self._proofs: list[Event] = []
+        self._packages: list[str] = []
         self._live: LiveLine | None = None
 
     def configure(self, *, as_json: bool, verbose: bool, quiet: bool) -> None:
@@ -83,6 +84,8 @@ class Terminal:
             )
         elif event.kind == "output" and self._verbose:
             self._write(event.message, sys.stderr)
+        elif event.kind == "package":
+            self._packages.append(event.message)
         elif event.kind.startswith("proof-"):
             self._proofs.append(event)
         elif event.kind in _STATUSES:
@@ -110,6 +113,9 @@ class Terminal:
         self._write(
             f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out
         )
+        for change in self._packages:
+            self._write(f"{'':12} {change}", self._out)
+        self._packages.clear()
         for proof in self._proofs:
             status = _paint(proof.kind.removeprefix("proof-"), self._out)
             self._write(f"{'':12} proof {status}: {proof.message}", self._out)

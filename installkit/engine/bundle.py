@@ -31,6 +31,11 @@ from installkit.target.snapshot import Snapshot
 
 
 def make_bundle(session: Session, output: Path, python_version: str | None, *, built: bool) -> None:
+    if built and session.options.glibc:
+        raise RecipeError(
+            "--built compiles for the target's Python and this host, "
+            "so it takes no --python-version or --glibc"
+        )
     target = _of_version(session, python_version) if python_version else session.target
     session.services.start_afresh(target)
     snapshot = session.snapshot(target)

@@ -69,8 +69,6 @@ def describe(planned: PlannedStep, session: Session) -> None:
     if build and build.spec.step.ops:
         with contextlib.suppress(Undecided):
             session.output.note(*_jit_leftovers(build.spec))
-    for change in result.packages:
-        session.output.emit("package", name, str(change))
 
 
 def _jit_leftovers(spec: BuildSpec) -> list[Finding]:

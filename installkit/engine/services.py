@@ -80,6 +80,8 @@ class Output:
         result.log = str(log) if log else None
         if status in ("changed", "failed"):
             result.attempts = max(result.attempts, 1)
+        for change in result.packages if status in ("changed", "would-change") else ():
+            self.emit("package", step, str(change))
         self.emit(status, step, reason)
 
     @contextlib.contextmanager

@@ -18,6 +18,18 @@ class ProofResult:
     reason: str | None = None
 
 
+@dataclass(frozen=True)
+class PackageChange:
+    name: str
+    version: str
+    replaces: str | None = None  # the installed version
+
+    def __str__(self) -> str:
+        if self.replaces:
+            return f"replace {self.name} {self.replaces} -> {self.version}"
+        return f"add {self.name} {self.version}"
+
+
 @dataclass
 class StepResult:
     name: str
@@ -29,6 +41,7 @@ class StepResult:
     proofs: list[ProofResult] = field(default_factory=list)
     wheel_key: str | None = None  # hosts with the same key can share one built wheel
     wheel: str | None = None  # the built wheel that this run installed
+    packages: list[PackageChange] = field(default_factory=list)  # to add or change
 
 
 @dataclass
@@ -63,6 +76,7 @@ class Report:
                     **vars(step),
                     "seconds": round(step.seconds, 2),
                     "proofs": [dict(vars(p)) for p in step.proofs],
+                    "packages": [dict(vars(change)) for change in step.packages],
                 }
                 for step in self.steps
             ],

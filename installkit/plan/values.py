@@ -12,7 +12,7 @@ from installkit.model.report import StepStatus
 from installkit.plan.drift import Drift
 from installkit.plan.spec import BuildSpec
 from installkit.plan.stack import Stack
-from installkit.recipe.steps import Step
+from installkit.recipe.steps import RunStep, Step
 from installkit.target.snapshot import Snapshot
 
 if TYPE_CHECKING:  # these are slow to import, and a plan with nothing to do has none of them

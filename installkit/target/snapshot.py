@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from installkit.host.facts import Host
 from installkit.host.torch import Torch, find_torch
 from installkit.target.distributions import Installed, installed_in
-from installkit.target.interpreter import Target
+from installkit.target.interpreter import Target, inspect_target
+from installkit.target.ownership import path_files
 from installkit.target.receipts import Receipt, load_receipts
 
 
@@ -19,10 +21,18 @@ class Snapshot:
 
     target: Target
     host: Host
+    path_files: Mapping[Path, str] = field(default_factory=dict)
 
     @classmethod
     def take(cls, target: Target, env: Mapping[str, str]) -> Snapshot:
-        return cls(target, Host(target.search(env)))
+        return cls(target, Host(target.search(env)), path_files(target))
+
+    def again(self) -> Snapshot:
+        """Return a new snapshot. A .pth file that came or went changes where imports are found."""
+        target = self.target
+        if not target.created_from and path_files(target) != self.path_files:
+            target = inspect_target(target.python)
+        return Snapshot.take(target, self.env)
 
     @property
     def env(self) -> Mapping[str, str]:

@@ -20,9 +20,7 @@ _CHANGES = {
 
 # Once here, or each fork would import them again.
 for module in (
-    "steps.build_wheel",
-    "steps.supply",
-    "steps.facts",
+    "engine.installing", "plan.builds", "packages.index",
     "target.unpack",
     "diagnose.explain",
 ):
