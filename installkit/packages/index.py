@@ -1,0 +1,281 @@
+"""List and fetch files from the places that pip is configured to use."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from installkit.diagnose.findings import error
+from installkit.host.search import glob
+from installkit.model import digest
+from installkit.model.errors import PrerequisiteError, TransientError, refusal
+from installkit.model.versions import release
+from installkit.model.wording import abbreviate
+from installkit.packages import cache
+from installkit.packages.files import IndexFile, Package, metadata_requirements, wheel_requirements
+from installkit.packages.pip import Answer, checksum_error, platform_options, run_script
+from installkit.packages.requirements import marker_values
+from installkit.packages.settings import remember_credentials, uv_sources
+from installkit.process.reporter import Reporter
+from installkit.target.distributions import canonical
+from installkit.target.interpreter import Target
+from installkit.target.leases import Hold
+from installkit.target.places import cache_root
+
+_LARGEST_CACHED_WHEEL = 100_000_000  # pip's own cache holds the rest
+_SOURCE_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
+
+
+class Index:
+    """All of a run's sources of packages: the wheelhouse, the cache and pip's indexes.
+
+    With `glibc` the wheels are for another host, and the target's interpreter only runs pip.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        env: Mapping[str, str],
+        *,
+        wheelhouse: Path | None,
+        offline: bool,
+        scratch: Callable[[], Path],
+        hold: Hold,
+        writes_cache: bool,
+        glibc: str = "",
+    ) -> None:
+        self.target = target
+        self.wheelhouse = wheelhouse
+        self.offline = offline
+        self.hold = hold
+        self._env = env
+        self._scratch = scratch
+        self._writes_cache = writes_cache
+        self._glibc = glibc
+        self._configured: bool | None = None
+        self._places: set[str] = set()  # the indexes that callers named, with their logins
+        self._listings: dict[tuple[str, str, bool], Answer] = {}
+        for name in (*_SOURCE_VARIABLES, "PIP_PROXY"):
+            for url in env.get(name, "").split():
+                remember_credentials(url)
+
+    def is_configured(self, reporter: Reporter) -> bool:
+        """Whether the user has told pip or uv where packages come from."""
+        if any(map(self._env.get, _SOURCE_VARIABLES)):
+            return True
+        if self._configured is None:
+            self.run_pip("settings", reporter).check("pip could not read its settings")
+        return bool(self._configured)
+
+    def wheels_of(self, project: str, reporter: Reporter, *, place: str = "") -> list[IndexFile]:
+        """Return the wheels that fit the target, best first. `place` is one index or folder."""
+        answer = self._list(project, place, reporter, sources=False)
+        files = [IndexFile(**fields) for fields in answer.data["files"]]
+        wheels = [file for file in files if file.is_wheel]
+        if not wheels:
+            answer.raise_network_error()
+        return wheels
+
+    def find_source(self, name: str, version: str, sha256: str, reporter: Reporter) -> IndexFile:
+        """Find a source archive. The cache only answers for a known checksum, or when offline."""
+        name = canonical(name)
+        if sha256 or self.offline:
+            for path in glob(cache_root() / "sources", f"{sha256.lower() or '*'}/*"):
+                file = IndexFile(path.name, str(path), path.parent.name)
+                if _is_source(file, name, version) and cache.look_up(file, file.sha256, self.hold):
+                    return file
+        for path in glob(self.wheelhouse, "*") if self.wheelhouse else ():
+            if _is_source(IndexFile(path.name, ""), name, version):
+                return IndexFile(path.name, os.path.abspath(path), size=path.stat().st_size)
+        if self.offline:
+            raise self.lacking([f"{name}-{version}.tar.gz"])
+        answer = self._list(name, "", reporter, sources=True)
+        files = [IndexFile(**fields) for fields in answer.data["files"]]
+        if matches := [file for file in files if _is_source(file, name, version)]:
+            return next((file for file in matches if file.sha256 == sha256.lower()), matches[0])
+        answer.raise_network_error()
+        for outage in answer.network_errors():
+            if isinstance(outage, TransientError):
+                raise outage
+        versions = sorted({file.version for file in files if not file.is_wheel}, key=release)
+        evidence = f"the newest on offer: {', '.join(versions[-8:])}"
+        if not versions:
+            evidence = f"no index has a source for {name}"
+        summary = f"There is no source archive of {name} {version}"
+        raise refusal(error("version-not-found", summary, [evidence]))
+
+    def fetch(self, file: IndexFile, reporter: Reporter, sha256: str = "") -> Path:
+        """Return the file on this host, checked against `sha256` or else the index's checksum."""
+        expected = (sha256 or file.sha256).lower()
+        path = self._cached(file, expected)
+        if not path:
+            self._download([file], reporter)
+            path = self._check_and_keep(file, expected)
+        if self._writes_cache:
+            cache.record_origin(file, path)
+        return path
+
+    def requirements_of(self, wheel: IndexFile, reporter: Reporter) -> list[str]:
+        """Return a wheel's requirements, from the index's metadata file if it has one."""
+        if wheel.is_local or not wheel.has_metadata:
+            return wheel_requirements(self.fetch(wheel, reporter))
+        metadata = IndexFile(f"{wheel.filename}.metadata", f"{wheel.location}.metadata")
+        self._download([metadata], reporter)
+        return metadata_requirements(self._local_path(metadata).read_bytes(), wheel.filename)
+
+    def wheels(self, packages: Sequence[Package], reporter: Reporter) -> list[Path]:
+        """Return a wheel for each package, in order. pip builds those that have none."""
+        files = [package.file for package in packages if package.file.is_wheel]
+        self._download([file for file in files if not self._cached(file, file.sha256)], reporter)
+        paths = []
+        for package in packages:
+            if package.file.is_wheel:
+                paths.append(self.fetch(package.file, reporter))
+            else:
+                paths.append(self._build(package, reporter))
+            wheel_requirements(paths[-1])  # refuses an invalid wheel before anything is installed
+        return paths
+
+    def lacking(self, missing: Sequence[str]) -> PrerequisiteError:
+        """Return the error for what an offline run does not have."""
+        names = ", ".join(dict.fromkeys(missing))
+        summary = f"Offline, and {self.wheelhouse or 'the cache'} lacks {names}"
+        return refusal(error("wheelhouse-incomplete", summary))
+
+    def new_folder(self) -> Path:
+        folder = self._folder / os.urandom(4).hex()
+        folder.mkdir()
+        return folder
+
+    def run_pip(
+        self,
+        action: str,
+        reporter: Reporter,
+        arguments: Sequence[str] = (),
+        *,
+        place: str = "",
+        extra_index: str = "",
+        **details: object,
+    ) -> Answer:
+        """Run one of pip_script.py's actions, first fetching a pip if none here is new enough."""
+        for url in filter(None, (place, extra_index)):
+            remember_credentials(url)
+            self._places.add(url)
+        command = {"build": "wheel", "fetch-pip": "download"}.get(action, "install")
+        options = []
+        if self._glibc and command == "install":
+            options = platform_options(self.target, self._glibc)
+        request = {
+            "action": action,
+            "command": command,
+            "place": place,
+            "extra_index": extra_index.split(),
+            "logins": sorted(self._places),
+            "offline": self.offline,
+            "wheelhouse": os.path.abspath(self.wheelhouse) if self.wheelhouse else "",
+            "uv": uv_sources(self._env),
+            "markers": marker_values(self.target) if options else {},
+            "cache": str(cache_root() / "downloads"),
+            "cached": cache.wheels_with_origins() if self.offline else [],
+            "downloads": str(self._folder),
+            "fetched_pip": str(self._folder / "pip"),
+            **details,
+        }
+
+        def start() -> Answer:
+            return run_script(
+                self.target.runnable,
+                request,
+                [*options, *arguments],
+                env=self._env,
+                folder=self.new_folder(),
+                reporter=reporter,
+            )
+
+        answer = start()
+        if answer.data.get("needs_pip") and answer.data["pip"]:
+            wanted = ["--only-binary=:all:", f"--dest={self._folder / 'pip'}", "pip>=22.2"]
+            self.run_pip("fetch-pip", reporter, wanted).raise_network_error()
+            answer = start()
+        if answer.data.get("needs_pip"):
+            summary = f"{self.target.runnable} has no pip 22.2 or newer, and none could be fetched"
+            raise refusal(error("pip-missing", summary))
+        self._configured = answer.data.get("configured")
+        if self._writes_cache:
+            cache.forget_origins(answer.data.get("yanked", ()))
+        return answer
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = self._scratch() / f"packages-{os.urandom(4).hex()}"
+        folder.mkdir(mode=0o700)
+        return folder
+
+    def _list(self, project: str, place: str, reporter: Reporter, *, sources: bool) -> Answer:
+        key = (project, place, sources)
+        if key in self._listings:
+            return self._listings[key]
+        answer = self.run_pip("list", reporter, place=place, project=project, sources=sources)
+        answer.check(f"pip could not list the files of {project}")
+        if not answer.network_errors():
+            self._listings[key] = answer
+        return answer
+
+    def _cached(self, file: IndexFile, sha256: str) -> Path | None:
+        return None if file.is_local else cache.look_up(file, sha256, self.hold)
+
+    def _local_path(self, file: IndexFile) -> Path:
+        """Return where the file is, or where pip_script.py puts it."""
+        if file.is_local:
+            return Path(file.location)
+        name = hashlib.sha256(file.location.encode()).hexdigest()[:20]
+        return self._folder / name / file.filename
+
+    def _download(self, files: Sequence[IndexFile], reporter: Reporter) -> None:
+        absent = [f for f in files if not f.is_local and not self._local_path(f).exists()]
+        names = [file.filename for file in absent]
+        if absent and self.offline:
+            raise self.lacking(names)
+        if absent:
+            wanted = [(file.location, file.filename) for file in absent]
+            answer = self.run_pip("download", reporter, files=wanted)
+            answer.check(f"pip could not download {abbreviate(names)}")
+
+    def _check_and_keep(self, file: IndexFile, expected: str) -> Path:
+        path = self._local_path(file)
+        self.hold(path)
+        stays = file.is_wheel and (file.is_local or path.stat().st_size > _LARGEST_CACHED_WHEEL)
+        if stays and not expected:
+            return path
+        found = digest.of_file(path)
+        if expected and found != expected:
+            if not file.is_local:
+                path.unlink()
+            raise checksum_error(file, expected, found)
+        if stays or not self._writes_cache:
+            return path
+        return cache.keep(file, path, found, self.hold)
+
+    def _build(self, package: Package, reporter: Reporter) -> Path:
+        reporter.progress(f"building {package.name} {package.version}")
+        file, folder = package.file, self.new_folder()
+        url = Path(file.location).as_uri() if file.is_local else file.location
+        if file.sha256 and "#" not in url:
+            url += f"#sha256={file.sha256}"
+        arguments = [f"--wheel-dir={folder}", f"{package.name} @ {url}"]
+        self.run_pip("build", reporter, arguments).check(f"pip could not build {package.name}")
+        return glob(folder, "*.whl")[0]
+
+
+def _is_source(file: IndexFile, name: str, version: str) -> bool:
+    if file.is_wheel or file.name != name:
+        return False
+    try:
+        return Version(file.version) == Version(version)
+    except InvalidVersion:
+        return file.version == version

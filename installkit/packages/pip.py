@@ -1,0 +1,139 @@
+"""Start pip_script.py in the target, and turn what went wrong there into errors."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from installkit.diagnose.findings import error
+from installkit.model.errors import StepError, TransientError, failure
+from installkit.model.versions import release
+from installkit.model.wording import size
+from installkit.packages.files import IndexFile
+from installkit.packages.settings import remember_credentials
+from installkit.process.reporter import Reporter
+from installkit.process.run import Outcome, run
+from installkit.target.interpreter import Target
+
+_SCRIPT = Path(__file__).with_name("pip_script.py")
+_TIMEOUT_SECONDS = 4 * 3600
+_PROGRESS = re.compile(r"(?m)^installkit-progress: (\d+) (\d+) (.+)\n")
+_LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """How one run of pip ended, and what the script recorded."""
+
+    outcome: Outcome
+    data: Mapping[str, Any]
+
+    def network_errors(self, *, only: str = "", unless: str = "") -> list[StepError]:
+        """Return the failed requests, chosen by `nothing_found` or `others_answered`."""
+        return [
+            _network_error(failed["url"], failed["detail"], failed["status"])
+            for failed in self.data.get("failures", ())
+            if (not only or failed.get(only)) and not failed.get(unless)
+        ]
+
+    def raise_network_error(self) -> None:
+        """Raise for a damaged download, or for a failed request that no other index made good."""
+        if mismatch := self.data.get("mismatch"):
+            file = IndexFile(**mismatch["file"])
+            raise checksum_error(file, file.sha256, mismatch["found"])
+        if errors := self.network_errors(unless="others_answered"):
+            raise errors[0]
+
+    def check(self, summary: str) -> None:
+        """Raise if pip failed."""
+        if self.outcome.ok:
+            return
+        from installkit.diagnose.failures import diagnose_failure
+
+        self.raise_network_error()
+        findings = diagnose_failure(summary, self.outcome)
+        # The script cannot watch git, or the pip that fills an isolated build environment.
+        is_outage = self.outcome.status is None or findings[0].id == "network-timeout"
+        raise (TransientError if is_outage else StepError)(summary, findings)
+
+
+def checksum_error(file: IndexFile, expected: str, found: str) -> StepError:
+    summary = f"{file.filename} does not have the expected SHA-256"
+    evidence = [f"from {file.location}", f"expected {expected}", f"found    {found}"]
+    return failure(error("checksum-mismatch", summary, evidence))
+
+
+def _network_error(url: str, detail: str, status: int) -> StepError:
+    if status in (401, 403):
+        summary = f"{url} refused access (HTTP {status})"
+        return failure(error("index-unauthorized", summary, [detail]))
+    if "CERTIFICATE_VERIFY_FAILED" in detail:
+        summary = f"The certificate of {url} is not trusted"
+        return failure(error("index-certificate", summary, [detail]))
+    finding = error("network-timeout", f"Could not fetch {url}", [detail])
+    return failure(finding, transient=status in (0, 408, 429) or status >= 500)
+
+
+def platform_options(target: Target, glibc: str) -> list[str]:
+    """Return pip's options that choose wheels for another host."""
+    tags = []
+    for minor in range(release(glibc)[1], 4, -1):
+        tags.append(f"manylinux_2_{minor}")
+        if minor in _LEGACY_TAGS:
+            tags.append(_LEGACY_TAGS[minor])
+    return [
+        "--only-binary=:all:",
+        f"--python-version={target.version}",
+        f"--abi={target.abi}",
+        *(f"--platform={tag}_{os.uname().machine}" for tag in tags),
+    ]
+
+
+def run_script(
+    python: Path,
+    request: Mapping[str, object],
+    arguments: Sequence[str],
+    *,
+    env: Mapping[str, str],
+    folder: Path,
+    reporter: Reporter,
+) -> Answer:
+    """Run the script, with `folder` for its temporary files."""
+
+    def report_progress(text: str) -> None:
+        for count, total, filename in _PROGRESS.findall(text):
+            done = f": {size(int(count))}" if int(count) else ""
+            if done and int(total):
+                done += f" of {size(int(total))}"
+            reporter.progress(f"downloading {filename}{done}")
+
+    variables = {name: value for name, value in env.items() if name != "PIP_TARGET"}
+    # The pip that fills an isolated build environment reads these too.
+    variables |= {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_REQUIRE_HASHES": "0", "PIP_USER": "0"}
+    variables["TMPDIR"] = str(folder)
+    ours = [entry for entry in sys.path if entry.endswith("-packages")]
+    asked, answered = folder / "request.json", folder / "answer.json"
+    try:
+        asked.write_text(json.dumps({**request, "arguments": arguments, "pip_folders": ours}))
+        outcome = run(
+            [python, _SCRIPT, asked, answered],
+            env=variables,
+            timeout=_TIMEOUT_SECONDS,
+            on_output=report_progress,
+        )
+        data = json.loads(answered.read_bytes() or "{}") if answered.exists() else {}
+    finally:
+        asked.unlink(missing_ok=True)  # both may hold credentials
+        answered.unlink(missing_ok=True)
+    for url in data.get("urls", ()):
+        remember_credentials(url)
+    heading = shlex.join(["pip", str(request["action"]), *arguments])
+    reporter.log.write(f"$ {heading}\n{_PROGRESS.sub('', outcome.output)}")
+    return Answer(outcome, data)

@@ -1,0 +1,112 @@
+"""Check requirements against what is installed, without starting pip."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from installkit.packages.files import Package, Planned
+from installkit.target.distributions import Installed, canonical
+from installkit.target.interpreter import Target
+
+
+def marker_values(target: Target) -> dict[str, str]:
+    """Return the environment markers in which the target may differ from our own Python."""
+    return {
+        "python_version": target.short_version,
+        "python_full_version": target.version,
+        "implementation_version": target.version,
+        "platform_machine": os.uname().machine,
+    }
+
+
+def readable(lines: Iterable[str]) -> list[Requirement]:
+    """Parse requirements, leaving out those that are invalid."""
+    found = []
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            found.append(Requirement(line))
+    return found
+
+
+def applicable(
+    lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()
+) -> list[Requirement]:
+    """Return the requirements whose markers hold in the target."""
+    environments = [{**marker_values(target), "extra": extra} for extra in ("", *extras)]
+    return [
+        requirement
+        for requirement in readable(lines)
+        if not requirement.marker or any(map(requirement.marker.evaluate, environments))
+    ]
+
+
+def admits(specifier: SpecifierSet, version: str) -> bool:
+    """Whether the version will do. A vendor's 2.1.0a0 counts as 2.1.0."""
+    try:
+        parsed = Version(version)
+    except InvalidVersion:
+        return not specifier
+    return specifier.contains(parsed, True) or specifier.contains(parsed.base_version, True)
+
+
+def walk(
+    requirements: Sequence[str],
+    target: Target,
+    installed: Installed,
+    packages: Sequence[Package | Planned] = (),
+    ignored: Collection[str] = (),
+) -> Iterator[tuple[str, Requirement, str | None]]:
+    """Yield each transitive requirement: who has it, itself, and the version that meets it."""
+    added = {canonical(package.name): package for package in packages}
+    skipped = set(map(canonical, ignored))
+    queue = [("", requirement) for requirement in applicable(requirements, target)]
+    seen = set()
+    for owner, requirement in queue:
+        name = canonical(requirement.name)
+        if name in skipped:
+            continue
+        provider = added.get(name) or next(iter(installed.get(name, ())), None)
+        if not provider or not admits(requirement.specifier, provider.version):
+            yield owner, requirement, None
+            continue
+        yield owner, requirement, provider.version
+        extras = frozenset(requirement.extras)
+        if (name, extras) not in seen:
+            seen.add((name, extras))
+            lines = added[name].requires if name in added else installed[name][0].requirements()
+            queue += [(name, needed) for needed in applicable(lines, target, extras)]
+
+
+def without_marker(requirement: Requirement) -> str:
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    wanted = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
+    return f"{canonical(requirement.name)}{extras}{wanted}"
+
+
+def unmet(
+    requirements: Sequence[str],
+    target: Target,
+    installed: Installed,
+    ignored: Collection[str] = (),
+) -> list[str]:
+    """Return what is missing or has the wrong version. As in `pip check`, no URL is compared."""
+    found = walk(requirements, target, installed, ignored=ignored)
+    return sorted({without_marker(needed) for _, needed, version in found if version is None})
+
+
+def closure(
+    requirements: Sequence[str],
+    target: Target,
+    installed: Installed,
+    packages: Sequence[Package | Planned] = (),
+    ignored: Collection[str] = (),
+) -> dict[str, str]:
+    """Return the version of all that the requirements need, with `packages` taken as installed."""
+    found = walk(requirements, target, installed, packages, ignored)
+    return {canonical(needed.name): version for _, needed, version in found if version is not None}

@@ -1,0 +1,101 @@
+"""Index settings that pip does not read for us: uv's, and the secrets inside URLs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+import urllib.parse
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from installkit.host.search import text_of
+from installkit.model import secrets
+
+PYPI = "https://pypi.org/simple"
+
+
+def remember_credentials(url: str) -> None:
+    """Mask a URL's token, which may be in the password, the query or a long part of the path."""
+    with contextlib.suppress(ValueError):
+        parts = urllib.parse.urlsplit(url)
+        if parts.scheme not in ("http", "https"):
+            return
+        words = [parts.password or parts.username or ""]
+        words += dict(urllib.parse.parse_qsl(parts.query)).values()
+        for word in parts.path.split("/"):
+            if len(word) >= 16 and any(map(str.isdigit, word)):
+                words.append(word)
+        secrets.remember(*words, *map(urllib.parse.unquote, words))
+
+
+def uv_sources(env: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return uv's `indexes`, in the order that it tries them, and its `links`. Empty if unset."""
+    extra = [*env.get("UV_INDEX", "").split(), *env.get("UV_EXTRA_INDEX_URL", "").split()]
+    default = (env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL", "")).split()
+    links = [link for link in env.get("UV_FIND_LINKS", "").split(",") if link]
+    no_index = False
+    for folder, table in _uv_tables(env):
+        for section in (table.get("pip", {}), table):
+            for index in section.get("index", ()):
+                if "url" in index and not index.get("explicit"):
+                    named = f"{index.get('name', '')}={_located(index['url'], folder)}"
+                    (default if index.get("default") else extra).append(named)
+            if "index-url" in section:
+                default.append(_located(section["index-url"], folder))
+            extra += [_located(url, folder) for url in section.get("extra-index-url", ())]
+            links += [_located(link, folder) for link in section.get("find-links", ())]
+            no_index = no_index or bool(section.get("no-index"))
+    if not (extra or default or links or no_index):
+        return {}
+    indexes = [] if no_index else [*extra, default[0] if default else PYPI]
+    return {"indexes": [_with_login(index, env) for index in indexes], "links": links}
+
+
+def _located(url: str, folder: Path) -> str:
+    return url if "://" in url else (folder / url).absolute().as_uri()
+
+
+def _with_login(index: str, env: Mapping[str, str]) -> str:
+    """Turn `NAME=URL` into a URL, with the login that uv's variables hold for that name."""
+    named = re.fullmatch(r"([\w.-]*)=(.+)", index)
+    if not named:
+        return index
+    prefix = "UV_INDEX_" + re.sub(r"\W", "_", named[1]).upper()
+    login = [env.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
+    if not any(login):
+        return named[2]
+    quoted = ":".join(urllib.parse.quote(part, safe="") for part in login)
+    return named[2].replace("://", f"://{quoted}@", 1)
+
+
+def _uv_tables(env: Mapping[str, str]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield each file's folder and settings, the strongest first."""
+    if chosen := env.get("UV_CONFIG_FILE"):
+        yield Path(chosen).parent, _read_toml(Path(chosen))
+        return
+    if env.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes", "on"):
+        return
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        project = _read_toml(folder / "pyproject.toml").get("tool", {}).get("uv")
+        if table := _read_toml(folder / "uv.toml") or project:
+            yield folder, table
+            break
+    user = env.get("XDG_CONFIG_HOME") or os.path.join(env.get("HOME", "/"), ".config")
+    for base in (user, *(env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"):
+        yield Path(base, "uv"), _read_toml(Path(base, "uv/uv.toml"))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not (text := text_of(path)):
+        return {}
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return {}  # an unrelated project's broken file must not stop an install
