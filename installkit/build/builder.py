@@ -50,7 +50,11 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
     reporter, target = attempt.reporter, request.toolset.target
     tools = unpacked_tools(request.tools.packages, target, attempt.index, attempt.hold, reporter)
     workspace = prepare(request, tools, attempt.folder, attempt.jobs, reporter)
-    reporter.note(*environment.read_but_kept_out(workspace.root, request.package, request.toolset.search.env, workspace.env))
+    reporter.note(
+        *environment.read_but_kept_out(
+            workspace.root, request.package, request.toolset.search.env, workspace.env
+        )
+    )
     backend = Backend(
         root=workspace.root,
         python=workspace.python,
@@ -94,7 +98,9 @@ def _add_tools(
     given = {"torch", *request.tools.versions}
     if missing := unmet(asked, target, visible, given):
         installed = installed_in(target.site_dirs)
-        packages = resolve(attempt.index, missing, installed, reporter, ignored=given, protect=False)
+        packages = resolve(
+            attempt.index, missing, installed, reporter, ignored=given, protect=False
+        )
         folders = unpacked_tools(packages, target, attempt.index, attempt.hold, reporter)
         sites = [*workspace.tool_sites, *(folder / "site" for folder in folders)]
         make_overlay(target, sites, workspace.folder)

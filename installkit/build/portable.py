@@ -26,7 +26,13 @@ _FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 class Relinker:
     """Gives each library a RUNPATH of only the folders that it needs: relative when they are in the target."""
 
-    def __init__(self, target: Target, search: Search, temporary_dirs: Sequence[Path], library_dirs: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        target: Target,
+        search: Search,
+        temporary_dirs: Sequence[Path],
+        library_dirs: Sequence[str] = (),
+    ) -> None:
         """`library_dirs` are under site-packages, and hold other frameworks' libraries."""
         self._target = target
         self._search = search

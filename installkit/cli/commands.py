@@ -12,20 +12,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from installkit.cli.aliases import ENV_FILE_MALFORMED
 from installkit.cli.arguments import UsageError
 from installkit.engine import api
-from installkit.engine.session import Request, existing_target, open_session, reporting, wheelhouse_path
-from installkit.cli.aliases import ENV_FILE_MALFORMED
+from installkit.engine.session import (
+    Request,
+    existing_target,
+    open_session,
+    reporting,
+    wheelhouse_path,
+)
 from installkit.host.system import find_system
-from installkit.plan.inputs import Options
-from installkit.target.distributions import canonical
 from installkit.model.events import Listener
 from installkit.model.report import Report
 from installkit.model.wording import size
+from installkit.plan.inputs import Options
 from installkit.process.exec import exec_process
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
+from installkit.target.distributions import canonical
 from installkit.target.env_files import render, update_env_file
 from installkit.target.places import cache_root
 

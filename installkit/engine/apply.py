@@ -112,7 +112,9 @@ class Apply:
         if reason:
             self._output.finish(name, "changed", reason)
         else:
-            self._output.finish(name, "ok", "verified" if planned.status == "unknown" else planned.reason)
+            self._output.finish(
+                name, "ok", "verified" if planned.status == "unknown" else planned.reason
+            )
 
     def _provider(self) -> PlannedStep | None:
         return next((planned for planned in self._current_plan().steps if planned.provision), None)

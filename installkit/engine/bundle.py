@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from installkit.build import wheel_cache
+from installkit.diagnose.findings import error
 from installkit.engine.installing import compiled_wheel
 from installkit.engine.session import Session
-from installkit.diagnose.findings import error
 from installkit.model.errors import RecipeError, refusal
 from installkit.model.versions import release
 from installkit.model.wording import abbreviate

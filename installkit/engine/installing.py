@@ -68,7 +68,9 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
             stack = resolve_stack(session.recipe, snapshot, session.options, services)
             if stack.mpi:
                 stack.mpi.running.result()
-        elif failures := checks.torch_failures(snapshot, plan.stack.torch.wanted.device, name, services):
+        elif failures := checks.torch_failures(
+            snapshot, plan.stack.torch.wanted.device, name, services
+        ):
             raise StepError(failures[0].summary, failures)
 
 
@@ -177,15 +179,22 @@ def _install(install: _Install, session: Session) -> None:
         reporter.progress(f"installing {abbreviate(replaced, 6)}")
     result = session.output.results[name]
     own = [change for change in result.packages if change.name == spec.package]
-    result.packages = [*(PackageChange(one.name, one.version, one.replaces or None) for one in packages), *own]
+    result.packages = [
+        *(PackageChange(one.name, one.version, one.replaces or None) for one in packages),
+        *own,
+    ]
     receipt = _new_receipt(install, session)
     wheels += [install.wheel] if install.wheel else []
     rewritten = _relocated_scripts(spec, replaced, session)
-    with transaction(target, wheels, [spec.package], rewritten=rewritten, warn=reporter.note) as new:
+    with transaction(
+        target, wheels, [spec.package], rewritten=rewritten, warn=reporter.note
+    ) as new:
         snapshot = spec.snapshot.again()
         receipt.record_files(target, new.get(spec.package) or _present_files(spec))
         ignored = not_dependencies(spec)
-        receipt.dependencies = closure(install.requirements, target, snapshot.installed, (), ignored)
+        receipt.dependencies = closure(
+            install.requirements, target, snapshot.installed, (), ignored
+        )
         subject = build_subject(spec, receipt, snapshot)
         if failures := run_proofs(spec.step, subject, session, added=added):
             raise Unproven(failures, list(receipt.dependencies))

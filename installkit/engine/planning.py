@@ -12,9 +12,9 @@ from installkit.model.errors import StepError, refusal
 from installkit.model.findings import Finding, errors
 from installkit.model.report import PackageChange
 from installkit.plan.lazy import Undecided
-from installkit.plan.spec import BuildSpec
 from installkit.plan.planner import make_plan
 from installkit.plan.runs import has_proofs
+from installkit.plan.spec import BuildSpec
 from installkit.plan.values import Plan, PlannedStep
 from installkit.recipe.steps import RunStep
 from installkit.target import recovery

@@ -118,6 +118,7 @@ class CommandServices:
         self._making = threading.RLock()
         self._scratch: Path | None = None
         self._index: Index | None = None
+        self._downloads = functools.cache(self.work_folder)  # outlasts each index client
         self._probed: dict[str, object] = {}
 
     def start_afresh(self, target: Target) -> None:
@@ -135,7 +136,7 @@ class CommandServices:
                 self._env,
                 wheelhouse=self._options.wheelhouse,
                 offline=self._options.offline,
-                scratch=functools.cache(self.work_folder),
+                scratch=self._downloads,
                 hold=self.hold,
                 writes_cache=self._options.writes_cache,
                 glibc=self._options.glibc,

@@ -10,21 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 
+from installkit.diagnose.findings import error as error_finding
+from installkit.diagnose.findings import info
 from installkit.engine.retry import file_failure
+from installkit.engine.services import CommandServices, Output
 from installkit.model import secrets
 from installkit.model.errors import InstallkitError, RecipeError, refusal
 from installkit.model.events import Listener
 from installkit.model.findings import Finding, ranked
 from installkit.model.report import Report
+from installkit.plan.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
-from installkit.plan.inputs import Options
-from installkit.engine.services import CommandServices, Output
-from installkit.target.history import History
-from installkit.target.snapshot import Snapshot
-from installkit.diagnose.findings import error as error_finding, info
 from installkit.target import interpreter_cache
+from installkit.target.history import History
 from installkit.target.interpreter import Target, inspect_target, inspect_venv
+from installkit.target.snapshot import Snapshot
 
 StrPath = Union[str, "os.PathLike[str]"]
 

@@ -38,7 +38,11 @@ def verify(session: Session) -> None:
                     continue
                 output.emit("started", step.name, "")
                 output.results[step.name].attempts = 1
-                reason = _verify_build(spec, session) if spec else _verify(step, stack, snapshot, session)
+                reason = (
+                    _verify_build(spec, session)
+                    if spec
+                    else _verify(step, stack, snapshot, session)
+                )
         except StepError as failed:
             failures += failed.report.findings
         except Undecided as why:
@@ -90,7 +94,9 @@ def confirm(snapshot: Snapshot, session: Session) -> None:
     steps, results = session.recipe.steps, session.output.results
     stack = resolve_stack(session.recipe, snapshot, options, session.services)
     specs = build_specs(steps, stack, snapshot)
-    changed = [number for number, step in enumerate(steps) if results[step.name].status == "changed"]
+    changed = [
+        number for number, step in enumerate(steps) if results[step.name].status == "changed"
+    ]
     for number, step in enumerate(steps):
         if results[step.name].status == "skipped":
             continue

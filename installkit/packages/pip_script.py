@@ -18,7 +18,8 @@ import sys
 import sysconfig
 import time
 import zipfile
-from typing import Any, Callable, Iterator
+from collections.abc import Iterator
+from typing import Any, Callable
 
 OLDEST_PIP = (22, 2)  # the first with `install --dry-run --report`
 SLOWEST_BYTES_PER_SECOND = 1000

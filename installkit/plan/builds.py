@@ -113,7 +113,9 @@ def with_request(
 
 def _require_what_ops_need(wanted: BuildRequest, spec: BuildSpec, options: Options) -> None:
     torch, installed = wanted.toolset.torch, spec.snapshot.installed
-    if (torch and not torch.folder) or any(one.package not in installed for one in spec.against_builds):
+    if (torch and not torch.folder) or any(
+        one.package not in installed for one in spec.against_builds
+    ):
         raise Undecided("its ops are checked once the earlier steps are done")
     if wanted.tools.packages and not options.writes_cache:
         raise Undecided("its ops are checked once the build tools are fetched")

@@ -62,7 +62,9 @@ def incompatibilities(spec: BuildSpec) -> list[Finding]:
         for needed in applicable([spec.scope.expand(limit.needs)], spec.snapshot.target):
             version = _version(spec, canonical(needed.name))
             if version and not admits(needed.specifier, version):
-                summary = f"{spec.package} {spec.version} does not work with {needed.name} {version}"
+                summary = (
+                    f"{spec.package} {spec.version} does not work with {needed.name} {version}"
+                )
                 install = PipInstall((f"{needed.name}{needed.specifier}",))
                 findings.append(
                     error(limit.id, summary, [limit.reason], remedy=limit.remedy, actions=[install])
@@ -84,7 +86,9 @@ def host_obstacles(spec: BuildSpec) -> list[Finding]:
         return findings
     if not (target.headers / "Python.h").is_file():
         summary = f"Python {target.short_version} has no development headers"
-        commands = spec.snapshot.host.system.install_commands("python-headers", target.short_version)
+        commands = spec.snapshot.host.system.install_commands(
+            "python-headers", target.short_version
+        )
         evidence, actions = [f"no Python.h in {target.headers}"], list(map(Shell, commands))
         findings.append(error("python-headers-missing", summary, evidence, actions=actions))
     remedy = "Free some space, or set INSTALLKIT_CACHE to a folder on a larger disk."
@@ -110,6 +114,9 @@ def notes_on_variables(spec: BuildSpec, variable_files: Sequence[Path]) -> list[
         findings.append(environment.kept_out(summary, ignored, shell))
     inherited = [name for name in (*environment.keyed(shell), "MAX_JOBS") if shell.get(name)]
     if inherited:
-        summary, evidence = f"The build of {package} inherits these variables", [f"{name}={shell[name]}" for name in inherited]
+        summary, evidence = (
+            f"The build of {package} inherits these variables",
+            [f"{name}={shell[name]}" for name in inherited],
+        )
         findings.append(replace(info("ambient-variables", summary, evidence), remedy=""))
     return findings

@@ -99,7 +99,9 @@ def find_damage(receipt: Receipt, snapshot: Snapshot, *, thorough: bool = False)
 
 def _unmet_dependencies(spec: BuildSpec, receipt: Receipt) -> list[str]:
     installed = spec.snapshot.installed
-    versions = {name: installed[name][0].version for name in receipt.dependencies if name in installed}
+    versions = {
+        name: installed[name][0].version for name in receipt.dependencies if name in installed
+    }
     if versions == receipt.dependencies and set(spec.dependencies) <= set(receipt.requirements):
         return []
     from installkit.packages.requirements import unmet  # slow to import

@@ -8,7 +8,6 @@ from functools import partial
 
 from installkit.model.errors import InstallkitError, refusal
 from installkit.model.findings import Finding, errors
-from installkit.model.versions import release
 from installkit.plan import checks
 from installkit.plan.drift import find_drift
 from installkit.plan.inputs import Options, Services
@@ -48,7 +47,12 @@ def make_plan(
 
 
 def survey(
-    step: Step, recipe: Recipe, stack: Stack, snapshot: Snapshot, options: Options, services: Services
+    step: Step,
+    recipe: Recipe,
+    stack: Stack,
+    snapshot: Snapshot,
+    options: Options,
+    services: Services,
 ) -> PlannedStep:
     """Return the plan of one step that builds nothing, without picking a toolchain."""
     planner = _Planner(recipe, stack, snapshot, options, services)
@@ -65,7 +69,11 @@ def _guarded(planned: PlannedStep, stage: Callable[[PlannedStep], PlannedStep]) 
         reason = planned.reason if planned.errors else str(error)
         return replace(planned, status="failed", reason=reason, errors=[*planned.errors, error])
     except Undecided as why:
-        return planned if planned.status != "ok" else replace(planned, status="unknown", reason=str(why))
+        return (
+            planned
+            if planned.status != "ok"
+            else replace(planned, status="unknown", reason=str(why))
+        )
 
 
 def _may_compile(planned: PlannedStep) -> bool:
@@ -194,7 +202,9 @@ class _Planner:
         return replace(planned, build=build)
 
     def add_packages(self, steps: list[PlannedStep]) -> list[PlannedStep]:
-        changing = [step for step in steps if step.requirements or (step.build and step.build.drift)]
+        changing = [
+            step for step in steps if step.requirements or (step.build and step.build.drift)
+        ]
         # Offline it costs little, and all that the wheelhouse lacks is named at once.
         is_pointless = any(step.errors for step in steps) and not self._options.offline
         if not changing or is_pointless or not self._options.asks_indexes:
@@ -215,12 +225,17 @@ class _Planner:
             resolved = services.retrying(last.step.name, resolve)
         except InstallkitError as error:
             earlier = steps[: steps.index(changing[0])]
-            if any(isinstance(one.step, RunStep) and one.status != "skipped" and one.status != "ok" for one in earlier):
+            if any(
+                isinstance(one.step, RunStep) and one.status != "skipped" and one.status != "ok"
+                for one in earlier
+            ):
                 # That command may yet install or publish what is missing.
                 resolved = [replace(step, packages=None) for step in changing]
             else:
                 reason = last.reason if last.errors else str(error)
-                resolved = [replace(last, status="failed", reason=reason, errors=[*last.errors, error])]
+                resolved = [
+                    replace(last, status="failed", reason=reason, errors=[*last.errors, error])
+                ]
         by_name = {step.step.name: step for step in resolved}
         return [by_name.get(step.step.name, step) for step in steps]
 

@@ -55,8 +55,6 @@ def fetch_source(spec: BuildSpec, services: Services) -> PlannedSource:
         file = index.find_source(spec.package, spec.version, spec.sha256, reporter)
         path = index.fetch(file, reporter, spec.sha256)
     elif path.is_file() and spec.sha256:
-
-
         index.fetch(IndexFile(path.name, str(path)), reporter, spec.sha256)
     root = path if path.is_dir() else open_source(path).unpack(services.work_folder() / "source")
     sha256 = spec.sha256 or spec.local_digest or digest.of_file(path)
@@ -79,7 +77,9 @@ def tool_requirements(
     requirements = [line for line in declared if _name_of(line) not in taken]
     if "setuptools" in map(_name_of, requirements):
         # setuptools builds wheels by itself from 70.1 on, which needs Python 3.8.
-        is_capped = any(_name_of(line) == "setuptools" and re.search("<|[=~]=", line) for line in requirements)
+        is_capped = any(
+            _name_of(line) == "setuptools" and re.search("<|[=~]=", line) for line in requirements
+        )
         is_recent = release(spec.snapshot.target.version) >= (3, 8)
         requirements.append("setuptools>=70.1" if is_recent and not is_capped else "wheel")
     return programs, [*requirements, *stated, *packaged]
@@ -215,4 +215,8 @@ def with_ops(request: BuildRequest, spec: BuildSpec, services: Services) -> Buil
 def _op_facts(spec: BuildSpec) -> dict[str, str]:
     names = ("package.version", "torch.version", "torch.cuda", "torch.device")
     facts = {name: spec.scope.look_up(name) for name in names}
-    return {**facts, "package.name": spec.package, "torch.mode": spec.stack.torch.wanted.mode or "auto"}
+    return {
+        **facts,
+        "package.name": spec.package,
+        "torch.mode": spec.stack.torch.wanted.mode or "auto",
+    }

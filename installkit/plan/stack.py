@@ -240,7 +240,9 @@ def _needs_torch(steps: _Steps, pytorch: bool | None) -> bool:
     return pytorch is not False or any("frameworks" not in build.against for build in users)
 
 
-def _usable_torch(steps: _Steps, frameworks: Mapping[str, FrameworksPart], given: Given) -> Torch | None:
+def _usable_torch(
+    steps: _Steps, frameworks: Mapping[str, FrameworksPart], given: Given
+) -> Torch | None:
     chosen = _first(frameworks)
     return given.snapshot.torch if _needs_torch(steps, chosen.pytorch if chosen else None) else None
 

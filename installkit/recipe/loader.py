@@ -12,9 +12,9 @@ from installkit.build.edits import Edit
 from installkit.recipe import grammar, shipped
 from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Fields, Text, Value, read_document, text_at
+from installkit.recipe.includes import Include, Scopes
 from installkit.recipe.names import Uses, bind_variables, check_uses
 from installkit.recipe.problems import Problems, Where
-from installkit.recipe.includes import Include, Scopes
 from installkit.recipe.shapes import Reading
 from installkit.recipe.spec import ProofSpec, Recipe, Settings, StepSpec, Variable
 from installkit.recipe.template import references

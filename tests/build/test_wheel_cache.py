@@ -8,14 +8,13 @@ import pytest
 
 from installkit import load_recipe
 from installkit.build import wheel_cache
-from installkit.engine.executor import Executor
 from installkit.host.facts import Host
 from installkit.host.search import Search
 from installkit.host.system import System
-from installkit.model.report import Report
-from installkit.steps.context import Context, Options
 from installkit.target.interpreter import inspect_target
+from installkit.target.snapshot import Snapshot
 from tests.support.hosts import MadeUpHost
+from tests.support.planning import last_build, request_of
 from tests.support.world import ROOT, World, linked_copy
 
 AVX2 = "cx16 lahf_lm popcnt sse4_1 sse4_2 ssse3 avx avx2 bmi1 bmi2 f16c fma abm movbe xsave"
@@ -50,7 +49,7 @@ def entry(tmp_path_factory, monkeypatch):
         host.torch(spec["torch"], spec["torch_cuda"])
         host.file("proc/cpuinfo", f"flags : {spec['cpu']}\n")
         edits = Path(
-            shutil.copytree(ROOT / "recipes", world.folder / "recipes"), "edits/horovod.yaml"
+            shutil.copytree(ROOT / "recipes", world.folder / "recipes"), "horovod/edits.yaml"
         )
         edits.write_text(edits.read_text().replace("-g0", spec["edit"]))
         recipe = load_recipe(
@@ -58,11 +57,10 @@ def entry(tmp_path_factory, monkeypatch):
         )
         with contextlib.ExitStack() as cleanup:
             target = replace(inspect_target(world.python), abi=spec["abi"])
-            context = Context(recipe, target, Options("plan"), None, cleanup)
-            context.host = Host(Search(host.env, world.prefix, target.site_dirs, host.root))
-            context.host.system = System(glibc=spec["glibc"])
-            Executor(context, Report("plan"))
-            return wheel_cache.entry_name(context.steps[-1].maker().key())
+            facts = Host(Search(host.env, world.prefix, target.site_dirs, host.root))
+            facts.system = System(glibc=spec["glibc"])
+            build, _ = last_build(recipe, Snapshot(target, facts), cleanup)
+            return wheel_cache.entry_name(request_of(build).key())
 
     return entry
 
@@ -134,6 +132,7 @@ def test_a_wheel_that_leans_on_the_cache_is_not_kept(world, toy):
 
 
 def test_the_cache_is_listed_and_pruned(world, toy):
+    toy.write_recipe(build="requires: [setuptools]")
     toy.apply()
 
     def kinds(*arguments):

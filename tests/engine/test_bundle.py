@@ -9,7 +9,7 @@ from tests.support.wheels import write_wheel
 def toy(toy):
     write_wheel(toy.world.packages, "needed", "1.0")
     toy.publish("1.0", requires=["needed"])
-    toy.write_recipe(before="  - compiler: {}")
+    toy.write_recipe(before="  - compiler: {}", build="requires: [setuptools]")
     return toy
 
 
@@ -55,5 +55,5 @@ def test_all_that_a_wheelhouse_lacks_is_named_before_the_build(world, toy, index
     summary = toy.apply("--offline", "--wheelhouse", "house", code=3).finding(
         "wheelhouse-incomplete"
     )["summary"]
-    assert summary.endswith("lacks setuptools>=70.1, needed")
+    assert summary.endswith("lacks setuptools, needed")
     assert (toy.builds, index.requests) == ([], [])

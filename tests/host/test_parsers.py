@@ -3,8 +3,8 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
 from installkit.diagnose.check_build import parse_check_build
+
 from installkit.host import (
     compilers,
     cpu,

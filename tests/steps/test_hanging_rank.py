@@ -3,10 +3,10 @@
 import os
 
 import pytest
-
-from installkit import StepError, apply
 from installkit.steps.verify import prover
 from installkit.steps.verify.proof import Proof
+
+from installkit import StepError, apply
 from tests.support.world import processes_marked
 
 

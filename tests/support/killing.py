@@ -20,7 +20,9 @@ _CHANGES = {
 
 # Once here, or each fork would import them again.
 for module in (
-    "engine.installing", "plan.builds", "packages.index",
+    "engine.installing",
+    "plan.builds",
+    "packages.index",
     "target.unpack",
     "diagnose.explain",
 ):

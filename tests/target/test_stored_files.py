@@ -28,6 +28,7 @@ ENTRIES = {
     ids=["cut", "garbled"],
 )
 def test_a_damaged_entry_is_set_aside_and_rebuilt(world, toy, entry, damage):
+    toy.write_recipe(build="requires: [setuptools]")
     toy.apply()
     (path,) = world.folder.glob(ENTRIES[entry])
     damaged = damage(path.read_bytes())

@@ -5,13 +5,13 @@ import contextlib
 import pytest
 
 from installkit import load_recipe
-from installkit.engine.executor import Executor
 from installkit.host.facts import Host
 from installkit.host.search import Search
-from installkit.model.report import Report
-from installkit.steps.context import Context, Options
 from installkit.target.interpreter import inspect_target
+from installkit.target.receipts import Receipt
+from installkit.target.snapshot import Snapshot
 from tests.support.hosts import MadeUpHost
+from tests.support.planning import last_build, request_of
 
 
 @pytest.fixture
@@ -27,13 +27,10 @@ def build_for(world, monkeypatch):
         def build_for(archs, earlier=None):
             recipe = load_recipe("deepspeed", vars={"cuda_archs": archs})
             target = inspect_target(world.python)
-            context = Context(recipe, target, Options("plan"), None, cleanup)
-            context.host = Host(Search(host.env, world.prefix, target.site_dirs, host.root))
-            context.precedents = lambda: [{"cuda.archs": earlier}] if earlier else []
-            context.notes = []
-            Executor(context, Report("plan"))
-            context.note = lambda *findings: context.notes.extend(found.id for found in findings)
-            return context.steps[-1]
+            facts = Host(Search(host.env, world.prefix, target.site_dirs, host.root))
+            if earlier:
+                Receipt("deepspeed", "0.20.3", "", {}, facts={"cuda.archs": earlier}).save(target)
+            return last_build(recipe, Snapshot(target, facts), cleanup)
 
         yield build_for
 
@@ -43,9 +40,9 @@ def build_for(world, monkeypatch):
     [("8.0", "8.0+PTX"), ("8.0+PTX", "8.0+PTX"), ("7.0+PTX,9.0", "7.0+PTX;9.0+PTX")],
 )
 def test_the_build_is_asked_for_the_ptx_that_its_receipt_records(build_for, tmp_path, asked, built):
-    maker = build_for(asked).maker()
-    assert maker.toolset.environment({}, tmp_path)["TORCH_CUDA_ARCH_LIST"] == built
-    assert maker.facts()["cuda.archs"] == built
+    request = request_of(build_for(asked)[0])
+    assert request.toolset.environment({}, tmp_path)["TORCH_CUDA_ARCH_LIST"] == built
+    assert request.facts["cuda.archs"] == built
 
 
 @pytest.mark.parametrize(
@@ -59,6 +56,6 @@ def test_the_build_is_asked_for_the_ptx_that_its_receipt_records(build_for, tmp_
     ],
 )
 def test_ptx_alone_causes_no_rebuild(build_for, asked, earlier, warned):
-    step = build_for(asked, earlier)
-    assert step.identity().inputs()["cuda_archs"] == "8.0"
-    assert ("ptx-not-built" in step.context.notes) == warned
+    spec, report = build_for(asked, earlier)
+    assert spec.inputs()["cuda_archs"] == "8.0"
+    assert ("ptx-not-built" in [found.id for found in report.findings]) == warned
