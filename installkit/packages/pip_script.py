@@ -18,7 +18,8 @@ import sys
 import sysconfig
 import time
 import zipfile
-from typing import Any, Callable, Iterator
+from collections.abc import Iterator
+from typing import Any, Callable
 
 OLDEST_PIP = (22, 2)  # the first with `install --dry-run --report`
 SLOWEST_BYTES_PER_SECOND = 1000
@@ -243,7 +244,7 @@ def is_damaged(link: Any) -> bool:
     folder = os.path.dirname(link.file_path)
     try:
         if folder != request["cache"]:
-            return sha256_of(link.file_path) != os.path.basename(folder)
+            return bool(sha256_of(link.file_path) != os.path.basename(folder))
         with zipfile.ZipFile(link.file_path) as wheel:
             return wheel.testzip() is not None
     except Exception:  # zipfile raises many kinds

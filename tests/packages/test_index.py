@@ -1,4 +1,5 @@
 import base64
+import ssl
 
 import pytest
 
@@ -74,3 +75,38 @@ def test_uvs_settings_in_a_project(client, world):
     env = {**world.env, "UV_INDEX_A_B_USERNAME": "me", "UV_INDEX_A_B_PASSWORD": "p@ss"}
     assert uv_sources(env)["indexes"] == ["http://me:p%40ss@a/s", PYPI]
     assert uv_sources({**env, "UV_NO_CONFIG": "1"}) == {}
+
+
+def test_a_cached_wheel_is_not_used_once_it_is_yanked(client, index, monkeypatch):
+    client.publish("dep", "1.0")
+    client.publish("dep", "2.0")
+    sources = client.index()
+    sources.wheels(client.resolve("dep", index=sources), client.reporter)
+    body, link = index.RequestHandlerClass._body, b'href="/files/dep-2.0'
+    monkeypatch.setattr(
+        index.RequestHandlerClass,
+        "_body",
+        lambda *request: body(*request).replace(link, b'data-yanked="bad" ' + link),
+    )
+    assert client.versions("dep") == {"dep": "1.0"}
+    assert client.error("dep", index=client.index(offline=True))[1] == "wheelhouse-incomplete"
+
+
+def test_a_certificate_in_pips_install_section_is_trusted(client, world):
+    client.publish("dep", "1.0")
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem"
+    subject = "-subj /CN=x -addext subjectAltName=IP:127.0.0.1"
+    world.call(*f"openssl req -x509 {key} -out home/cert.pem {subject}".split(), check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(world.home / "cert.pem", world.folder / "key.pem")
+    server = LoopbackIndex(world.packages)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    settings = f"[install]\nindex-url = {server.url.replace('http', 'https')}\n"
+    del world.env["PIP_NO_INDEX"], world.env["PIP_FIND_LINKS"]
+    with server:
+        world.env["PIP_CONFIG_FILE"] = str(world.write("pip.conf", settings))
+        assert client.error("dep")[:2] == ("StepError", "index-certificate")
+        world.write("pip.conf", f"{settings}cert = ~/cert.pem\n")
+        sources = client.index()
+        (file,) = sources.wheels_of("dep", client.reporter)
+        assert sources.fetch(file, client.reporter).exists()

@@ -45,7 +45,9 @@ def with_metadata(world, monkeypatch):
 
 
 def test_resolve_fetch_and_build(client, index, toy, with_metadata):
-    toy.publish("1.0")
+    project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    toy.publish("1.0", files={"pyproject.toml": project})
+    client.world.env |= dict.fromkeys(["TOY_BUILDS", "TOY_HOOK", "TOY_FLAVOUR", "MAX_JOBS"], "true")
     client.install("base", "1.0")
     for version in ("1.0", "2.0"):
         client.publish("ext", version, f"base>={version}", "skipped", "toy==1.0")

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 
 import pytest
@@ -34,9 +35,11 @@ def pips_choice(world, *arguments):
 
 
 def complaints(world):
-    lines = pip(world, "check").stdout.splitlines()
-    # Without "but you have ...": a requirement that was broken may be broken by another version.
-    return {line.partition(", but")[0] for line in lines if "No broken" not in line}
+    """Return each package whose requirement `pip check` finds unmet, with the dependency."""
+    checked = pip(world, "check")
+    found = re.findall(r"(?m)^(\S+) \S+ (?:requires|has requirement) (\w+)", checked.stdout)
+    assert bool(found) == bool(checked.returncode)
+    return set(found)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("INSTALLKIT_TEST_SEEDS", "6"))))
