@@ -244,7 +244,7 @@ def is_damaged(link: Any) -> bool:
     folder = os.path.dirname(link.file_path)
     try:
         if folder != request["cache"]:
-            return sha256_of(link.file_path) != os.path.basename(folder)
+            return bool(sha256_of(link.file_path) != os.path.basename(folder))
         with zipfile.ZipFile(link.file_path) as wheel:
             return wheel.testzip() is not None
     except Exception:  # zipfile raises many kinds
