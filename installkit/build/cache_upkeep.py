@@ -20,7 +20,11 @@ from installkit.target.locks import open_lock, try_lock
 from installkit.target.places import ENTRY_AREAS, cache_root, fill_lock, not_writable, sweep
 
 _DAY = 24 * 3600
-_ENTRY_NAMES = {"wheels": r".+-[0-9a-f]{20}", "sources": r"[0-9a-f]{64}", "downloads": r".+\.whl"}
+_ENTRY_NAMES = {
+    "wheels": r".+-[0-9a-f]{20}",
+    "sources": r"[0-9a-f]{64}",
+    "downloads": r".+\.whl|[0-9a-f]{64}",
+}
 
 
 @dataclass(frozen=True)

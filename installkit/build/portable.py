@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from installkit.diagnose.findings import error
 from installkit.host.elf import Linkage, read_linkage
 from installkit.host.search import Search, first_file
 from installkit.model import digest
@@ -24,7 +25,7 @@ _FROM_THE_DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
 class Relinker:
-    """Gives each library a RUNPATH of only the folders that it needs: relative when they are in the target."""
+    """Gives each library a RUNPATH of the folders that it needs, relative if in the target."""
 
     def __init__(
         self,
@@ -97,14 +98,13 @@ class Relinker:
                     essential.append(entry)
             elif not self._loader_finds(needed):
                 summary = f"{name} needs {needed}, which neither the target nor the host provides"
-                remedy = "Install the package that has this library in the target, or leave out what needs it."
+                remedy = "Install the package that has this library, or leave out what needs it."
                 raise failure(
-                    Finding(
+                    error(
                         "wheel-not-portable",
-                        "error",
                         summary,
                         [f"linked with {found}"] if found else (),
-                        remedy,
+                        remedy=remedy,
                     )
                 )
         if not linkage.runpath and not essential:
@@ -124,7 +124,8 @@ class Relinker:
         here = Path(self._target.scheme["platlib"]).resolve() / PurePosixPath(name).parent
         for site in self._target.site_dirs:
             if folder.is_relative_to(site.resolve()):
-                return f"$ORIGIN/{os.path.relpath(folder.relative_to(site.resolve()), PurePosixPath(name).parent)}"
+                inside = folder.relative_to(site.resolve())
+                return f"$ORIGIN/{os.path.relpath(inside, PurePosixPath(name).parent)}"
         if any(map(folder.is_relative_to, self._temporary_dirs)):
             return None
         if folder.is_relative_to(self._target.prefix.resolve()):
@@ -161,12 +162,11 @@ def _write_runpath(library: Path, linkage: Linkage, runpath: str) -> bool:
 
 
 def _no_room(name: str, linkage: Linkage, runpath: str) -> Finding:
-    return Finding(
+    return error(
         "wheel-not-portable",
-        "error",
         f"{name} has no room for the RUNPATH that finds its libraries",
         [f"it has {linkage.runpath or 'none'}", f"it needs {runpath}"],
-        "Make the build pass $LDFLAGS to the linker, which reserves the room. "
+        remedy="Make the build pass $LDFLAGS to the linker, which reserves the room. "
         "An entry in the recipe's `edits` can do that.",
     )
 

@@ -1,4 +1,4 @@
-"""What a build needs and the target should not get: setuptools and the like, CMake and Ninja. They go to the cache."""
+"""Tools for the build alone, such as setuptools, CMake and Ninja. They go to the cache."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def provided(name: str, hold: Hold = no_hold) -> Path | None:
 def provide(
     name: str, fill: Callable[[Path], object], say: Callable[[str], object], hold: Hold
 ) -> Path:
-    """A folder in the cache, filled once however many applies want it, and again if it is damaged."""
+    """Return a folder of the cache, which is filled once, and again if it is damaged."""
     folder = cache_area("tools") / name
     with filling(folder, f"the cached {name}", say):
         if not provided(name, hold):
@@ -104,7 +104,7 @@ def unpack_tools(wheels: Sequence[Path], folder: Path, target: Target) -> None:
 
 
 def program_in(folders: Sequence[Path], name: str) -> Path | None:
-    """The binary inside the wheel comes first: the script beside it would need an interpreter that can import it."""
+    """Prefer the binary inside the wheel, as the script beside it must import the package."""
     patterns = (f"site/*/data/bin/{name}", f"bin/{name}")
     paths = (path for pattern in patterns for folder in folders for path in glob(folder, pattern))
     return next(filter(is_executable, paths), None)

@@ -48,7 +48,7 @@ def link(folder: Path, name: str, destination: Path) -> Path:
 
 
 def shell_safe_path(path: Path, folder: Path) -> Path:
-    """`path`, or a link to it in `folder` when it holds a space or the like, which build scripts would trip over."""
+    """Return `path`, or a link to it when it has a character that build scripts mishandle."""
     if is_shell_safe(path):
         return path
     return link(folder / "links", digest.of_data(str(path)), path)
@@ -66,7 +66,7 @@ class Toolset:
     mpi: Mpi | None = None
 
     def cuda_includes(self) -> list[Path]:
-        """A partial toolkit will do: NVIDIA's wheels beside torch have the headers of cuBLAS, cuSPARSE and so on."""
+        """A partial toolkit will do, as NVIDIA's wheels have the maths libraries' headers."""
         return (
             [*self.toolkit.include_dirs, *self.search.nvidia_wheel_dirs("include")]
             if self.toolkit
@@ -90,7 +90,7 @@ class Toolset:
         return links
 
     def needs_static_libstdcxx(self) -> bool:
-        """Whether the compiler's libstdc++ is newer than the one that the target's Python will load."""
+        """Whether the compiler's libstdc++ is newer than the one that the target will load."""
         if not self.compiler:
             return False
         prefixes = [self.target.base_prefix / "lib", *self.search.path_dirs("LD_LIBRARY_PATH")]
@@ -133,7 +133,7 @@ class Toolset:
             )
             env |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "OMPI_CXX", "MPICH_CXX"), cxx_path)
             env |= dict.fromkeys(("CC", "OMPI_CC", "MPICH_CC"), cc_path)
-            # Python's own link command may name conda's linker, which cannot see the system's libraries.
+            # Python's own may name conda's linker, which cannot see the system's libraries.
             env |= {"LDSHARED": f"{cc_path} -shared", "LDCXXSHARED": f"{cxx_path} -shared"}
             if self.needs_static_libstdcxx():
                 link_flags += [
@@ -149,7 +149,7 @@ class Toolset:
                 "CUDA_PATH": str(home),
                 "TORCH_CUDA_ARCH_LIST": ";".join(self.archs),
             }
-            # Searched after the build's own -I and -isystem, so that the toolkit's headers win over the wheels'.
+            # Searched after the build's own -I and -isystem, with the toolkit's headers first.
             extend(
                 "CPLUS_INCLUDE_PATH",
                 [entry for entry in self.cuda_includes() if entry != Path("/usr/include")],

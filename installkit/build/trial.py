@@ -1,4 +1,4 @@
-"""Seconds-long compiles, links and imports that fail now where the real build would fail in minutes."""
+"""Short trial builds, which fail at once where the real build would fail in minutes."""
 
 from __future__ import annotations
 

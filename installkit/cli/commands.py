@@ -123,9 +123,8 @@ def cache(args: Namespace, _: Listener) -> Answer:
         f"{entry.kind:10} {size(entry.bytes):>8}  {entry.last_used}  {entry.name}"
         for entry in entries
     ]
-    lines.append(
-        f"{size(sum(entry.bytes for entry in entries))} {'removed from' if pruning else 'in'} {cache_root()}"
-    )
+    total = size(sum(entry.bytes for entry in entries))
+    lines.append(f"{total} {'removed from' if pruning else 'in'} {cache_root()}")
     return Answer(
         report,
         "\n".join(lines),

@@ -31,7 +31,7 @@ def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) ->
 
 
 def explain(log: StrPath | bytes | IO[bytes]) -> Report:
-    """Name the root cause in a log: a path, a binary stream, or the log itself as bytes or as text of several words."""
+    """Name the root cause in a log: a path, a binary stream, bytes, or text of several words."""
     from installkit.diagnose.explain import explain_stream
 
     report = Report("explain")

@@ -79,7 +79,8 @@ def _resolve(session: Session, snapshot: Snapshot, *, built: bool) -> Stack:
         stack = resolve_stack(session.recipe, snapshot, session.options, services)
         if built and stack.torch.wanted.version:
             raise RecipeError(
-                "--built compiles against the target's torch: name a target that has one with --python"
+                "--built compiles against the target's torch: "
+                "name a target that has one with --python"
             )
         try:
             for name, part in stack.parts.items() if built else ():
@@ -121,8 +122,7 @@ def _for_part(
 ) -> list[Path]:
     part = stack.parts.get(step.name)
     if isinstance(part, TorchPart) and (wheel := part.wheel.result()):
-        path = session.services.index.fetch(wheel.file, session.output.reporter(step.name))
-        given = [replace(wheel.file, location=str(path))]
+        given = [wheel.file]
         wanted = torch_requirements(wheel.torch, {})
         return _wheels(wanted, step.name, session, given=given, extra_index=wheel.index_url)
     if isinstance(step, CudaStep) and not built and stack.scope.switch(step.provide) == "yes":
@@ -156,6 +156,8 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
         files.append(source.result().path)
     requirements = builds.with_dependencies([*requirements, *(project.dependencies or ())], spec)
     tools = request.tool_requirements(spec, project.requires, None)[1]
+    if release(spec.snapshot.target.version) < (3, 9):  # its own pip may be too old to resolve
+        tools.append("pip>=22.2")
     for wanted in (requirements, tools):  # apart, as they may need different versions
         files += _wheels(wanted, name, session, ignored=ignored)
     return files

@@ -38,7 +38,7 @@ def show_plan(session: Session, *, asks_commands: bool = True) -> None:
     output.report.changed = plan.changes
     for planned in plan.steps:
         step, status, reason = planned.step, planned.status, planned.reason
-        is_asked = asks_commands and status == "unknown" and isinstance(step, RunStep)
+        is_asked = asks_commands and status == "unknown"
         if is_asked and isinstance(step, RunStep) and has_proofs(step, plan.stack.scope):
             due = why_run_is_due(step, plan.stack.scope, snapshot, session)
             status, reason = ("would-change", due) if due else ("ok", "verified")

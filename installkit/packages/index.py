@@ -19,13 +19,13 @@ from installkit.model.wording import abbreviate
 from installkit.packages import cache
 from installkit.packages.files import IndexFile, Package, metadata_requirements, wheel_requirements
 from installkit.packages.pip import Answer, checksum_error, platform_options, run_script
-from installkit.packages.requirements import marker_values
 from installkit.packages.settings import remember_credentials, uv_sources
 from installkit.process.reporter import Reporter
 from installkit.target.distributions import canonical
 from installkit.target.interpreter import Target
 from installkit.target.leases import Hold
 from installkit.target.places import cache_root
+from installkit.target.requirements import marker_values
 
 _LARGEST_CACHED_WHEEL = 100_000_000  # pip's own cache holds the rest
 _SOURCE_VARIABLES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
@@ -59,6 +59,7 @@ class Index:
         self._glibc = glibc
         self._configured: bool | None = None
         self._places: set[str] = set()  # the indexes that callers named, with their logins
+        self._built: dict[IndexFile, Path] = {}
         self._listings: dict[tuple[str, str, bool], Answer] = {}
         for name in (*_SOURCE_VARIABLES, "PIP_PROXY"):
             for url in env.get(name, "").split():
@@ -137,7 +138,9 @@ class Index:
             if package.file.is_wheel:
                 paths.append(self.fetch(package.file, reporter))
             else:
-                paths.append(self._build(package, reporter))
+                if package.file not in self._built:
+                    self._built[package.file] = self._build(package, reporter)
+                paths.append(self._built[package.file])
             wheel_requirements(paths[-1])  # refuses an invalid wheel before anything is installed
         return paths
 
@@ -212,8 +215,8 @@ class Index:
 
     @cached_property
     def _folder(self) -> Path:
-        folder = self._scratch() / f"packages-{os.urandom(4).hex()}"
-        folder.mkdir(mode=0o700)
+        folder = self._scratch() / "packages"
+        folder.mkdir(mode=0o700, exist_ok=True)
         return folder
 
     def _list(self, project: str, place: str, reporter: Reporter, *, sources: bool) -> Answer:

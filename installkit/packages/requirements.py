@@ -2,57 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.requirements import Requirement
 
 from installkit.packages.files import Package, Planned
 from installkit.target.distributions import Installed, canonical
 from installkit.target.interpreter import Target
-
-
-def marker_values(target: Target) -> dict[str, str]:
-    """Return the environment markers in which the target may differ from our own Python."""
-    return {
-        "python_version": target.short_version,
-        "python_full_version": target.version,
-        "implementation_version": target.version,
-        "platform_machine": os.uname().machine,
-    }
-
-
-def readable(lines: Iterable[str]) -> list[Requirement]:
-    """Parse requirements, leaving out those that are invalid."""
-    found = []
-    for line in lines:
-        with contextlib.suppress(InvalidRequirement):
-            found.append(Requirement(line))
-    return found
-
-
-def applicable(
-    lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()
-) -> list[Requirement]:
-    """Return the requirements whose markers hold in the target."""
-    environments = [{**marker_values(target), "extra": extra} for extra in ("", *extras)]
-    return [
-        requirement
-        for requirement in readable(lines)
-        if not requirement.marker or any(map(requirement.marker.evaluate, environments))
-    ]
-
-
-def admits(specifier: SpecifierSet, version: str) -> bool:
-    """Whether the version will do. A vendor's 2.1.0a0 counts as 2.1.0."""
-    try:
-        parsed = Version(version)
-    except InvalidVersion:
-        return not specifier
-    return specifier.contains(parsed, True) or specifier.contains(parsed.base_version, True)
+from installkit.target.requirements import admits, applicable
 
 
 def walk(

@@ -22,9 +22,10 @@ from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile, Package, Planned
 from installkit.packages.index import Index
 from installkit.packages.pip import Answer
-from installkit.packages.requirements import admits, applicable, readable, walk, without_marker
+from installkit.packages.requirements import walk, without_marker
 from installkit.process.reporter import Reporter
 from installkit.target.distributions import Installed, canonical
+from installkit.target.requirements import admits, applicable, readable
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,8 @@ def with_packages(
     planned = [_as_planned(build.spec, build.requirements or ()) for build in builds]
     torch_wheel = stack.torch.wheel.or_none()
     given = []
-    if torch_wheel and (file := _readable(torch_wheel.file, options, services, reporter)):
-        given.append(file)
+    if torch_wheel and _is_readable(torch_wheel.file, options):
+        given.append(torch_wheel.file)
     elif torch_wheel:
         planned.append(Planned("torch", torch_wheel.torch.version, ()))
         summary = "What torch itself requires is only known once it is downloaded"
@@ -84,15 +84,9 @@ def _pinned(snapshot: Snapshot, replaced: Sequence[str]) -> list[str]:
     return [name for name in names if name in snapshot.installed and name not in replaced]
 
 
-def _readable(
-    file: IndexFile, options: Options, services: Services, reporter: Reporter
-) -> IndexFile | None:
-    """Return the file if its metadata can be read without a download that is not wanted."""
-    if file.is_local or (file.has_metadata and not options.writes_cache):
-        return file
-    if not options.writes_cache:
-        return None
-    return replace(file, location=str(services.index.fetch(file, reporter)))
+def _is_readable(file: IndexFile, options: Options) -> bool:
+    """Whether its requirements can be read without a large download that is then thrown away."""
+    return file.is_local or file.has_metadata or options.writes_cache
 
 
 def _as_planned(spec: BuildSpec, requirements: Sequence[str]) -> Planned:

@@ -66,14 +66,20 @@ def _guarded(planned: PlannedStep, stage: Callable[[PlannedStep], PlannedStep]) 
     try:
         return stage(planned)
     except InstallkitError as error:
-        reason = planned.reason if planned.errors else str(error)
-        return replace(planned, status="failed", reason=reason, errors=[*planned.errors, error])
+        return _failed(planned, error)
     except Undecided as why:
-        return (
-            planned
-            if planned.status != "ok"
-            else replace(planned, status="unknown", reason=str(why))
-        )
+        if planned.status != "ok":
+            return planned
+        return replace(planned, status="unknown", reason=str(why))
+
+
+def _failed(planned: PlannedStep, error: InstallkitError) -> PlannedStep:
+    reason = planned.reason if planned.errors else str(error)
+    return replace(planned, status="failed", reason=reason, errors=[*planned.errors, error])
+
+
+def _may_run(planned: PlannedStep) -> bool:
+    return isinstance(planned.step, RunStep) and planned.status not in ("ok", "skipped")
 
 
 def _may_compile(planned: PlannedStep) -> bool:
@@ -196,7 +202,7 @@ class _Planner:
         except Undecided:
             pass  # it is planned again when the earlier steps are done
         except InstallkitError as error:
-            planned = replace(planned, status="failed", reason=str(error), errors=[error])
+            planned = _failed(planned, error)
         if not build.source and self._options.asks_indexes and source.is_known():
             build = builds.with_source(build, source.result())
         return replace(planned, build=build)
@@ -224,18 +230,11 @@ class _Planner:
         try:
             resolved = services.retrying(last.step.name, resolve)
         except InstallkitError as error:
-            earlier = steps[: steps.index(changing[0])]
-            if any(
-                isinstance(one.step, RunStep) and one.status != "skipped" and one.status != "ok"
-                for one in earlier
-            ):
+            if any(map(_may_run, steps[: steps.index(last)])):
                 # That command may yet install or publish what is missing.
                 resolved = [replace(step, packages=None) for step in changing]
             else:
-                reason = last.reason if last.errors else str(error)
-                resolved = [
-                    replace(last, status="failed", reason=reason, errors=[*last.errors, error])
-                ]
+                resolved = [_failed(last, error)]
         by_name = {step.step.name: step for step in resolved}
         return [by_name.get(step.step.name, step) for step in steps]
 

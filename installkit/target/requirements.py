@@ -1,10 +1,10 @@
-"""Which requirements apply to a target, and which versions meet them. Slow to import."""
+"""Which requirements apply in a target, and whether a version meets one."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
@@ -13,30 +13,41 @@ from packaging.version import InvalidVersion, Version
 from installkit.target.interpreter import Target
 
 
-def applicable(
-    lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()
-) -> list[Requirement]:
-    """Return the valid requirements whose markers hold for the target, with these extras."""
-    markers = {
+def marker_values(target: Target) -> dict[str, str]:
+    """Return the environment markers in which the target may differ from our own Python."""
+    return {
         "python_version": target.short_version,
         "python_full_version": target.version,
         "implementation_version": target.version,
         "platform_machine": os.uname().machine,
     }
-    environments = [{**markers, "extra": extra} for extra in ("", *extras)]
+
+
+def readable(lines: Iterable[str]) -> list[Requirement]:
+    """Parse requirements, leaving out those that are invalid."""
     found = []
     for line in lines:
         with contextlib.suppress(InvalidRequirement):
-            requirement = Requirement(line)
-            if not requirement.marker or any(map(requirement.marker.evaluate, environments)):
-                found.append(requirement)
+            found.append(Requirement(line))
     return found
 
 
+def applicable(
+    lines: Sequence[str], target: Target, extras: frozenset[str] = frozenset()
+) -> list[Requirement]:
+    """Return the requirements whose markers hold in the target."""
+    environments = [{**marker_values(target), "extra": extra} for extra in ("", *extras)]
+    return [
+        requirement
+        for requirement in readable(lines)
+        if not requirement.marker or any(map(requirement.marker.evaluate, environments))
+    ]
+
+
 def admits(specifier: SpecifierSet, version: str) -> bool:
-    """Whether the version meets the specifier. A vendor's 2.1.0a0 counts as 2.1.0."""
+    """Whether the version will do. A vendor's 2.1.0a0 counts as 2.1.0."""
     try:
         parsed = Version(version)
     except InvalidVersion:
         return not specifier
-    return any(specifier.contains(form, prereleases=True) for form in (parsed, parsed.base_version))
+    return specifier.contains(parsed, True) or specifier.contains(parsed.base_version, True)

@@ -35,7 +35,7 @@ USUAL = {
 
 @pytest.fixture
 def entry(tmp_path_factory, monkeypatch):
-    """Where the shipped NCCL recipe's wheel would be cached, on a made-up host in a new place each time."""
+    """The cache entry of the NCCL recipe's wheel, on a made-up host in a new place each time."""
     monkeypatch.setattr("installkit.build.trial.Trial.compiler", lambda *_: None)
     monkeypatch.setattr("installkit.build.trial.Trial.mpi", lambda *_: None)
 
@@ -105,7 +105,8 @@ def test_a_new_compiler_leaves_a_working_install_alone(world, toy):
 
 
 LINK = (
-    "echo 'int answer() {{ return 42; }}' > a.c; echo 'int answer(); int ask() {{ return answer(); }}' > b.c; "
+    "echo 'int answer() {{ return 42; }}' > a.c; "
+    "echo 'int answer(); int ask() {{ return answer(); }}' > b.c; "
     "mkdir -p {0}; gcc -shared -fPIC a.c -o {0}/libanswer.so; "
     "gcc -shared -fPIC b.c -L{0} -lanswer -Wl,-rpath,{0} $LDFLAGS -o toy/libask.so"
 )
