@@ -22,7 +22,10 @@ steps:
         0.14.4: bb2f404b4a1d06aedd40c64d661f71307c22945d04a42d397ad39bbfeef9c8b8
         0.13.5: 05404e083b5df36dcfe36884565dcb1d9fd1165e443a82c1c09370293943f6d1
       against: [torch, cuda]
-      edits: edits/deepspeed.yaml
+      edits: deepspeed/edits.yaml
+      variables: deepspeed/variables.json
+      probe: deepspeed/probe.py
+      causes: deepspeed/causes.yaml
       tools: {ninja: ">=1.10"}
       requires:
         - numpy
@@ -35,6 +38,7 @@ steps:
         - {name: nvidia-ml-py, when: [torch.device == cuda, package.version >= 0.15]}  # setup.py only says so while it builds
       debug: ${debug}
       ops:
+        script: deepspeed/ops.py
         names: ${ops}
         default: [cpu_adam, {name: fused_adam, when: [torch.device == cuda]}]
         # What a ZeRO run with Adam or AdamW would JIT-build.
@@ -88,8 +92,16 @@ steps:
       - when: [torch.device == cpu, package.version < 0.14.1]
         set: {DS_ACCELERATOR: cpu}  # it would take CUDA even with no GPU
     verify:
-      - ops: {device: cpu}
-      - name: gpu-ops
-        when: [torch.device == cuda]
-        ops: {device: cuda}
-      - zero: {device: "${torch.device}"}
+      - &ops
+        name: ops
+        script: deepspeed/check_ops.py
+        args: ["${built.ops}"]
+        env:
+          # Ops built for CUDA only count under that accelerator, which needs a GPU to be chosen.
+          - {when: [built.cuda.archs != none], set: {DS_ACCELERATOR: cuda}}
+      - {<<: *ops, name: gpu-ops, when: [torch.device == cuda], device: cuda}
+      - name: zero
+        script: deepspeed/zero_ranks.py
+        device: ${torch.device}
+        ranks: 2
+        launcher: [deepspeed/launch.py, "${python.scripts}"]

@@ -8,7 +8,10 @@ vars:
   nccl_home: {default: auto, description: "NCCL's folder; auto takes torch's own first"}
 steps:
   - name: frameworks
-    frameworks: {names: "${frameworks}", tensorflow: ">=1.15", mxnet: ">=1.4.1"}
+    frameworks:
+      names: ${frameworks}
+      others: horovod/frameworks.yaml
+      supported: {tensorflow: ">=1.15", mxnet: ">=1.4.1"}
   - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
 
   - name: nccl
@@ -28,7 +31,10 @@ steps:
         0.25.0: bc9fed57b67c1b55259671d2439cdbc93aa897ea6e5da459e11e7556972b2355
       against: [frameworks, torch, cuda, nccl, mpi]
       cuda_aware_mpi_when: [torch.device == cuda, gpu_operations == MPI]
-      edits: edits/horovod.yaml
+      edits: horovod/edits.yaml
+      variables: horovod/variables.json
+      probe: horovod/probe.py
+      causes: horovod/causes.yaml
       requires: [packaging]
       tools: {cmake: ">=3.18", ninja: ">=1.10"}
       dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
@@ -86,18 +92,57 @@ steps:
       - when: [torch.device == cuda, gpu_operations == MPI, mpi_operations == allreduce]
         set: {HOROVOD_GPU_ALLREDUCE: MPI}
     verify:
-      - check-build: [gloo]  # and each framework, MPI and NCCL that it is built against
-      - when: [frameworks.pytorch == yes]
-        allreduce: {device: cpu}
-      - name: tensorflow-allreduce
+      - name: check-build
+        script: horovod/check_build.py
+        args:
+          - ${python.scripts}
+          - ${built.frameworks}
+          - ${proof.mpi}
+          - ${built.nccl.version}
+          - gloo
+      - &gloo
+        name: allreduce-gloo
+        when: [frameworks.pytorch == yes]
+        script: horovod/torch_ranks.py
+        args: [gloo]
+        ranks: 2
+        launcher: [horovod/launch.py, "${python.scripts}", --gloo]
+      - &mpi
+        name: allreduce-mpi
+        when: [frameworks.pytorch == yes, proof.mpi != none]
+        script: horovod/torch_ranks.py
+        args: [mpi]
+        ranks: 2
+        launcher: [horovod/launch.py, "${python.scripts}", --mpi]
+      - <<: *gloo
+        name: tensorflow-allreduce-gloo
         when: [tensorflow.version != none]
-        allreduce: {framework: tensorflow}
-      - name: mxnet-allreduce
+        script: horovod/other_ranks.py
+        args: [gloo, tensorflow]
+      - <<: *mpi
+        name: tensorflow-allreduce-mpi
+        when: [tensorflow.version != none, proof.mpi != none]
+        script: horovod/other_ranks.py
+        args: [mpi, tensorflow]
+      - <<: *gloo
+        name: mxnet-allreduce-gloo
         when: [mxnet.version != none]
-        allreduce: {framework: mxnet}
-      - name: nccl-allreduce
+        script: horovod/other_ranks.py
+        args: [gloo, mxnet]
+      - <<: *mpi
+        name: mxnet-allreduce-mpi
+        when: [mxnet.version != none, proof.mpi != none]
+        script: horovod/other_ranks.py
+        args: [mpi, mxnet]
+      - <<: *gloo
+        name: nccl-allreduce-gloo
         when: [torch.device == cuda, gpu_operations == NCCL]
-        allreduce: {device: cuda}
-      - name: cuda-aware-allreduce
+        device: cuda
+      - <<: *mpi
+        name: nccl-allreduce-mpi
+        when: [torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
+        device: cuda
+      - <<: *mpi
+        name: cuda-aware-allreduce
         when: [torch.device == cuda, gpu_operations == MPI]
-        allreduce: {device: cuda, controller: mpi}
+        device: cuda

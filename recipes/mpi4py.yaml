@@ -25,8 +25,13 @@ steps:
         - {name: "setuptools<69.4", when: [package.version < 4]}
         - {name: wheel, when: [package.version < 4]}
       debug: ${debug}
+      probe: mpi4py/probe.py
     env:
       MPICC: ${mpi.cc}
       MPI4PY_BUILD_MPICC: ${mpi.cc}
     verify:
-      - mpi-sum: {}
+      - name: mpi-sum
+        script: mpi4py/sum_ranks.py
+        args: ["${proof.mpi_library}"]
+        ranks: 2
+        launcher: mpi

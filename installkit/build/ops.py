@@ -1,15 +1,28 @@
-"""Which DeepSpeed ops are wanted, and which a source has."""
+"""A package's optional compiled parts, which a script beside its recipe knows.
+
+The script runs in the source's root as `SCRIPT list|select REQUEST`. The request is JSON, and so
+is the answer, which it prints after `installkit-ops:`. docs/recipes.md has their keys.
+"""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from installkit.host.search import glob, text_of
-
-PROBE = Path(__file__).with_name("ops_probe.py")
+from installkit.diagnose.failures import diagnose_failure
+from installkit.diagnose.findings import error, finding
+from installkit.host.system import find_system
+from installkit.model.actions import Shell
+from installkit.model.errors import refusal
+from installkit.model.findings import Finding, errors
+from installkit.model.wording import suggestion
+from installkit.process.reporter import Reporter
+from installkit.process.run import Argv
 
 
 @dataclass(frozen=True)
@@ -31,35 +44,94 @@ def wanted_ops(
     automatic = "auto" in names
     required = (*named, *(default if automatic or "all" in names else ()))
     return WantedOps(
-        required,
-        (*always, *(kept if automatic else ())),
-        "all" in names or (automatic and kept == ["all"]),
+        required=required,
+        optional=(*always, *(kept if automatic else ())),
+        everything="all" in names or (automatic and kept == ["all"]),
     )
 
 
 @dataclass(frozen=True)
-class Catalogue:
-    """Read without running anything, so that a misspelt op is refused before torch is even installed."""
-
-    on_cpu: frozenset[str]  # what the CPU accelerator offers
-    others: frozenset[str]
-    kernels: frozenset[str]  # those whose GPU form is CUDA code
-
-    @property
-    def names(self) -> list[str]:
-        return sorted(self.on_cpu | self.others)
+class SelectedOps:
+    names: list[str]
+    env: dict[str, str]  # what makes the build compile them
 
 
-def read_catalogue(root: Path) -> Catalogue:
-    def names(pattern: str, containing: str = "") -> frozenset[str]:
-        texts = [text for text in map(text_of, glob(root, pattern)) if containing in text]
-        found = {
-            name for text in texts for name in re.findall(r"""(?m)^\s+NAME = ["'](\w+)["']""", text)
-        }
-        return frozenset(found - {"deepspeed_not_implemented"})
+@dataclass(frozen=True)
+class _Answer:
+    names: list[str]
+    env: dict[str, str]
+    findings: list[Finding]
 
-    return Catalogue(
-        names("op_builder/cpu/*.py"),
-        names("op_builder/*.py"),
-        names("op_builder/*.py", "(CUDAOpBuilder)"),
+
+def check_names(
+    script: Path, root: Path, wanted: WantedOps, facts: Mapping[str, str], reporter: Reporter
+) -> None:
+    """Refuse the ops that the source lacks, or that do not suit the facts. It needs no torch."""
+    _checked_names(script, root, wanted, facts, reporter)
+
+
+def select_ops(
+    script: Path,
+    root: Path,
+    wanted: WantedOps,
+    facts: Mapping[str, str],
+    python: Path,
+    env: Mapping[str, str],
+    reporter: Reporter,
+) -> SelectedOps:
+    """Return the ops to build, as the script finds them in the build's own environment."""
+    names = _checked_names(script, root, wanted, facts, reporter)
+    if not wanted.everything:
+        names = sorted({*wanted.required, *wanted.optional}.intersection(names))
+    reporter.progress("checking the ops")
+    request = {**vars(wanted), "facts": dict(facts), "names": names}
+    answer = _ask([python, script, "select", json.dumps(request)], root, env, reporter)
+    if errors(answer.findings):
+        raise refusal(*answer.findings)
+    reporter.note(*answer.findings)
+    return SelectedOps(answer.names, answer.env)
+
+
+def _checked_names(
+    script: Path, root: Path, wanted: WantedOps, facts: Mapping[str, str], reporter: Reporter
+) -> list[str]:
+    request = json.dumps({**vars(wanted), "facts": dict(facts)})
+    answer = _ask([sys.executable, "-I", script, "list", request], root, None, reporter)
+    findings = []
+    for name in wanted.required:
+        if name not in answer.names:
+            summary = f"{facts['package.name']} {facts['package.version']} has no op '{name}'"
+            remedy = suggestion(name, answer.names)
+            findings.append(error("op-unknown", summary, [", ".join(answer.names)], remedy=remedy))
+    findings += answer.findings
+    if errors(findings):
+        raise refusal(*findings)
+    reporter.note(*findings)
+    return answer.names
+
+
+def _ask(argv: Argv, root: Path, env: Mapping[str, str] | None, reporter: Reporter) -> _Answer:
+    outcome = reporter.log.run(argv, env=env, cwd=root, timeout=600, live=False)
+    _, marker, rest = outcome.output.rpartition("installkit-ops:")
+    if not outcome.ok or not marker:
+        raise refusal(*diagnose_failure("The op builders cannot be loaded", outcome))
+    try:
+        answer = json.loads(rest.partition("\n")[0])
+        findings = [_finding(stated) for stated in answer.get("findings", ())]
+        return _Answer(list(answer["names"]), dict(answer.get("env", {})), findings)
+    except (ValueError, KeyError, TypeError, AttributeError) as fault:
+        summary = f"The answer of the ops script cannot be read: {fault!r}"
+        raise refusal(error("step-failed", summary, [rest[:200]])) from None
+
+
+def _finding(stated: Mapping[str, Any]) -> Finding:
+    need = stated.get("system_package")
+    commands = find_system(Path("/")).install_commands(need) if need else []
+    return finding(
+        stated.get("severity", "error"),
+        stated["id"],
+        stated["summary"],
+        stated.get("evidence", ()),
+        remedy=stated.get("remedy", ""),
+        actions=[Shell(command) for command in commands],
     )

@@ -1,1 +1,1 @@
-"""Standalone scripts that run in the target's interpreter. They import nothing from installkit, and suit Python 3.7."""
+"""Scripts for the target's interpreter, which may be 3.7. They import nothing from installkit."""

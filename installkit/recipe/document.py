@@ -1,4 +1,7 @@
-"""A YAML file as text, lists and mappings that know their lines. Scalars stay text: 3.10 is never 3.1."""
+"""A YAML file as text, lists and mappings that know their lines.
+
+Scalars stay text: 3.10 is never 3.1.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +48,7 @@ class _Refused(Exception):
 
 
 def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> Value | None:
-    """None, with a problem added, when nothing can be made of the file."""
+    """Return the content of a file, or add a problem and return None."""
     try:
         if not path.is_file():
             raise _Refused(0, "is not a file", "")
@@ -78,8 +81,6 @@ def _decode(raw: bytes) -> str:
         encoding = "utf-32"
     elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    elif b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     else:
         encoding = "utf-8"
     try:
@@ -89,8 +90,8 @@ def _decode(raw: bytes) -> str:
         raise _Refused(line, f"is not {encoding.upper()} text", "Save the file as UTF-8.") from None
 
 
-# How a line is commonly mistyped: its pattern, a repair that lets us read on, the cause and the advice.
-_SLIPS: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
+# Common typing mistakes: the pattern, a repair that lets us read on, the cause and the advice.
+_MISTAKES: tuple[tuple[str, Callable[[re.Match[str]], str], str, str], ...] = (
     (
         r"^ *\t[ \t]*",
         lambda found: found[0].replace("\t", "  "),
@@ -155,7 +156,10 @@ def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | Non
             ] or [0]
             if not _repair(lines, [*marks, max(marks[0] - 1, 0)], file, problems):
                 started = f" ({error.context} from line {marks[-1] + 1})" if error.context else ""
-                advice = "Check the indentation, and put quotes around text that holds `: `, ` #`, brackets or braces."
+                advice = (
+                    "Check the indentation, and put quotes around text that holds "
+                    "`: `, ` #`, brackets or braces."
+                )
                 raise _Refused(
                     marks[0] + 1, f"is not valid YAML: {error.problem}{started}", advice
                 ) from None
@@ -168,7 +172,7 @@ def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | Non
 
 def _repair(lines: list[str], suspects: list[int], file: str, problems: Problems) -> bool:
     for number in suspects:
-        for pattern, mend, cause, advice in _SLIPS:
+        for pattern, mend, cause, advice in _MISTAKES:
             if found := re.search(pattern, lines[number][:1000]):
                 mended = mend(found)
                 problems.add(Where(file, number + 1), cause, advice.format(mended))

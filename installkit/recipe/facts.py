@@ -15,6 +15,7 @@ FACTS = {
     "python": Role.PLACE,
     "python.prefix": Role.PLACE,
     "python.include": Role.PLACE,
+    "python.scripts": Role.PLACE,
     "python.version": Role.IDENTITY,
     "gpu.count": Role.TOOL,
     "jobs": Role.PLACE,
@@ -25,8 +26,7 @@ FACTS = {
     "torch.cxx11_abi": Role.IDENTITY,
     "torch.dir": Role.PLACE,
     "frameworks.pytorch": Role.IDENTITY,
-    "tensorflow.version": Role.IDENTITY,
-    "mxnet.version": Role.IDENTITY,
+    "frameworks.names": Role.IDENTITY,
     "compiler.version": Role.TOOL,
     "compiler.cxx": Role.PLACE,
     "compiler.cc": Role.PLACE,
@@ -46,11 +46,30 @@ FACTS = {
     "mpi.cxx": Role.PLACE,
     "mpi.cc": Role.PLACE,
     "package.version": Role.IDENTITY,
+    "package.ops": Role.IDENTITY,
+    "proof.mpi": Role.PLACE,
+    "proof.mpi_library": Role.PLACE,
 }
 # These have no value unless the recipe has a step that chooses them.
-NEEDS_STEP = {"compiler": "compiler", "cpu": "compiler", "cuda": "cuda", "nccl": "nccl"}
-NEEDS_STEP |= dict.fromkeys(("frameworks", "tensorflow", "mxnet"), "frameworks")
+NEEDS_STEP = {
+    "compiler": "compiler",
+    "cpu": "compiler",
+    "cuda": "cuda",
+    "nccl": "nccl",
+    "frameworks": "frameworks",
+}
+BUILT = "built."  # followed by any key of a receipt's facts
+ONLY_IN_PROOFS = (BUILT, "proof.")
 
 
 def family(fact: str) -> str:
     return fact.partition(".")[0]
+
+
+def role(name: str) -> Role:
+    """Return the role of a fact that the loader has accepted."""
+    if name.startswith(BUILT):
+        return Role.PLACE
+    if name not in FACTS and name.endswith(".version"):  # a framework's
+        return Role.IDENTITY
+    return FACTS[name]

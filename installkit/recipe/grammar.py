@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from installkit.model.versions import LIMITS_PATTERN
+from installkit.recipe import aliases
 from installkit.recipe.document import Fields, Items, Text
 from installkit.recipe.shapes import Comparison, Either, ListOf, MapOf, Record, Scalar, Shape
 from installkit.toolchain.archs import ARCHS_PATTERN
 from installkit.toolchain.cpu import LEVELS
 
 _VERSION = r"[0-9][\w.+!]*"
-_FRAMEWORK = r"(auto|pytorch|torch|tensorflow|mxnet)"
+_WORDS = r" *\w+( *[, ] *\w+)*[, ]*"
 _PACKAGE = r"[A-Za-z0-9][\w.-]*"
 
 
@@ -25,6 +26,10 @@ def _switch(description: str) -> Scalar:
 
 def _place(description: str) -> Scalar:
     return Scalar(f"{description}, or auto", pattern=r".+", example="auto, or a path", facts=True)
+
+
+def _file(description: str) -> Scalar:
+    return Scalar(description, pattern=".+", example="a path from this file's folder", literal=True)
 
 
 _NAME = Scalar(pattern=r"[^\n]*\S[^\n]*", example="make-marker", literal=True)
@@ -53,7 +58,7 @@ _ENV = Either(
         ),
     }
 )
-_DEVICE = Scalar(choices=("cpu", "cuda"), facts=True)
+_SOURCE = Scalar("A local archive or folder, in place of the index", pattern=".+", example="src/")
 _SHA256 = Scalar(pattern=r"[0-9a-fA-F]{64}", example="64 hexadecimal digits", literal=True)
 
 _PROVIDE = _switch("Fetch one into the cache when none on the host suits")
@@ -79,13 +84,14 @@ _OPS = Record(
     {
         "names": Scalar(
             "Comma-separated, or auto or all",
-            pattern=r" *\w+( *[, ] *\w+)*[, ]*",
+            pattern=_WORDS,
             example="cpu_adam,async_io",
         ),
+        "script": _file("The script that knows the source's ops"),
         "default": _conditional(_NAME, "What auto means"),
         "always": _conditional(_NAME, "Added wherever the source has them"),
     },
-    description="DeepSpeed ops to prebuild",
+    description="The optional compiled parts to prebuild",
 )
 
 EDITS = ListOf(
@@ -110,33 +116,27 @@ EDITS = ListOf(
     )
 )
 
+FRAMEWORKS = ListOf(
+    Record(
+        {
+            "name": Scalar("Its module", pattern=r"\w+", example="jax", literal=True),
+            "distributions": Scalar("A pattern for its names on an index", literal=True),
+            "gpu_distributions": Scalar("A pattern for those that need a GPU", literal=True),
+            "library_dirs": ListOf(_PROSE, "Its libraries' folders, under site-packages"),
+        },
+        required=["name", "distributions"],
+    )
+)
+
 PROOFS: dict[str, Shape] = {
     "run": _COMMAND,
-    "check-build": ListOf(
-        Scalar(choices=("pytorch", "tensorflow", "mxnet", "gloo", "mpi", "nccl")),
-        "What `horovodrun --check-build` must tick",
-    ),
-    "allreduce": Record(
-        {
-            "device": _DEVICE,
-            "controller": Scalar("By default, each one that was built", choices=("gloo", "mpi")),
-            "framework": Scalar("By default, pytorch", choices=("pytorch", "tensorflow", "mxnet")),
-        },
-        description="Two Horovod ranks reduce tensors and train",
-    ),
-    "ops": Record(
-        {"device": _DEVICE},
-        description="DeepSpeed's prebuilt ops load and compute, with JIT blocked",
-    ),
-    "zero": Record(
-        {"device": _DEVICE}, description="Two DeepSpeed ranks take ZeRO steps with CPU offload"
-    ),
-    "mpi-sum": Record({}, description="Two mpi4py ranks see each other and add up"),
+    "script": _file("A Python script, which runs in an empty folder"),
     "import": Scalar(
         "A module, which must load from the target",
         pattern=r"\w+(\.\w+)*",
         example="package.module",
     ),
+    **aliases.PROOFS,
 }
 
 STEPS: dict[str, Shape] = {
@@ -145,11 +145,12 @@ STEPS: dict[str, Shape] = {
         {
             "names": Scalar(
                 "Comma-separated; auto is those that are installed",
-                pattern=rf" *{_FRAMEWORK}( *[, ] *{_FRAMEWORK})*[, ]*",
-                example="auto, or pytorch,tensorflow,mxnet",
+                pattern=_WORDS,
+                example="auto, or pytorch",
             ),
-            "tensorflow": _limits("The versions that will do"),
-            "mxnet": _limits("The versions that will do"),
+            "others": _file("A file of the frameworks other than PyTorch"),
+            "supported": MapOf(_NAME, _limits(""), "The versions that will do, by framework"),
+            **dict.fromkeys(aliases.FRAMEWORK_KEYS, _limits("The versions that will do")),
         }
     ),
     "torch": Record(
@@ -207,22 +208,20 @@ STEPS: dict[str, Shape] = {
             "package": Scalar(
                 "NAME==VERSION; auto keeps an installed version",
                 pattern=rf"{_PACKAGE} *== *(auto|{_VERSION})",
-                example="horovod==0.28.1",
+                example="torch-scatter==2.1.2",
             ),
             "default": Scalar(
-                "The version for auto, when none is installed", pattern=_VERSION, example="0.28.1"
+                "The version for auto, when none is installed", pattern=_VERSION, example="2.1.2"
             ),
             "sha256": Either(
                 {Text: _SHA256, Fields: MapOf(_NAME, _SHA256, "The source archive's, by version")}
             ),
-            "source": Scalar(
-                "A local archive or folder, in place of the index", pattern=".+", example="src/"
-            ),
-            "edits": Either({Text: Scalar("A file of edits", literal=True), Items: EDITS}),
+            "source": _SOURCE,
+            "edits": Either({Text: _file("A file of edits"), Items: EDITS}),
             "against": ListOf(
-                Scalar(choices=("frameworks", "torch", "cuda", "nccl", "mpi"), literal=True),
-                "By default, every such step before this",
+                _NAME, "Kinds of earlier step, by default all, and names of earlier build steps"
             ),
+            "config_settings": MapOf(_NAME, Scalar(), "Passed to the build backend"),
             "requires": _conditional(_REQUIREMENT, "Python packages for the build alone"),
             "tools": MapOf(
                 Scalar(pattern=_PACKAGE, literal=True),
@@ -240,6 +239,9 @@ STEPS: dict[str, Shape] = {
             "cuda_aware_mpi_when": _WHEN,
             "compatibility": ListOf(_LIMIT, "What other packages must be, for this one to work"),
             "ops": _OPS,
+            "probe": _file("A script with which `doctor` examines the package"),
+            "causes": _file("A file of known errors, with their remedies"),
+            "variables": _file("A JSON file of the package's own environment variables"),
         },
         required=["package"],
     ),
@@ -252,6 +254,11 @@ _PROOF = Record(
         "when": _WHEN,
         "timeout": _SECONDS,
         "gpu": _switch("Defer it where there is no GPU"),
+        "args": ListOf(Scalar(), "A script's arguments"),
+        "env": _ENV,
+        "device": Scalar("cuda defers a script without a GPU", choices=("cpu", "cuda"), facts=True),
+        "ranks": Scalar("How many processes run a script", pattern="[1-9][0-9]?", example="2"),
+        "launcher": ListOf(Scalar(), "What starts the ranks: mpi, or a command", least=1),
     },
     one_of=list(PROOFS),
 )
@@ -260,6 +267,7 @@ _STEP = Record(
         **STEPS,
         "include": Scalar("Another recipe, whose steps go here", pattern=".+", literal=True),
         "with": MapOf(_VARIABLE, _PROSE, "Variables of the included recipe to fix"),
+        "source": _SOURCE,
         "name": _NAME,
         "when": _WHEN,
         "env": _ENV,

@@ -17,7 +17,8 @@ from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Text, text_at
 from installkit.recipe.names import Uses
 from installkit.recipe.problems import Problems, Where
-from installkit.recipe.spec import ProofSpec, Settings, StepSpec, Variable
+from installkit.recipe.spec import Variable
+from installkit.recipe.stated import Keys, StatedStep
 from installkit.recipe.template import expand, references, rename
 
 
@@ -29,11 +30,16 @@ class Include:
     parent: Include | None = None
     when: tuple[Condition, ...] = ()
     given: Mapping[Text, Text] = field(default_factory=dict)  # its own `with`
+    changes: Keys = field(default_factory=dict)  # its `env` and `source`, for its build steps
     declares: Sequence[str] = ()  # the file's own `vars`
 
     def lineage(self) -> list[Include]:
         """Return the includes that lead here, outermost first, ending in this one."""
         return [*self.parent.lineage(), self] if self.parent else [self]
+
+    def all_changes(self) -> list[Keys]:
+        """Return the changes that apply here, innermost first, so that the outermost wins."""
+        return [include.changes for include in reversed(self.lineage()) if include.changes]
 
     def bindings(self) -> dict[str, Text]:
         """Return the values that are fixed here. An outer `with` overrides an inner one."""
@@ -45,10 +51,11 @@ class Include:
 class _Copy:
     """A step as one include has it."""
 
-    original: StepSpec
-    step: StepSpec
+    original: StatedStep
+    step: StatedStep
     include: Include
     labels: Mapping[str, str]  # the scoped values that tell it from other copies
+    changes: list[Keys]  # from every include that has this copy
 
 
 class Scopes:
@@ -125,27 +132,39 @@ class Scopes:
         fixed = self._values.keys() - self._left_open
         return {name: variable for name, variable in declared.items() if name not in fixed}
 
-    def steps(self, placed: Sequence[tuple[StepSpec, Include]]) -> list[StepSpec]:
+    def steps(self, placed: Sequence[tuple[StatedStep, Include]]) -> list[StatedStep]:
         """Return the steps in order. One that several includes have alike is there once."""
         used_by_file = self._scoped_names_by_file(placed)
         copies_of: dict[int, list[_Copy]] = {}
         for original, include in placed:
             step = replace(original, when=(*include.when, *original.when))
-            names = self._scoped_names(step)
+            changes = include.all_changes() if step.kind == "build" else []
+            names = self._scoped_names([step, changes])
             if step.kind == "run":  # it may work on what the file's other steps have left
                 names |= used_by_file[include.file]
             bindings = self._bindings[include]
             labels = {name: _label(name, bindings[name]) for name in names if name in bindings}
-            step = self._rewrite(step, include) if self._scoped else step
+            if self._scoped:
+                step, changes = self._rewrite([step, changes], include)
             others = copies_of.setdefault(id(original), [])
-            if not any(o.labels == labels and o.step.when == step.when for o in others):
-                others.append(_Copy(original, step, include, labels))
+            alike = [o for o in others if o.labels == labels and o.step.when == step.when]
+            if alike:
+                self._merge(alike[0], changes)
+            else:
+                others.append(_Copy(original, step, include, labels, changes))
                 self._copies.append(others[-1])
-        return [_named(copy, copies_of[id(copy.original)]) for copy in self._copies]
+        return [_finished(copy, copies_of[id(copy.original)]) for copy in self._copies]
+
+    def _merge(self, copy: _Copy, changes: Sequence[Keys]) -> None:
+        first, second = _source(copy.changes), _source(changes)
+        if first and second and first != second:
+            cause = f"the step '{copy.step.name}' already has a source, at {first.where}"
+            self._problems.add(second.where, cause, "Remove one of them.")
+        copy.changes.extend([change for change in changes if change not in copy.changes])
 
     def _scoped_names_by_file(
         self,
-        placed: Sequence[tuple[StepSpec, Include]],
+        placed: Sequence[tuple[StatedStep, Include]],
     ) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for step, include in placed:
@@ -153,29 +172,30 @@ class Scopes:
             names |= self._scoped_names(step) | (self._scoped & self._stated(include).keys())
         return found
 
-    def _scoped_names(self, step: StepSpec) -> set[str]:
-        return self._scoped.intersection(self._names_in(step)) if self._scoped else set()
+    def _scoped_names(self, part: object) -> set[str]:
+        return self._scoped.intersection(self.names_in(part)) if self._scoped else set()
 
-    def _names_in(self, part: Any) -> Iterator[str]:
+    def names_in(self, part: Any) -> Iterator[str]:
+        """Yield the variables and facts that a step, or a part of one, uses."""
         if isinstance(part, Condition):
             yield from part.names
         elif id(part) in self._templates:
             yield from references(part)
-        elif isinstance(part, (StepSpec, ProofSpec, Settings)):
-            yield from self._names_in(vars(part))
+        elif isinstance(part, StatedStep):
+            yield from self.names_in(vars(part))
         elif isinstance(part, (dict, list, tuple)):
             for item in part.values() if isinstance(part, dict) else part:
-                yield from self._names_in(item)
+                yield from self.names_in(item)
 
     def _rewrite(self, part: Any, include: Include) -> Any:
         """Return a step, or a part of one, with this include's names for scoped variables."""
-        if isinstance(part, (StepSpec, ProofSpec, Settings)):
+        if isinstance(part, StatedStep):
             return replace(part, **self._rewrite(vars(part), include))
         if isinstance(part, dict):
             return {key: self._rewrite(item, include) for key, item in part.items()}
         if isinstance(part, (list, tuple)):
             return type(part)(self._rewrite(item, include) for item in part)
-        if not self._scoped.intersection(self._names_in(part)):
+        if not self._scoped.intersection(self.names_in(part)):
             return part
         is_condition = isinstance(part, Condition)
         where = self._condition_places[id(part)] if is_condition else part.where
@@ -211,7 +231,7 @@ class Scopes:
         """Return the uses of variables as the rewritten steps have them. Call it after `steps`."""
 
         def forms(part: Any) -> list[Any]:
-            is_scoped = self._scoped.intersection(self._names_in(part))
+            is_scoped = self._scoped.intersection(self.names_in(part))
             return self._rewritten.get(id(part), []) if is_scoped else [part]
 
         return Uses(
@@ -252,10 +272,10 @@ def _checked(bindings: Mapping[str, Text], values: Mapping[int, str]) -> dict[st
     return checked
 
 
-def _claim(step: StepSpec, values: Mapping[str, str]) -> str:
+def _claim(step: StatedStep, values: Mapping[str, str]) -> str:
     if step.kind != "build":
         return f"choose the {step.kind}"
-    stated = expand(step.options["package"], lambda name: values.get(name, name))
+    stated = expand(step.keys["build"]["package"], lambda name: values.get(name, name))
     return "build " + re.sub(r"[-_.]+", "-", stated.partition("==")[0].strip()).lower()
 
 
@@ -272,12 +292,21 @@ def _internal_name(name: str, value: str) -> str:
     return f"{label}-{name}" if is_secret_name(name) else f"{name}[{label}]"
 
 
-def _named(copy: _Copy, copies: Sequence[_Copy]) -> StepSpec:
-    """Return the step, named after the values in which it differs from its other copies."""
+def _source(changes: Sequence[Keys]) -> Text | None:
+    return next((change["source"] for change in reversed(changes) if "source" in change), None)
+
+
+def _finished(copy: _Copy, copies: Sequence[_Copy]) -> StatedStep:
+    """Return the step with its includes' changes, named after the values that set it apart."""
+    keys = dict(copy.step.keys)
+    for change in copy.changes:
+        keys["env"] = [*keys["env"], *change.get("env", ())]
+    if source := _source(copy.changes):
+        keys["source"] = source
     differing = [
         f"{name}={label}"
         for name, label in sorted(copy.labels.items())
         if any(other.labels.get(name) != label for other in copies)
     ]
     suffix = f"[{','.join(differing)}]" if differing else ""
-    return replace(copy.step, name=copy.step.name + suffix)
+    return replace(copy.step, name=copy.step.name + suffix, keys=keys)

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from installkit.build.edits import Edit
-from installkit.recipe import grammar, shipped
-from installkit.recipe.conditions import Condition
-from installkit.recipe.document import Fields, Text, Value, read_document, text_at
-from installkit.recipe.names import Uses, bind_variables, check_uses
-from installkit.recipe.problems import Problems, Where
+from installkit.recipe import aliases, grammar, shipped
+from installkit.recipe.convert import Converter
+from installkit.recipe.document import Fields, Text, text_at
+from installkit.recipe.facts import ONLY_IN_PROOFS
+from installkit.recipe.files import Files
 from installkit.recipe.includes import Include, Scopes
+from installkit.recipe.names import Uses, bind_variables, check_spelling, check_uses
+from installkit.recipe.problems import Problems, Where
 from installkit.recipe.shapes import Reading
-from installkit.recipe.spec import ProofSpec, Recipe, Settings, StepSpec, Variable
+from installkit.recipe.spec import Recipe, Variable
+from installkit.recipe.spelling import read_variables
+from installkit.recipe.stated import Keys, StatedStep
 from installkit.recipe.template import references
 
 MOST_INCLUDE_DEPTH = 16
 MOST_REPEATS = 500
 _ONLY_FOR = {
-    "env": ("run", "build"),
+    "env": ("run", "build", "include"),
     "verify": ("run", "build"),
     "timeout": ("run", "build"),
     "export": ("build",),
     "with": ("include",),
+    "source": ("include",),
 }
 
 
@@ -37,21 +42,26 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
     loader = _Loader()
     problems, settings = loader.problems, settings or {}
     top = loader.include(path, Include(os.path.realpath(path)))
-    if not loader.whole:  # the names that a missing part would have declared are not mistakes
+    # The names that a missing part would have declared are not mistakes.
+    if not loader.whole or not loader.files.all_found:
         problems.raise_any()
     scopes = Scopes(loader.includes, loader.fixed, loader.uses, problems)
-    steps = scopes.steps(loader.steps)
+    stated = scopes.steps(loader.steps)
     declared = scopes.settable(loader.declared)
     values = {**bind_variables(declared, settings, problems), **scopes.internal()}
     for variable, value in scopes.shared().items():
         if variable in loader.declared:
             alone = {variable: loader.declared[variable]}
             values |= bind_variables(alone, {variable: value}, problems, value.where)
-    _check_names(steps, problems)
-    check_uses(scopes.uses(loader.uses), steps, values, settings, problems)
+    _check_names(stated, problems)
+    _check_proof_facts(stated, scopes, problems)
+    steps = list(map(Converter(loader.files, values, problems).step, stated))
+    uses = scopes.uses(loader.uses)
+    check_uses(uses, steps, values, settings, problems)
+    check_spelling(uses, values, loader.variable_files, problems)
     scopes.check_clashes(values)
     problems.raise_any()
-    notices = [*filter(None, [notice]), *dict.fromkeys(loader.notices)]
+    notices = [*filter(None, [notice]), *dict.fromkeys(loader.files.notices)]
     name, description = str(top.get("name", path.stem)), str(top.get("description", ""))
     return Recipe(
         name=name,
@@ -61,11 +71,12 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
         steps=steps,
         declared=declared,
         notices=notices,
-        files=loader.files,
+        files=loader.files.paths,
+        variable_files=loader.variable_files,
     )
 
 
-def _check_names(steps: Sequence[StepSpec], problems: Problems) -> None:
+def _check_names(steps: Sequence[StatedStep], problems: Problems) -> None:
     named: dict[str, Where] = {}
     for step in steps:
         if step.name in named:
@@ -73,6 +84,13 @@ def _check_names(steps: Sequence[StepSpec], problems: Problems) -> None:
             problems.add(step.where, cause, "Rename one of them.")
         elif step.name:
             named[step.name] = step.where
+
+
+def _check_proof_facts(steps: Sequence[StatedStep], scopes: Scopes, problems: Problems) -> None:
+    for step in steps:
+        for name in scopes.names_in([step.when, {**step.keys, "verify": ()}]):
+            if name.startswith(ONLY_IN_PROOFS):
+                problems.add(step.where, f"{name} only has a value in a proof", "Use another fact.")
 
 
 def _merged(outer: Variable | None, inner: Variable) -> Variable:
@@ -86,9 +104,9 @@ def _merged(outer: Variable | None, inner: Variable) -> Variable:
 class _File:
     """A recipe file, which is read once however often it is included."""
 
-    top: dict[str, Any]
+    top: Keys
     variables: dict[str, Variable] = field(default_factory=dict)  # with those of its includes
-    steps: dict[int, StepSpec] = field(default_factory=dict)  # by position
+    steps: dict[int, StatedStep] = field(default_factory=dict)  # by position
 
 
 class _Loader:
@@ -98,22 +116,23 @@ class _Loader:
         self.declared: dict[str, Variable] = {}
         self.fixed: dict[int, str] = {}  # the checked form of each `with` value, by its id
         self.includes: list[Include] = []
-        self.steps: list[tuple[StepSpec, Include]] = []
-        self.notices: list[str] = []
-        self.files: list[Path] = []
+        self.steps: list[tuple[StatedStep, Include]] = []
+        self.variable_files: list[Path] = []
         self.whole = True
         self._reading = Reading(self.problems, self.uses.templates, self.uses.conditions)
+        self.files = Files(self._reading)
         self._parsed: dict[str, _File] = {}
         self._included: set[object] = set()
 
-    def include(self, path: Path, include: Include) -> dict[str, Any]:
-        """Add a file's steps, unless it was included with the same conditions and values."""
+    def include(self, path: Path, include: Include) -> Keys:
+        """Add a file's steps, unless it was already included in the same way."""
         if include.file not in self._parsed:
             self._parsed[include.file] = self._parse(path)
         file = self._parsed[include.file]
         include.declares = list(file.top.get("vars", ()))
         self.includes.append(include)
-        key = (include.file, include.when, frozenset(include.bindings().items()))
+        changes = tuple(map(id, include.all_changes()))
+        key = (include.file, include.when, frozenset(include.bindings().items()), changes)
         if key in self._included:
             return file.top
         self._included.add(key)
@@ -128,7 +147,7 @@ class _Loader:
         return file.top
 
     def _parse(self, path: Path) -> _File:
-        document = self._read(path)
+        document = self.files.document(path)
         stated = document.get(Text("format")) if isinstance(document, Fields) else None
         if isinstance(stated, Text) and stated.isdecimal() and stated.lstrip("0") not in ("", "1"):
             self.problems.add(
@@ -137,7 +156,7 @@ class _Loader:
                 "Upgrade it.",
             )
             document = None
-        top: dict[str, Any] | None = None
+        top: Keys | None = None
         if document is not None:
             top = grammar.RECIPE.read(document, "the recipe", self._reading)
         if top is None:
@@ -145,12 +164,6 @@ class _Loader:
             return _File({})
         declarations = top.get("vars", {}).items()
         return _File(top, {name: self._declare(name, entry) for name, entry in declarations})
-
-    def _read(self, path: Path) -> Value | None:
-        self.files.append(Path(os.path.abspath(path)))
-        return read_document(
-            path, self.problems, trusted=self.files[-1].is_relative_to(shipped.FOLDER)
-        )
 
     def _declare(self, name: Text, entry: Any) -> Variable:
         if name == "python":
@@ -165,7 +178,7 @@ class _Loader:
         self.declared[name] = _merged(self.declared.get(name), variable)
         return variable
 
-    def _kind(self, entry: dict[str, Any]) -> str:
+    def _kind(self, entry: Keys) -> str:
         kind = next(key for key in (*grammar.STEPS, "include") if key in entry)
         for key, kinds in _ONLY_FOR.items():
             if key in entry and kind not in kinds:
@@ -176,40 +189,26 @@ class _Loader:
                 )
         return kind
 
-    def _step(self, entry: dict[str, Any], kind: str) -> StepSpec:
+    def _step(self, entry: Keys, kind: str) -> StatedStep:
         where: Where = entry["@"]
         when = tuple(entry.get("when", ()))
         name = str(entry.get("name", "" if kind in ("run", "build") else kind))
         if not name:
             self.problems.add(where, "this step has no name", "Add `name:`.")
-        proofs = [self._proof(proof) for proof in entry.get("verify", ())]
-        edits = self._edits(entry[kind].get("edits", ())) if kind == "build" else []
-        timeout, retries = entry.get("timeout", ""), entry.get("retries", "")
-        env, export = (self._settings(entry.get(key, {})) for key in ("env", "export"))
-        for path in (
-            variable for block in export for variable in block.values if variable == "PATH"
-        ):
-            self.problems.add(
-                getattr(path, "where", where),
-                "PATH cannot be exported",
-                "Activation and `exec` manage it.",
-            )
-        return StepSpec(
-            name=name,
-            kind=kind,
-            options=entry[kind],
-            where=where,
-            when=when,
-            env=env,
-            timeout=timeout,
-            retries=retries,
-            verify=proofs,
-            edits=edits,
-            export=export,
-        )
+        keys = {**entry, "env": self._blocks(entry, "env"), "export": self._blocks(entry, "export")}
+        keys["verify"] = [self._proof(proof) for proof in entry.get("verify", ())]
+        for variable in (variable for block in keys["export"] for variable in block["set"]):
+            if variable == "PATH":
+                advice = "Activation and `exec` manage it."
+                self.problems.add(variable.where, "PATH cannot be exported", advice)
+        if kind == "build":
+            self._read_build_files(keys["build"])
+        elif kind == "frameworks":
+            self._read_frameworks(keys["frameworks"])
+        return StatedStep(name=name, kind=kind, where=where, when=when, keys=keys)
 
-    def _add_included(self, entry: dict[str, Any], parent: Include) -> None:
-        reference, path = entry["include"], self._locate(entry["include"])
+    def _add_included(self, entry: Keys, parent: Include) -> None:
+        reference, path = entry["include"], self.files.locate(entry["include"])
         chain = [outer.file for outer in parent.lineage()]
         if path and os.path.realpath(path) in chain:
             cycle = " -> ".join(map(os.path.basename, [*chain, str(path)]))
@@ -233,15 +232,29 @@ class _Loader:
                 name: self._passed_on(value, parent)
                 for name, value in entry.get("with", {}).items()
             }
-            include = Include(os.path.realpath(path), parent, when, given)
+            changes = {"env": self._blocks(entry, "env")} if "env" in entry else {}
+            if "source" in entry:
+                changes["source"] = entry["source"]
+            include = Include(os.path.realpath(path), parent, when, given, changes)
+            before = len(self.steps)
             self.include(path, include)
+            self._check_changes(entry, [step for step, _ in self.steps[before:]])
             own, outer = (self._parsed[one.file].variables for one in (include, parent))
             for name, variable in own.items():
                 outer[name] = _merged(outer.get(name), variable)
             self._check_fixed(include)
 
+    def _check_changes(self, entry: Keys, steps: Sequence[StatedStep]) -> None:
+        builds = len({id(step) for step in steps if step.kind == "build"})
+        if "source" in entry and builds != 1:
+            cause = f"'source' needs a file with one build step, and this one has {builds}"
+            self.problems.add(entry["source"].where, cause, "Include each package by itself.")
+        if "env" in entry and not builds:
+            cause = "'env' is added to build steps, and the included file has none"
+            self.problems.add(entry["@"], cause, "Remove it.")
+
     def _passed_on(self, value: Text, parent: Include) -> Text:
-        """Fill in the variables that an outer `with` has fixed. Any other `${...}` is plain text."""
+        """Fill in the variables that an outer `with` has fixed. Other `${...}` is plain text."""
         fixed, passed = parent.bindings(), str(value)
         for name in references(value):
             if name in fixed:
@@ -264,52 +277,38 @@ class _Loader:
             bound = bind_variables(known, {name: value}, self.problems, name.where)
             self.fixed[id(value)] = bound.get(name, value)
 
-    def _locate(self, reference: Text) -> Path | None:
-        beside = Path(reference.where.file).parent
-        path, notice = shipped.locate(reference, beside)
-        self.notices += filter(None, [notice])
-        if not path:
-            self.whole = False
-            self.problems.add(
-                reference.where,
-                f"there is no file {beside / reference}",
-                "Paths start at the file that names them.",
-            )
-        return path
-
-    def _settings(self, env: Any) -> list[Settings]:
-        blocks: list[dict[str, Any]] = [{"set": env}] if isinstance(env, dict) else env
+    def _blocks(self, entry: Keys, key: str) -> list[Keys]:
+        """Return environment variables as a list of blocks, whichever form the file has."""
+        stated = entry.get(key, [])
+        blocks: list[Keys] = [{"set": stated}] if isinstance(stated, dict) else stated
         self.uses.settings += [pair for block in blocks for pair in block["set"].items()]
-        return [
-            Settings(block["set"], block.get("when", ()), block.get("warning", ""))
-            for block in blocks
-        ]
+        return blocks
 
-    def _proof(self, entry: dict[str, Any]) -> ProofSpec:
-        kind = next(key for key in grammar.PROOFS if key in entry)
-        name = str(entry.get("name", kind))
-        return ProofSpec(
-            name,
-            kind,
-            entry[kind],
-            entry.get("when", ()),
-            entry.get("timeout", ""),
-            entry.get("gpu", "no"),
-        )
+    def _proof(self, entry: Keys) -> Keys:
+        return {**entry, "env": self._blocks(entry, "env")} if "env" in entry else entry
 
-    def _edits(self, entries: Any) -> list[tuple[Sequence[Condition], Edit]]:
-        if isinstance(entries, Text):
-            path = self._locate(entries)
-            document = self._read(path) if path else None
-            entries = (
-                grammar.EDITS.read(document, "the edits", self._reading)
-                if document is not None
-                else ()
-            )
-        return [
-            (
-                entry.get("when", ()),
-                Edit(*(str(entry[key]) for key in ("file", "old", "new", "reason", "@"))),
-            )
-            for entry in entries or ()
-        ]
+    def _read_build_files(self, build: Keys) -> None:
+        if isinstance(build.get("edits"), Text):
+            edits = self.files.locate(build["edits"])
+            build["edits"] = self.files.entries(edits, grammar.EDITS, "the edits")
+        if "variables" in build and (path := self.files.use(build["variables"])).is_file():
+            try:
+                read_variables(path)
+            except (OSError, ValueError) as error:
+                advice = 'Write JSON like {"PREFIX_": {"NAME": ["0", "1"]}}.'
+                self.problems.add(Where(str(path)), f"is no file of variables: {error}", advice)
+            else:
+                self.variable_files.append(path)
+
+    def _read_frameworks(self, step: Keys) -> None:
+        path: Path | None = shipped.FOLDER / aliases.FRAMEWORKS_FILE
+        if "others" in step:
+            path = self.files.locate(step["others"])
+        step["others"] = self.files.entries(path, grammar.FRAMEWORKS, "the frameworks")
+        for other in step["others"]:
+            for pattern in (other["distributions"], other.get("gpu_distributions", "")):
+                try:
+                    re.compile(pattern)
+                except re.error as error:
+                    cause = f"'{pattern}' is no regular expression: {error}"
+                    self.problems.add(other["@"], cause, "Write it like jax(-cpu)?.")

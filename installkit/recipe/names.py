@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from installkit.model import secrets
 from installkit.model.versions import release
 from installkit.model.wording import closest, suggestion
 from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Text
-from installkit.recipe.facts import FACTS, NEEDS_STEP, family
+from installkit.recipe.facts import BUILT, FACTS, NEEDS_STEP, family
 from installkit.recipe.problems import Problems, Where
 from installkit.recipe.shapes import Scalar, yes_or_no
-from installkit.recipe.spec import StepSpec, Variable
+from installkit.recipe.spec import Variable
 from installkit.recipe.spelling import misspelling
+from installkit.recipe.steps import FrameworksStep, Step
 from installkit.recipe.template import expand, references
 
 _SET = Where("--set")
@@ -73,68 +75,63 @@ def _advice_on_unknown(name: str, value: str, declared: Mapping[str, Variable]) 
 
 def check_uses(
     uses: Uses,
-    steps: Sequence[StepSpec],
+    steps: Sequence[Step],
     values: Mapping[str, str],
     settings: Mapping[str, object],
     problems: Problems,
 ) -> None:
     kinds = {step.kind for step in steps}
+    facts = list(FACTS)
+    for step in steps:
+        if isinstance(step, FrameworksStep):
+            facts += [f"{other.name}.version" for other in step.others]
 
     def known(name: str, where: Where) -> bool:
-        if name in values:
+        if name in values or name.startswith(BUILT):
             return True
-        if name not in FACTS:
-            near = closest(name, [*values, *FACTS])
-            advice = (
-                f"Did you mean '{near}'?"
-                if near
-                else "Declare it under `vars`, or write $${...} for a literal."
-            )
+        if name not in facts:
+            advice = "Declare it under `vars`, or write $${...} for a literal."
+            if near := closest(name, [*values, *facts]):
+                advice = f"Did you mean '{near}'?"
             problems.add(where, f"unknown variable '{name}'", advice)
-        elif (needed := NEEDS_STEP.get(family(name))) and needed not in kinds:
-            problems.add(
-                where,
-                f"{name} has no value without a {needed} step",
-                f"Add `- {needed}: {{}}` before this.",
-            )
-        else:
-            return True
-        return False
+            return False
+        needed = NEEDS_STEP.get(family(name))
+        if needed and needed not in kinds:
+            cause = f"{name} has no value without a {needed} step"
+            problems.add(where, cause, f"Add `- {needed}: {{}}` before this.")
+            return False
+        return True
 
     for text, shape, key in uses.templates:
         names = references(text)
-        if not all([known(name, text.where) for name in names]):  # noqa: C419 - every unknown name is reported
+        if [name for name in names if not known(name, text.where)]:
             continue
-        if all(name in values for name in names):
-            if complaint := shape.complaint(expand(text, values.__getitem__)):
-                given = next((name for name in names if name in settings), None)
-                cause, advice = complaint
-                if given and shape.requirement:  # the fault may be in the text around the value
-                    problems.add(text.where, f"with --set {given}, {key} {cause}", advice)
-                else:
-                    problems.add(_SET if given else text.where, f"{given or key} {cause}", advice)
-        elif not shape.takes_facts:
-            problems.add(
-                text.where,
-                f"{key} can only use variables, not facts",
-                "Use `when` to depend on a fact.",
-            )
+        if not all(name in values for name in names):
+            if not shape.takes_facts:
+                cause = f"{key} can only use variables, not facts"
+                problems.add(text.where, cause, "Use `when` to depend on a fact.")
+        elif complaint := shape.complaint(expand(text, values.__getitem__)):
+            given = next((name for name in names if name in settings), None)
+            cause, advice = complaint
+            if given and shape.requirement:  # the fault may be in the text around the value
+                problems.add(text.where, f"with --set {given}, {key} {cause}", advice)
+            else:
+                problems.add(_SET if given else text.where, f"{given or key} {cause}", advice)
     for condition, where in uses.conditions:
+        if not all(known(name, where) for name in condition.names):
+            continue
         ordered = condition.comparison not in ("==", "!=")
-        if (
-            all(known(name, where) for name in condition.names)
-            and ordered
-            and len(condition.names) == 1
-            and not release(condition.value)
-        ):
-            problems.add(
-                where,
-                f"'{condition}' orders by a value that is no number",
-                "Use == or != for text.",
-            )
+        if ordered and len(condition.names) == 1 and not release(condition.value):
+            cause = f"'{condition}' orders by a value that is no number"
+            problems.add(where, cause, "Use == or != for text.")
+
+
+def check_spelling(
+    uses: Uses, values: Mapping[str, str], variable_files: Sequence[Path], problems: Problems
+) -> None:
     for name, text in uses.settings:
-        settled = all(reference in values for reference in references(text))
-        value = expand(text, values.__getitem__) if settled else None
+        is_known = all(reference in values for reference in references(text))
+        value = expand(text, values.__getitem__) if is_known else None
         secrets.remember_named({name: value or ""})
-        if slip := misspelling(name, value):
-            problems.add(name.where, *slip)
+        if mistake := misspelling(name, value, variable_files):
+            problems.add(name.where, *mistake)

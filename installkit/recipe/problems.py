@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from installkit.diagnose.findings import error
 from installkit.model.errors import RecipeError
 from installkit.model.findings import Finding
 
 _MOST = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Where:
     file: str
     line: int = 0
@@ -24,17 +25,11 @@ class Problems:
         self._found: dict[Finding, Where] = {}
 
     def add(self, where: Where, cause: str, suggestion: str = "") -> None:
-        self._found[Finding("recipe-invalid", "error", f"{where}: {cause}", remedy=suggestion)] = (
-            where
-        )
+        self._found[error("recipe-invalid", f"{where}: {cause}", remedy=suggestion)] = where
         if len(self._found) >= _MOST:
             self.raise_any()
 
     def raise_any(self) -> None:
-        if findings := sorted(
-            self._found, key=lambda finding: (self._found[finding].file, self._found[finding].line)
-        ):
-            raise RecipeError(
-                "\n".join(f"{found.summary}. {found.remedy}".strip() for found in findings),
-                findings,
-            )
+        if findings := sorted(self._found, key=self._found.__getitem__):
+            lines = [f"{finding.summary}. {finding.remedy}".strip() for finding in findings]
+            raise RecipeError("\n".join(lines), findings)

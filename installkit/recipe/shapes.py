@@ -1,4 +1,4 @@
-"""The kinds of value that a recipe holds. Each both checks a value and describes itself as JSON Schema."""
+"""The kinds of value that a recipe holds. Each checks a value, and has a JSON Schema."""
 
 from __future__ import annotations
 
@@ -21,27 +21,22 @@ _YES_NO = {"true": "yes", "on": "yes", "yes": "yes", "false": "no", "off": "no",
 @dataclass
 class Reading:
     problems: Problems
-    templates: list[tuple[Text, Scalar, str]] = field(
-        default_factory=list
-    )  # checked once the variables are known
+    # These are checked once the variables are known.
+    templates: list[tuple[Text, Scalar, str]] = field(default_factory=list)
     conditions: list[tuple[Condition, Where]] = field(default_factory=list)
 
 
 class Shape(Protocol):
     def read(self, value: Value, key: str, reading: Reading) -> Any:
-        """The value with lists and defaults filled in; None, with a problem added, when it does not fit."""
+        """Return the checked value, or add a problem and return None."""
 
     def schema(self) -> Schema: ...
 
 
 def _mismatch(value: Value, key: str, wanted: str, reading: Reading, advice: str = "") -> None:
-    found = (
-        f"'{value[:60]}'"
-        if isinstance(value, Text)
-        else "a list"
-        if isinstance(value, Items)
-        else "a mapping"
-    )
+    found = "a list" if isinstance(value, Items) else "a mapping"
+    if isinstance(value, Text):
+        found = f"'{value[:60]}'"
     if isinstance(value, Text) and re.match(r"\S+[:：]\S|\S+：", value):
         advice = "A key ends in a plain colon and a space."
     reading.problems.add(value.where, f"{key} must be {wanted}, not {found}", advice)
@@ -114,7 +109,10 @@ class Comparison:
         if condition:
             reading.conditions.append((condition, value.where))
         elif text is not None:
-            advice = "Write NAME, one of == != >= <= > <, and a value. Put each comparison in an entry of its own."
+            advice = (
+                "Write NAME, one of == != >= <= > <, and a value. "
+                "Put each comparison in an entry of its own."
+            )
             reading.problems.add(value.where, f"'{text[:80]}' is not a comparison", advice)
         return condition
 
@@ -126,9 +124,7 @@ class Comparison:
 class ListOf:
     item: Shape
     description: str = ""
-    advice: str = (
-        ""  # when given, one bare value is refused with it, rather than read as a list of one
-    )
+    advice: str = ""  # with it, a bare value is refused, and not read as a list of one
     least: int = 0
 
     def read(self, value: Value, key: str, reading: Reading) -> list[Any] | None:

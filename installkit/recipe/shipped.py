@@ -7,7 +7,9 @@ from pathlib import Path
 
 from installkit.model.errors import RecipeError
 from installkit.model.wording import suggestion
+from installkit.recipe.aliases import MOVED_FILES
 from installkit.recipe.spec import Recipe
+from installkit.recipe.steps import BuildStep
 from installkit.recipe.template import references
 
 _PACKAGE = Path(__file__).absolute().parent.parent
@@ -20,13 +22,16 @@ def shipped_names() -> list[str]:
 
 
 def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
-    """The file, and a notice when a path was given and a shipped file stands in for it."""
+    """Return the file, and a notice when a path was given and a shipped file stands in for it."""
     path = beside / os.path.expanduser(reference)
     if os.path.isfile(path):
         return path, ""
     if reference in shipped_names():
         return FOLDER / f"{reference}.yaml", ""
+    if moved := MOVED_FILES.get(os.path.relpath(path, FOLDER)):
+        return FOLDER / moved, ""
     inside = os.path.normpath(reference).removeprefix("recipes/")
+    inside = MOVED_FILES.get(inside, inside)
     if not inside.startswith(("/", "..")) and os.path.isfile(FOLDER / inside):
         return FOLDER / inside, f"There is no file {path}; using the shipped {inside}"
     return None, ""
@@ -42,15 +47,13 @@ def not_found(reference: str) -> RecipeError:
 
 
 def own_files(recipe: Recipe) -> list[Path]:
-    """What must travel with a recipe to another host: all that it reads that is not shipped."""
+    """Return the files that must go with a recipe to another host: all but the shipped ones."""
     files = [path for path in recipe.files if not path.is_relative_to(FOLDER)]
     for step in recipe.steps:
-        stated = step.options.get("source", "") if step.kind == "build" else ""
-        if stated and not references(stated) and not stated.startswith(("/", "~")):
-            source = Path(os.path.abspath(Path(step.where.file).parent / stated))
-            files += [
-                path
-                for path in (source, *source.rglob("*"))
-                if path.is_file() and ".git" not in path.parts
-            ]
+        if not isinstance(step, BuildStep) or not step.source:
+            continue
+        if not references(step.source) and not step.source.startswith(("/", "~")):
+            source = Path(os.path.abspath(step.source_base / step.source))
+            paths = [source, *source.rglob("*")]
+            files += [path for path in paths if path.is_file() and ".git" not in path.parts]
     return files

@@ -50,6 +50,17 @@ class ImportProof(Proof):
 
 
 @dataclass(frozen=True)
+class ScriptProof(Proof):
+    script: Path = Path()
+    args: Sequence[str] = ()
+    env: Sequence[Settings] = ()
+    device: str = "cpu"
+    ranks: str = "1"
+    launcher: Sequence[str] = ()  # ["mpi"], a command, or the arguments of `launcher_script`
+    launcher_script: Path | None = None
+
+
+@dataclass(frozen=True)
 class Step:
     kind: ClassVar[str]
 

@@ -1,12 +1,12 @@
-"""With JIT blocked: every prebuilt op loads, optimizers match a reference, and async_io round-trips a tensor.
+"""With JIT blocked, every prebuilt op must load, and those with a reference must match it.
 
-Usage: deepspeed_ops.py cpu|cuda OP,OP,...
+Usage: check_ops.py OP,OP,...|none
 """
 
 from __future__ import annotations
 
 import importlib
-import json
+import os
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -87,19 +87,14 @@ def check_round_trip(module: Any) -> None:
 
 
 def main() -> None:
-    device = sys.argv[1]
+    device = os.environ["PROOF_DEVICE"]
     torch.utils.cpp_extension.load = refuse_jit
-    import deepspeed
     from deepspeed.accelerator import get_accelerator
     from deepspeed.git_version_info import installed_ops
     from deepspeed.ops.op_builder.all_ops import ALL_OPS
 
-    names = sorted(
-        {
-            *filter(None, sys.argv[2].split(",")),
-            *(name for name, built in installed_ops.items() if built),
-        }
-    )
+    recorded = set(sys.argv[1].split(",")) - {"", "none"}
+    names = sorted(recorded | {name for name, built in installed_ops.items() if built})
     if not names:
         raise RuntimeError("no op is prebuilt")
     loaded, computed = [], []
@@ -117,7 +112,8 @@ def main() -> None:
                 check_optimizer(name, device)
             except RuntimeError as error:
                 if "cublas handle" in str(error) and not torch.cuda.is_available():
-                    continue  # an older CUDA build of a CPU optimizer needs a GPU; a host with one runs this again
+                    # An older CUDA build of a CPU optimizer needs a GPU; such a host checks it.
+                    continue
                 raise
             computed.append(name)
         elif name == "async_io" and device == "cpu":
@@ -126,7 +122,7 @@ def main() -> None:
     summary = f"{len(loaded)} prebuilt ops load" + (
         f"; right results from {', '.join(computed)}" if computed else ""
     )
-    Path("rank-0.json").write_text(json.dumps({"module": deepspeed.__file__, "summary": summary}))
+    Path("summary.txt").write_text(summary)
 
 
 if __name__ == "__main__":

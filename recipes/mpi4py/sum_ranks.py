@@ -1,9 +1,13 @@
-"""One of two mpi4py ranks."""
+"""One of two mpi4py ranks.
+
+Usage: sum_ranks.py LIBRARY|none, the MPI library that it must have loaded
+"""
 
 from __future__ import annotations
 
-import json
+import os
 import re
+import sys
 from array import array
 from pathlib import Path
 
@@ -24,10 +28,13 @@ def main() -> None:
         r"(?m)/.*/libmpi(?:ch)?\.so[.0-9]*$",
         Path("/proc/self/maps").read_text(errors="surrogateescape"),
     )
+    loaded, wanted = "".join(library[:1]), sys.argv[1]
+    if wanted != "none" and os.path.realpath(loaded) != os.path.realpath(wanted):
+        sys.exit(f"mpi4py loads {loaded}, not {wanted}")
     vendor, version = MPI.get_vendor()
     summary = f"2 ranks summed over {vendor} {'.'.join(map(str, version))}"
-    report = {"module": MPI.__file__, "summary": summary, "library": "".join(library[:1])}
-    Path(f"rank-{world.rank}.json").write_text(json.dumps(report))
+    if world.rank == 0:
+        Path("summary.txt").write_text(summary)
 
 
 if __name__ == "__main__":

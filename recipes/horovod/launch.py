@@ -1,19 +1,23 @@
-"""Run a launcher script such as horovodrun, with its listeners kept on loopback.
+"""Run the horovodrun in SCRIPTS, with its listeners kept on loopback.
 
-Usage: launch.py PRELOAD SCRIPT [ARGUMENT...]
+Usage: launch.py SCRIPTS --gloo|--mpi SCRIPT [ARGUMENT...]
+       launch.py SCRIPTS --check-build [MODULE TO PRELOAD]
 """
 
 from __future__ import annotations
 
 import importlib
+import os
 import runpy
 import socket
 import sys
 from typing import Any
 
+TWO_RANKS = ["-np", "2", "-H", "localhost:2", "--disable-cache", "--start-timeout", "300"]
+
 
 def keep_listeners_on_loopback() -> None:
-    """Horovod's rendezvous server binds every interface, takes no password, and has no setting for either."""
+    """Horovod's rendezvous server always binds every interface, and takes no password."""
     bind = socket.socket.bind
 
     def bind_to_loopback(self: socket.socket, address: Any) -> None:
@@ -24,19 +28,22 @@ def keep_listeners_on_loopback() -> None:
 
 
 def take_controllers_on_trust() -> None:
-    """horovodrun would import the framework only to ask whether the controller was built, which the ranks check."""
+    """horovodrun would import the framework only to ask what was built, which the ranks check."""
     launch: Any = importlib.import_module("horovod.runner.launch")
     launch.gloo_built = launch.mpi_built = lambda *_, **__: True
 
 
 def main() -> None:
-    preload, sys.argv = sys.argv[1], sys.argv[2:]
+    scripts, mode, *rest = sys.argv[1:]
+    sys.argv = [os.path.join(scripts, "horovodrun"), mode]
+    os.environ.setdefault("HOROVOD_GLOO_IFACE", "lo")
     keep_listeners_on_loopback()
-    if "-np" in sys.argv:
+    if mode != "--check-build":
+        sys.argv += [*TWO_RANKS, sys.executable, *rest]
         take_controllers_on_trust()
-    elif preload:
+    elif rest:
         # --check-build forks for each question that it asks, and each fork would import it.
-        importlib.import_module(preload)
+        importlib.import_module(rest[0])
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

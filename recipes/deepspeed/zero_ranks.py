@@ -1,13 +1,9 @@
-"""One of two DeepSpeed ranks: with JIT blocked, each ZeRO stage must match one process.
-
-Usage: deepspeed_ranks.py cpu|cuda
-"""
+"""One of two DeepSpeed ranks: with JIT blocked, each ZeRO stage must match one process."""
 
 from __future__ import annotations
 
-import json
+import atexit
 import os
-import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -119,7 +115,7 @@ def check_runs(device: str, highest: int) -> float:
 
 
 def main() -> None:
-    device, rank = sys.argv[1], int(os.environ["RANK"])
+    device, rank = os.environ["PROOF_DEVICE"], int(os.environ["RANK"])
     if device == "cuda":
         claim_gpu(rank)
     torch.utils.cpp_extension.load = refuse_jit
@@ -147,11 +143,10 @@ def main() -> None:
     )
     if highest < 3:
         summary += "; ZeRO 3 cannot run on this torch's Gloo"
-    Path(f"rank-{rank}.json").write_text(
-        json.dumps({"module": deepspeed.__file__, "summary": summary})
-    )
+    if rank == 0:
+        Path("summary.txt").write_text(summary)
     torch.distributed.barrier()
-    os._exit(0)  # the teardown only takes time
+    atexit.register(os._exit, 0)  # the teardown only takes time
 
 
 if __name__ == "__main__":

@@ -1,19 +1,19 @@
-"""One of two Horovod ranks under TensorFlow or MXNet: collectives with known answers, and an averaged gradient.
+"""One of two ranks under TensorFlow or MXNet: collectives, and an averaged gradient.
 
-Usage: horovod_others.py tensorflow|mxnet gloo|mpi SIZE,SIZE,...
+Usage: other_ranks.py gloo|mpi tensorflow|mxnet
 """
 
 from __future__ import annotations
 
 import importlib
 import itertools
-import json
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
 EXPECTED = {"sum": [3.0, 30.0], "broadcast": [2.0, 20.0], "gradient": [1.5, 15.0]}
+SIZES = [1, 4913, 8193, 100001]  # odd, so that a kernel's last block is a partial one
 TYPES = ("float16", "float32", "float64")
 
 
@@ -85,7 +85,7 @@ def check_reductions(framework: str, hvd: Any, sizes: list[int]) -> str:
 
 
 def main() -> None:
-    framework, controller, sizes = sys.argv[1:]
+    controller, framework = sys.argv[1:]
     os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
     hvd = importlib.import_module(f"horovod.{framework}")
     hvd.init()
@@ -96,7 +96,7 @@ def main() -> None:
         )
     if not (hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled()):
         raise RuntimeError(f"{controller} is not in control")
-    covered = check_reductions(framework, hvd, [int(size) for size in sizes.split(",")])
+    covered = check_reductions(framework, hvd, SIZES)
     # Last, as it needs both ranks: one that shut down early would stop the other.
     results = (with_tensorflow if framework == "tensorflow" else with_mxnet)(
         hvd, [rank + 1.0, 10 * (rank + 1.0)]
@@ -106,7 +106,8 @@ def main() -> None:
     hvd.shutdown()
     summary = f"2 {framework} ranks reduced tensors and a gradient over {controller.upper()}"
     summary += f"; {covered}"
-    Path(f"rank-{rank}.json").write_text(json.dumps({"module": hvd.__file__, "summary": summary}))
+    if rank == 0:
+        Path("summary.txt").write_text(summary)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""One of two Horovod ranks: collectives with known answers, then training that must match a single process.
+"""One of two ranks: collectives with known answers, then training that must match one process.
 
-Usage: horovod_ranks.py cpu|cuda gloo|mpi SIZE,SIZE,...
+Usage: torch_ranks.py gloo|mpi
 """
 
 from __future__ import annotations
@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 import importlib
 import itertools
-import json
 import os
 import sys
 import types
@@ -19,6 +18,7 @@ import horovod.torch as hvd
 import torch
 
 STEPS = 5
+SIZES = [1, 4913, 8193, 100001]  # odd, so that a kernel's last block is a partial one
 TYPES = ("float16", "float32", "float64")  # Horovod has no bfloat16
 REDUCTIONS = ("allreduce", "grouped_allreduce", "reducescatter")
 
@@ -29,7 +29,7 @@ def require(holds: object, complaint: str) -> None:
 
 
 def do_without_the_compiler() -> None:
-    """torch's optimizers import its compiler only to opt out of it, which takes as long as importing torch."""
+    """torch's optimizers import its compiler only to opt out of it, which is very slow."""
     if "torch._dynamo" in sys.modules:
         return
 
@@ -128,7 +128,10 @@ def batch(rank: int, device: Any) -> Any:
 
 
 def train(device: Any) -> tuple[float, float]:
-    """The loss before and after. The ranks start apart and see different data, so only Horovod can make them agree."""
+    """Return the loss before and after.
+
+    The ranks start apart and see different data, so only Horovod can make them agree.
+    """
     torch.manual_seed(hvd.rank())
     model = torch.nn.Linear(4, 1).to(device)
     hvd.broadcast_parameters(model.state_dict(), root_rank=0)
@@ -163,8 +166,8 @@ def train(device: Any) -> tuple[float, float]:
 
 
 def main() -> None:
-    kind, controller, sizes = sys.argv[1:]
-    # Horovod falls back to the CPU without a word; its timeline says which library really did the work.
+    kind, controller = os.environ["PROOF_DEVICE"], sys.argv[1]
+    # Horovod falls back to the CPU silently; its timeline says which library did the work.
     library = "NCCL" if kind == "cuda" and hvd.nccl_built() else controller.upper()
     os.environ["HOROVOD_TIMELINE"] = "timeline.json"
     os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
@@ -181,7 +184,7 @@ def main() -> None:
     )
     device = choose_device(kind)
     check_collectives(device)
-    covered = check_reductions(device, [int(size) for size in sizes.split(",")])
+    covered = check_reductions(device, SIZES)
     before, after = train(device)
     hvd.shutdown()
     require(
@@ -191,7 +194,8 @@ def main() -> None:
     where = torch.cuda.get_device_name(device) if kind == "cuda" else "the CPU"
     training = f"loss {before:.2f} -> {after:.2f}, weights equal"
     summary = f"2 ranks trained on {where} over {library}: {training}; {covered}"
-    Path(f"rank-{rank}.json").write_text(json.dumps({"module": hvd.__file__, "summary": summary}))
+    if rank == 0:
+        Path("summary.txt").write_text(summary)
 
 
 if __name__ == "__main__":

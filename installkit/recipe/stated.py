@@ -1,0 +1,20 @@
+"""A step as its file states it. Only the loader sees these: it returns typed steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from installkit.recipe.conditions import Condition
+from installkit.recipe.problems import Where
+
+Keys = dict[str, Any]  # a mapping that the grammar has checked
+
+
+@dataclass(frozen=True)
+class StatedStep:
+    name: str
+    kind: str
+    where: Where
+    when: tuple[Condition, ...]
+    keys: Keys
