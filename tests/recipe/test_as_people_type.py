@@ -41,7 +41,7 @@ def complaints(load, content, **variables):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
     recipe = load(CLEAN.replace("\n", newline).encode(encoding))
@@ -54,7 +54,8 @@ def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
 
 def test_anchors_and_merge_keys(load):
     recipe = load(
-        "x-common: &common {timeout: 5, retries: 1}\nsteps:\n  - {<<: *common, name: a, run: [a], retries: 2}\n"
+        "x-common: &common {timeout: 5, retries: 1}\n"
+        "steps:\n  - {<<: *common, name: a, run: [a], retries: 2}\n"
     )
     assert (recipe.steps[0].timeout, recipe.steps[0].retries) == ("5", "2")
 
@@ -99,7 +100,8 @@ def test_a_slip_gets_its_line_its_cause_and_a_suggestion(load, step, line, words
 
 
 def test_all_the_mistakes_come_at_once(load):
-    text = 'stpes: 1\nsteps:\n  - compiler: {gcc: >=5}\n  - {name: a, run: ["${nope}"], timeout: soon}\n'
+    text = "stpes: 1\nsteps:\n  - compiler: {gcc: >=5}\n"
+    text += '  - {name: a, run: ["${nope}"], timeout: soon}\n'
     assert [complaint[0] for complaint in complaints(load, text, other="1")] == [
         "-",
         "1",

@@ -36,7 +36,7 @@ def include(file, **values):
 def said(recipe):
     look_up = recipe.vars.__getitem__
     return {
-        step.name: " ".join(expand(word, look_up) for word in step.options[1:3])
+        step.name: " ".join(expand(word, look_up) for word in step.argv[1:3])
         for step in recipe.steps
         if all(condition.holds(look_up) for condition in step.when)
     }
@@ -52,7 +52,7 @@ def refusal(load, *steps, **options):
 def test_each_include_has_its_own_steps_and_values(load):
     recipe = load(include("echo", pkg="a"), include("echo", pkg="b"), include("echo", pkg="a"))
     assert said(recipe) == {"say[pkg=a]": "a plain", "say[pkg=b]": "b plain"}
-    assert expand(recipe.steps[0].options[3], recipe.vars.__getitem__) == "${pkg}"
+    assert expand(recipe.steps[0].argv[3], recipe.vars.__getitem__) == "${pkg}"
     assert list(recipe.declared) == ["flavour"]
 
 

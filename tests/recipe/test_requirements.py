@@ -52,7 +52,7 @@ def test_a_mistyped_requirement_is_refused_with_its_line(tmp_path, place, typed,
 )
 def test_a_right_one_is_accepted(tmp_path, typed):
     (step,) = load_recipe(write(tmp_path, PLACES[0], typed)).steps
-    assert step.options["dependencies"] == [typed]
+    assert [entry.text for entry in step.dependencies] == [typed]
 
 
 def test_the_command_exits_2_and_builds_nothing(toy):
