@@ -26,6 +26,7 @@ steps:
         - {name: wheel, when: [package.version < 4]}
       debug: ${debug}
       probe: mpi4py/probe.py
+      causes: mpi4py/causes.yaml
     env:
       MPICC: ${mpi.cc}
       MPI4PY_BUILD_MPICC: ${mpi.cc}
