@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from installkit.cli.aliases import ENV_FILE, ENV_FILE_FLAG
 from installkit.model.about import VERSION
 from installkit.model.errors import InstallkitError
 from installkit.model.wording import suggestion
+from installkit.recipe.aliases import ENV_FILE, ENV_FILE_FLAG
 
 COMMANDS = {
     "apply": "bring an environment to what a recipe states, and prove it",

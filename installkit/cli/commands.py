@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from installkit.cli.aliases import ENV_FILE_MALFORMED
 from installkit.cli.arguments import UsageError
 from installkit.engine import api
 from installkit.engine.session import (
@@ -26,8 +25,9 @@ from installkit.host.system import find_system
 from installkit.model.events import Listener
 from installkit.model.report import Report
 from installkit.model.wording import size
-from installkit.plan.inputs import Options
+from installkit.planning.inputs import Options
 from installkit.process.exec import exec_process
+from installkit.recipe.aliases import ENV_FILE_MALFORMED
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import IO
 
 from installkit.engine.apply import Apply
-from installkit.engine.planning import show_plan
-from installkit.engine.proving import refuse_deferred_proofs
+from installkit.engine.plan import show_plan
+from installkit.engine.proofs import refuse_deferred_proofs
 from installkit.engine.session import Request, StrPath, open_session, reporting, wheelhouse_path
 from installkit.engine.verify import verify as verify_steps
 from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.events import Listener
 from installkit.model.findings import Finding
 from installkit.model.report import Report
-from installkit.plan.inputs import Options
+from installkit.planning.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error
-from installkit.engine.planning import describe, raise_unmet
-from installkit.engine.proving import build_subject, run_proofs, run_subject, why_run_is_due
+from installkit.engine.plan import describe, raise_unmet
+from installkit.engine.proofs import build_subject, run_proofs, run_subject, why_run_is_due
 from installkit.engine.session import Session
 from installkit.engine.verify import confirm
 from installkit.model.errors import StepError, TransientError, refusal
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
-from installkit.plan.lazy import Undecided
-from installkit.plan.planner import make_plan
-from installkit.plan.runs import definition, has_proofs, record_path
-from installkit.plan.values import Plan, PlannedBuild, PlannedStep
+from installkit.planning.lazy import Undecided
+from installkit.planning.planner import make_plan
+from installkit.planning.runs import definition, has_proofs, record_path
+from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.steps import RunStep
 from installkit.target import activation, recovery, storage
 from installkit.target.interpreter import (
@@ -120,7 +120,7 @@ class Apply:
         return next((planned for planned in self._current_plan().steps if planned.provision), None)
 
     def _fetch_provision(self) -> None:
-        from installkit.plan.provisions import fetch
+        from installkit.planning.provisions import fetch
 
         planned, services = self._provider(), self._session.services
         assert planned and planned.provision

@@ -17,14 +17,14 @@ from installkit.model.versions import release
 from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile
 from installkit.packages.resolver import resolve
-from installkit.plan import builds, provisions, request
-from installkit.plan.drift import Drift, not_dependencies
-from installkit.plan.lazy import Lazy, Undecided
-from installkit.plan.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
-from installkit.plan.spec import BuildSpec, build_specs
-from installkit.plan.stack import Stack, resolve_stack
-from installkit.plan.torch import torch_requirements
-from installkit.plan.values import PlannedBuild
+from installkit.planning import builds, provisions, request
+from installkit.planning.drift import Drift, not_dependencies
+from installkit.planning.lazy import Lazy, Undecided
+from installkit.planning.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
+from installkit.planning.spec import BuildSpec, build_specs
+from installkit.planning.stack import Stack, resolve_stack
+from installkit.planning.torch import torch_requirements
+from installkit.planning.values import PlannedBuild
 from installkit.recipe.steps import CudaStep, Step
 from installkit.target.interpreter import Target
 from installkit.target.snapshot import Snapshot

@@ -12,7 +12,7 @@ from installkit.build.builder import Attempt, OutOfMemory, build
 from installkit.build.request import BuildRequest
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.diagnose.findings import warning
-from installkit.engine.proving import build_subject, run_proofs
+from installkit.engine.proofs import build_subject, run_proofs
 from installkit.engine.session import Session
 from installkit.model import digest
 from installkit.model.errors import StepError
@@ -21,14 +21,14 @@ from installkit.model.report import PackageChange
 from installkit.model.wording import abbreviate
 from installkit.packages.files import Package
 from installkit.packages.requirements import closure
-from installkit.plan import checks
-from installkit.plan.builds import requirements_of
-from installkit.plan.dependencies import packages_for
-from installkit.plan.drift import not_dependencies
-from installkit.plan.request import facts_of_mpi
-from installkit.plan.spec import BuildSpec
-from installkit.plan.stack import job_count, resolve_stack
-from installkit.plan.values import Plan, PlannedBuild, PlannedStep
+from installkit.planning import checks
+from installkit.planning.builds import requirements_of
+from installkit.planning.dependencies import packages_for
+from installkit.planning.drift import not_dependencies
+from installkit.planning.request import facts_of_mpi
+from installkit.planning.spec import BuildSpec
+from installkit.planning.stack import job_count, resolve_stack
+from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.shipped import FOLDER
 from installkit.recipe.steps import ImportProof

@@ -17,7 +17,7 @@ from installkit.model.events import Event, Listener
 from installkit.model.findings import Finding
 from installkit.model.report import Report, StepResult, StepStatus
 from installkit.model.secrets import redact
-from installkit.plan.inputs import Options
+from installkit.planning.inputs import Options
 from installkit.process.log import Log
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
@@ -101,7 +101,7 @@ class Output:
 
 
 class CommandServices:
-    """See `plan.inputs.Services`. All that it hands out lasts until `cleanup` closes."""
+    """See `planning.inputs.Services`. All that it hands out lasts until `cleanup` closes."""
 
     def __init__(
         self,

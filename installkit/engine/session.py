@@ -19,7 +19,7 @@ from installkit.model.errors import InstallkitError, RecipeError, refusal
 from installkit.model.events import Listener
 from installkit.model.findings import Finding, ranked
 from installkit.model.report import Report
-from installkit.plan.inputs import Options
+from installkit.planning.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 from installkit.target import interpreter_cache

@@ -5,18 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from installkit.diagnose.findings import error, warning
-from installkit.engine.proving import build_subject, run_proofs, run_subject
+from installkit.engine.proofs import build_subject, run_proofs, run_subject
 from installkit.engine.session import Session, must_exist
 from installkit.model.errors import StepError, failure
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
-from installkit.plan import checks
-from installkit.plan.drift import find_damage, find_drift
-from installkit.plan.lazy import Undecided
-from installkit.plan.parts import MpiPart, TorchPart
-from installkit.plan.planner import describe_build, survey
-from installkit.plan.spec import BuildSpec, build_specs
-from installkit.plan.stack import Stack, resolve_stack
+from installkit.planning import checks
+from installkit.planning.drift import find_damage, find_drift
+from installkit.planning.lazy import Undecided
+from installkit.planning.parts import MpiPart, TorchPart
+from installkit.planning.planner import describe_build, survey
+from installkit.planning.spec import BuildSpec, build_specs
+from installkit.planning.stack import Stack, resolve_stack
 from installkit.recipe.steps import BuildStep, RunStep, Step
 from installkit.target.snapshot import Snapshot
 

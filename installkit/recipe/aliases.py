@@ -76,3 +76,9 @@ def script_proofs(kind: str, base: ScriptProof, keys: Mapping[str, str]) -> list
         replace(under("gloo"), name=f"{base.name}-gloo"),
         replace(under("mpi"), name=f"{base.name}-mpi", when=with_mpi),
     ]
+
+
+# The command line.
+ENV_FILE_FLAG = "--deepspeed-env"
+ENV_FILE = ".deepspeed_env"
+ENV_FILE_MALFORMED = "deepspeed-env-malformed"

@@ -21,7 +21,7 @@ _CHANGES = {
 # Once here, or each fork would import them again.
 for module in (
     "engine.installing",
-    "plan.builds",
+    "planning.builds",
     "packages.index",
     "target.unpack",
     "diagnose.explain",

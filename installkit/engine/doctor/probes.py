@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from installkit.model.findings import Severity
 from installkit.process.run import Outcome, run
-from installkit.verify.launching import script
+from installkit.proving.launching import script
 
 _MARKER = "installkit-probe:"
 _KEYS = {

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from installkit.engine.doctor.inspection import Inspection
 from installkit.model.findings import Finding, Severity
 from installkit.model.wording import size
+from installkit.proving.jit_cache import extensions_root, leftovers
 from installkit.target.interpreter import can_write
-from installkit.verify.jit_cache import extensions_root, leftovers
 
 _SHARED_MEMORY_BYTES = 256_000_000  # Docker's default is 64 MB
 _TEMPORARY_BYTES = 1_000_000_000

@@ -23,10 +23,10 @@ from installkit.model.versions import release
 from installkit.packages.files import IndexFile
 from installkit.packages.requirements import closure
 from installkit.packages.resolver import resolve
-from installkit.plan.drift import not_dependencies
-from installkit.plan.inputs import Services
-from installkit.plan.mpi import mpi_facts
-from installkit.plan.spec import BuildSpec, hidden_by_name
+from installkit.planning.drift import not_dependencies
+from installkit.planning.inputs import Services
+from installkit.planning.mpi import mpi_facts
+from installkit.planning.spec import BuildSpec, hidden_by_name
 from installkit.recipe.facts import Role
 from installkit.target.distributions import canonical
 

@@ -16,8 +16,8 @@ from installkit.host.torch import Torch
 from installkit.model.errors import PrerequisiteError, StepError, TransientError, refusal
 from installkit.model.findings import Finding
 from installkit.model.versions import release
-from installkit.plan.inputs import Services
-from installkit.plan.lazy import Undecided
+from installkit.planning.inputs import Services
+from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.compiler import CompilerNeeds

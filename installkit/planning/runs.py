@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from installkit.model import digest
-from installkit.plan.values import PlannedStep
+from installkit.planning.values import PlannedStep
 from installkit.recipe.scope import Scope
 from installkit.recipe.spec import Recipe
 from installkit.recipe.steps import RunStep

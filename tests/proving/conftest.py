@@ -6,11 +6,11 @@ from installkit import load_recipe
 from installkit.host.gpu import Gpus
 from installkit.process.log import Log
 from installkit.process.reporter import Reporter
+from installkit.proving.prover import Subject, prove
 from installkit.recipe.scope import Scope
 from installkit.target.interpreter import inspect_target
 from installkit.target.receipts import Receipt
 from installkit.target.snapshot import Snapshot
-from installkit.verify.prover import Subject, prove
 
 
 class Installed:

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.model.errors import InstallkitError
 from installkit.model.report import StepStatus
-from installkit.plan.drift import Drift
-from installkit.plan.spec import BuildSpec
-from installkit.plan.stack import Stack
+from installkit.planning.drift import Drift
+from installkit.planning.spec import BuildSpec
+from installkit.planning.stack import Stack
 from installkit.recipe.steps import RunStep, Step
 from installkit.target.snapshot import Snapshot
 
 if TYPE_CHECKING:  # these are slow to import, and a plan with nothing to do has none of them
     from installkit.build.request import BuildRequest
     from installkit.packages.files import IndexFile, Package
-    from installkit.plan.provisions import Provision
+    from installkit.planning.provisions import Provision
 
 
 @dataclass(frozen=True)

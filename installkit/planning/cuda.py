@@ -13,8 +13,8 @@ from installkit.host.nccl import Nccl, find_nccls, inspect_nccl
 from installkit.host.torch import Torch
 from installkit.model.actions import Shell
 from installkit.model.errors import refusal
-from installkit.plan.inputs import Services, named_place, note_choice
-from installkit.plan.lazy import Undecided
+from installkit.planning.inputs import Services, named_place, note_choice
+from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import CudaStep, NcclStep
@@ -54,7 +54,7 @@ def pick_toolkit(
     step: CudaStep, scope: Scope, needs: ToolkitNeeds, snapshot: Snapshot, services: Services
 ) -> Toolkit:
     from installkit.build.trial import missing_cuda_headers
-    from installkit.plan.provisions import cuda_provision, provided_folder, toolkit_in
+    from installkit.planning.provisions import cuda_provision, provided_folder, toolkit_in
 
     host, reporter = snapshot.host, services.reporter(step.name)
     home = named_place(scope.expand(step.home))

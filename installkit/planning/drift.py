@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from installkit.build.wheel_cache import same_version
 from installkit.model.secrets import differing
 from installkit.model.wording import abbreviate
-from installkit.plan.spec import BuildSpec
+from installkit.planning.spec import BuildSpec
 from installkit.target import activation
 from installkit.target.receipts import Receipt
 from installkit.target.snapshot import Snapshot

@@ -15,11 +15,11 @@ from installkit.host.mpi import Mpi
 from installkit.host.nccl import Nccl
 from installkit.host.torch import Torch
 from installkit.model.errors import refusal
-from installkit.plan import cuda, mpi
-from installkit.plan.compiler import named_compiler, pick_compiler
-from installkit.plan.inputs import Options, Services, named_place
-from installkit.plan.lazy import Lazy, Undecided, known
-from installkit.plan.torch import WantedTorch, torch_by_table
+from installkit.planning import cuda, mpi
+from installkit.planning.compiler import named_compiler, pick_compiler
+from installkit.planning.inputs import Options, Services, named_place
+from installkit.planning.lazy import Lazy, Undecided, known
+from installkit.planning.torch import WantedTorch, torch_by_table
 from installkit.recipe.scope import Facts, Scope
 from installkit.recipe.steps import CompilerStep, CudaStep, MpiStep, NcclStep, TorchStep
 from installkit.target.snapshot import Snapshot
@@ -29,7 +29,7 @@ from installkit.toolchain.cpu import CpuTarget, choose_cpu_target
 from installkit.toolchain.cuda import ToolkitNeeds
 
 if TYPE_CHECKING:
-    from installkit.plan.torch_wheel import TorchWheel
+    from installkit.planning.torch_wheel import TorchWheel
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def torch_part(step: TorchStep, wanted: WantedTorch, scope: Scope, given: Given)
         return TorchPart(wanted, known(None), known(expected))
 
     def find() -> TorchWheel:
-        from installkit.plan.torch_wheel import find_torch_wheel
+        from installkit.planning.torch_wheel import find_torch_wheel
 
         root, reporter = scope.expand(step.index), services.reporter(step.name)
         return find_torch_wheel(wanted, root, snapshot, services.index, reporter)
@@ -250,7 +250,7 @@ def mpi_part(
 
     def try_out(candidate: Mpi) -> Objection | None:
         from installkit.build.trial import Trial
-        from installkit.verify.launching import launch_env
+        from installkit.proving.launching import launch_env
 
         chosen = compiler.compiler.or_none() if compiler else None
         if not chosen:

@@ -12,13 +12,13 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, info, warning
 from installkit.model.actions import PipInstall, Shell
 from installkit.model.findings import Finding
-from installkit.plan.inputs import Services
-from installkit.plan.spec import BuildSpec
+from installkit.planning.inputs import Services
+from installkit.planning.spec import BuildSpec
 from installkit.process.run import Argv
+from installkit.proving.launching import script
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.target import places
 from installkit.target.snapshot import Snapshot
-from installkit.verify.launching import script
 
 _BUILD_BYTES = 500_000_000
 

@@ -16,10 +16,10 @@ from installkit.model.report import ProofResult
 from installkit.process.parallel import run_parallel
 from installkit.process.reporter import Reporter
 from installkit.process.run import Outcome
+from installkit.proving.commands import Command, judge
+from installkit.proving.launching import launch_env, without_source_trees
+from installkit.proving.subject import Subject
 from installkit.target import activation, integrity
-from installkit.verify.commands import Command, judge
-from installkit.verify.launching import launch_env, without_source_trees
-from installkit.verify.subject import Subject
 
 _NO_P2P = "NCCL_P2P_DISABLE"
 Judged = tuple[ProofResult, list[Finding]]

@@ -19,8 +19,8 @@ from installkit.host.mpi import (
 from installkit.host.search import Search
 from installkit.model import digest
 from installkit.model.errors import refusal
-from installkit.plan.inputs import named_place, note_choice
-from installkit.plan.lazy import Undecided
+from installkit.planning.inputs import named_place, note_choice
+from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep, MpiStep

@@ -10,14 +10,14 @@ from installkit.diagnose.findings import error, warning
 from installkit.model.findings import Finding
 from installkit.model.report import ProofResult
 from installkit.process.reporter import Reporter
+from installkit.proving.commands import Command, commands_for
+from installkit.proving.passes import Passes
+from installkit.proving.subject import Subject
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import Proof
 from installkit.target import integrity, ownership
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
-from installkit.verify.commands import Command, commands_for
-from installkit.verify.passes import Passes
-from installkit.verify.subject import Subject
 
 __all__ = ["Subject", "Verdict", "applies", "prove", "recorded"]
 
@@ -70,7 +70,7 @@ def prove(
     results = {number: result for number, result in enumerate(known) if result}
     failures: list[Finding] = []
     if due:
-        from installkit.verify.running import Runner  # an apply with nothing to do needs none
+        from installkit.proving.running import Runner  # an apply with nothing to do needs none
 
         if not quiet:
             reporter.progress(f"proving: {', '.join(command.name for command in due.values())}")

@@ -13,13 +13,13 @@ from installkit.diagnose.findings import error, info
 from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
 from installkit.model.secrets import differing
 from installkit.packages.files import IndexFile, wheel_requirements
-from installkit.plan import checks, request
-from installkit.plan.drift import changed_inputs
-from installkit.plan.inputs import Options, Services
-from installkit.plan.lazy import Lazy, Undecided
-from installkit.plan.request import PlannedSource
-from installkit.plan.spec import BuildSpec
-from installkit.plan.values import PlannedBuild
+from installkit.planning import checks, request
+from installkit.planning.drift import changed_inputs
+from installkit.planning.inputs import Options, Services
+from installkit.planning.lazy import Lazy, Undecided
+from installkit.planning.request import PlannedSource
+from installkit.planning.spec import BuildSpec
+from installkit.planning.values import PlannedBuild
 
 
 def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) -> PlannedBuild:

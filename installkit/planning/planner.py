@@ -8,17 +8,17 @@ from functools import partial
 
 from installkit.model.errors import InstallkitError, refusal
 from installkit.model.findings import Finding, errors
-from installkit.plan import checks
-from installkit.plan.drift import find_drift
-from installkit.plan.inputs import Options, Services
-from installkit.plan.lazy import Lazy, Undecided
-from installkit.plan.mpi import ToInstall
-from installkit.plan.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
-from installkit.plan.runs import plan_run
-from installkit.plan.spec import BuildSpec, build_specs
-from installkit.plan.stack import FrameworksPart, Stack, resolve_stack
-from installkit.plan.torch import torch_findings, torch_requirements
-from installkit.plan.values import Plan, PlannedBuild, PlannedStep
+from installkit.planning import checks
+from installkit.planning.drift import find_drift
+from installkit.planning.inputs import Options, Services
+from installkit.planning.lazy import Lazy, Undecided
+from installkit.planning.mpi import ToInstall
+from installkit.planning.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
+from installkit.planning.runs import plan_run
+from installkit.planning.spec import BuildSpec, build_specs
+from installkit.planning.stack import FrameworksPart, Stack, resolve_stack
+from installkit.planning.torch import torch_findings, torch_requirements
+from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.process.parallel import run_parallel
 from installkit.recipe.spec import Recipe
 from installkit.recipe.steps import BuildStep, RunStep, Step, TorchStep
@@ -155,7 +155,7 @@ class _Planner:
         _refuse(checks.incompatibilities(spec))
         if not drift:
             return replace(planned, reason=describe_build(spec), build=build)
-        from installkit.plan import builds  # slow to import
+        from installkit.planning import builds  # slow to import
 
         planned = PlannedStep(spec.step, "would-change", drift.reason, build=build)
         if not drift.needs_wheel:
@@ -190,7 +190,7 @@ class _Planner:
         return planned
 
     def _check_build(self, planned: PlannedStep, build: PlannedBuild) -> PlannedStep:
-        from installkit.plan import builds, request
+        from installkit.planning import builds, request
 
         spec, services, name = build.spec, self._services, planned.step.name
         fetch = partial(request.fetch_source, spec, services)
@@ -215,7 +215,7 @@ class _Planner:
         is_pointless = any(step.errors for step in steps) and not self._options.offline
         if not changing or is_pointless or not self._options.asks_indexes:
             return steps
-        from installkit.plan.dependencies import with_packages
+        from installkit.planning.dependencies import with_packages
 
         last, services = changing[-1], self._services
         resolve = partial(
@@ -250,7 +250,7 @@ class _Planner:
 
 
 def _check_tool(planned: PlannedStep, part: CudaPart | CompilerPart | NcclPart) -> PlannedStep:
-    from installkit.plan.provisions import ToFetch
+    from installkit.planning.provisions import ToFetch
 
     try:
         text, provision = str(part.tool.result()), None

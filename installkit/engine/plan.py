@@ -6,21 +6,21 @@ import contextlib
 from dataclasses import replace
 
 from installkit.diagnose.findings import warning
-from installkit.engine.proving import build_subject, why_run_is_due
+from installkit.engine.proofs import build_subject, why_run_is_due
 from installkit.engine.session import Session
 from installkit.model.errors import StepError, refusal
 from installkit.model.findings import Finding, errors
 from installkit.model.report import PackageChange
-from installkit.plan.lazy import Undecided
-from installkit.plan.planner import make_plan
-from installkit.plan.runs import has_proofs
-from installkit.plan.spec import BuildSpec
-from installkit.plan.values import Plan, PlannedStep
+from installkit.planning.lazy import Undecided
+from installkit.planning.planner import make_plan
+from installkit.planning.runs import has_proofs
+from installkit.planning.spec import BuildSpec
+from installkit.planning.values import Plan, PlannedStep
+from installkit.proving.jit_cache import leftovers
+from installkit.proving.prover import recorded
 from installkit.recipe.steps import RunStep
 from installkit.target import recovery
 from installkit.target.interpreter import objections_to, read_only
-from installkit.verify.jit_cache import leftovers
-from installkit.verify.prover import recorded
 
 _INCOMPLETE = "wheelhouse-incomplete"
 

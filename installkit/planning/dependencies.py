@@ -9,10 +9,10 @@ from installkit.diagnose.findings import info
 from installkit.packages.files import IndexFile, Package, Planned
 from installkit.packages.requirements import closure
 from installkit.packages.resolver import resolve
-from installkit.plan.inputs import Options, Services
-from installkit.plan.spec import BuildSpec
-from installkit.plan.stack import Stack
-from installkit.plan.values import PlannedStep
+from installkit.planning.inputs import Options, Services
+from installkit.planning.spec import BuildSpec
+from installkit.planning.stack import Stack
+from installkit.planning.values import PlannedStep
 from installkit.process.reporter import Reporter
 from installkit.target.distributions import Installed, canonical
 from installkit.target.requirements import admits, applicable

@@ -11,11 +11,11 @@ from pathlib import Path
 from installkit.model import digest
 from installkit.model.report import ProofResult
 from installkit.process.run import Argv, Outcome
+from installkit.proving.launching import script
+from installkit.proving.subject import Subject
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import ImportProof, Proof, RunProof, ScriptProof
 from installkit.target.interpreter import Target
-from installkit.verify.launching import script
-from installkit.verify.subject import Subject
 
 _DEFAULT_SECONDS = "300"
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from installkit.diagnose.findings import error
 from installkit.engine.session import Session
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.model.report import ProofResult
-from installkit.plan.spec import BuildSpec
+from installkit.planning.spec import BuildSpec
+from installkit.proving.prover import Subject, prove
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep, RunStep
 from installkit.target.receipts import Receipt
 from installkit.target.snapshot import Snapshot
-from installkit.verify.prover import Subject, prove
 
 
 def build_subject(spec: BuildSpec, receipt: Receipt | None, snapshot: Snapshot) -> Subject:
@@ -47,7 +48,7 @@ def run_proofs(
     """Return the findings of the proofs that failed. A `quiet` failure is not diagnosed."""
     verdict = prove(
         step.verify,
-        subject,
+        replace(subject, variable_files=session.recipe.variable_files),
         session.output.reporter(step.name),
         session.services.scratch,
         skip_proven=skip_proven,

@@ -10,7 +10,7 @@ from installkit.build.toolset import Toolset
 from installkit.host.compilers import Compiler, inspect_compiler, locate_compiler
 from installkit.host.search import Search
 from installkit.model.errors import refusal
-from installkit.plan.inputs import Services, note_choice
+from installkit.planning.inputs import Services, note_choice
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import CompilerStep
 from installkit.target.snapshot import Snapshot
@@ -28,7 +28,7 @@ def pick_compiler(
 ) -> Compiler:
     """`others` has the torch and the toolkit that the compiler must work with."""
     from installkit.build.trial import Trial
-    from installkit.plan.provisions import compiler_provision, provided_folder
+    from installkit.planning.provisions import compiler_provision, provided_folder
 
     host, reporter = snapshot.host, services.reporter(step.name)
     needs = CompilerNeeds(scope.expand(step.gcc), others.torch, others.toolkit)

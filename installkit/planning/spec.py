@@ -18,7 +18,7 @@ from installkit.host.mpi import Mpi
 from installkit.model import digest
 from installkit.model.secrets import differing, hidden, is_secret_name, storable
 from installkit.model.versions import release
-from installkit.plan.stack import Stack, package_of
+from installkit.planning.stack import Stack, package_of
 from installkit.recipe.facts import Role, role
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep, Limit, When

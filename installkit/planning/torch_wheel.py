@@ -12,8 +12,8 @@ from installkit.model.errors import TransientError, refusal
 from installkit.model.findings import Finding
 from installkit.model.versions import release, satisfies
 from installkit.model.wording import size
-from installkit.plan.inputs import note_choice
-from installkit.plan.torch import WantedTorch
+from installkit.planning.inputs import note_choice
+from installkit.planning.torch import WantedTorch
 from installkit.process.reporter import Reporter
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.choice import Choice

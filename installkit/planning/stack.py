@@ -16,13 +16,13 @@ from installkit.build import wheel_cache
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.host.resources import find_resources
 from installkit.host.torch import Torch
-from installkit.plan import parts
-from installkit.plan.frameworks import Frameworks, pick_frameworks, wants_pytorch
-from installkit.plan.inputs import Options, Services
-from installkit.plan.lazy import Lazy, Undecided
-from installkit.plan.mpi import wanted_mpi
-from installkit.plan.parts import CompilerPart, CudaPart, Given, MpiPart, NcclPart, TorchPart
-from installkit.plan.torch import wanted_torch
+from installkit.planning import parts
+from installkit.planning.frameworks import Frameworks, pick_frameworks, wants_pytorch
+from installkit.planning.inputs import Options, Services
+from installkit.planning.lazy import Lazy, Undecided
+from installkit.planning.mpi import wanted_mpi
+from installkit.planning.parts import CompilerPart, CudaPart, Given, MpiPart, NcclPart, TorchPart
+from installkit.planning.torch import wanted_torch
 from installkit.recipe.conditions import Condition
 from installkit.recipe.problems import Where
 from installkit.recipe.scope import Facts, Scope
