@@ -3,7 +3,6 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from installkit.diagnose.check_build import parse_check_build
 
 from installkit.host import (
     compilers,
@@ -59,7 +58,6 @@ SAMPLES = [
     (torch.parse_version_file, "cuda: Optional[str] = '13.0'\n", {"cuda": "13.0"}),
     (torch.parse_cxx_standard, "#if __cplusplus < 202002L\n#error C++20\n", 20),
     (
-        parse_check_build,
         "Available Controllers:\n  [ ] MPI\n  [X] Gloo\n",
         {"controllers": {"gloo"}},
     ),

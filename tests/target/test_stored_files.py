@@ -16,7 +16,7 @@ ENTRIES = {
     "manifest": "cache/wheels/*/wheel.json",
     "wheel": "cache/wheels/*/*.whl",
     "source": "cache/sources/*/*.gz",
-    "download": "cache/downloads/*.whl",
+    "download": "cache/downloads/*/*.whl",
     "tool": "cache/tools/*/installkit.json",
 }
 
@@ -27,7 +27,9 @@ ENTRIES = {
     [lambda data: data[: len(data) // 2], lambda data: data.replace(b"1", b"7")[::-1]],
     ids=["cut", "garbled"],
 )
-def test_a_damaged_entry_is_set_aside_and_rebuilt(world, toy, entry, damage):
+def test_a_damaged_entry_is_set_aside_and_rebuilt(request, world, toy, entry, damage):
+    if entry == "download":  # a local wheel is used where it is
+        request.getfixturevalue("index")
     toy.write_recipe(build="requires: [setuptools]")
     toy.apply()
     (path,) = world.folder.glob(ENTRIES[entry])
