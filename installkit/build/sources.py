@@ -18,6 +18,7 @@ from installkit.target.places import cache_root, state_root
 
 # A folder that holds one of these is an environment, a tool's cache or CMake's output.
 _OUTPUT_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
+_LARGEST_COPIED = 10_000_000  # of the files that git ignores; a larger one is linked
 _SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist)\.linux-[^/]+|scripts-3[0-9.]+)")
 
 
@@ -116,7 +117,11 @@ class Archive:
 
 @dataclass(frozen=True)
 class Folder:
-    """A project's folder, less its environments, caches, build output and what git ignores."""
+    """A project's folder, less its environments, caches and build output.
+
+    What git ignores may be a generated source or a data set. The build sees it, and the digest
+    does not count it.
+    """
 
     path: Path
 
@@ -145,6 +150,14 @@ class Folder:
                 copy.symlink_to(real)
             elif original.is_dir():
                 copy.mkdir()
+        for name in _ignored_by_git(root):
+            original, copy = root / name, folder / name
+            if not copy.parent.is_dir() or os.path.lexists(copy) or _is_output(root, name):
+                continue
+            if original.is_file() and original.stat().st_size <= _LARGEST_COPIED:
+                shutil.copy2(original, copy)
+            elif not _real(folder).is_relative_to(original):
+                copy.symlink_to(original)
         return folder
 
     def _names(self, without: Sequence[Path] = ()) -> list[Path]:
@@ -178,6 +191,13 @@ class Folder:
                         yield from walk(name, [*entered, real])
 
         return list(walk(Path(), [root]))
+
+
+def _is_output(root: Path, name: Path) -> bool:
+    """Whether something that git ignores is a tool's output, which a new build must not reuse."""
+    if name.name in ("build", "dist", "__pycache__", ".eggs") or name.suffix == ".egg-info":
+        return True
+    return any(os.path.exists(root / name / marker) for marker in _OUTPUT_MARKERS)
 
 
 def _real(path: Path) -> Path:

@@ -1,0 +1,60 @@
+"""`dataclass`, for the classes that every run defines.
+
+The standard one compiles six methods for each frozen class, which would be a third of an apply
+with nothing to do. Here all classes share one set of methods.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["dataclass"]
+
+
+def _init(self: Any, *positional: object, **named: object) -> None:
+    fields, values = self._record_fields, vars(self)
+    values.update(zip((field.name for field in fields), positional))
+    for field in fields[len(positional) :]:
+        if field.name in named:
+            values[field.name] = named.pop(field.name)
+        elif field.default is not dataclasses.MISSING:
+            values[field.name] = field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            values[field.name] = field.default_factory()
+        else:
+            raise TypeError(f"{type(self).__name__} needs '{field.name}'")
+    if named or len(positional) > len(fields):
+        raise TypeError(f"{type(self).__name__} was given an unknown or repeated field")
+
+
+def _values(self: Any) -> tuple[object, ...]:
+    return tuple(getattr(self, field.name) for field in self._record_fields)
+
+
+def _repr(self: Any) -> str:
+    fields = (f"{field.name}={getattr(self, field.name)!r}" for field in self._record_fields)
+    return f"{type(self).__qualname__}({', '.join(fields)})"
+
+
+def _refuse_change(self: Any, name: str, value: object = None) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot change the field {name!r}")
+
+
+def _frozen(cls: Any) -> Any:
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclasses would work out a signature for it
+    dataclasses.dataclass(cls, init=False, repr=False, eq=False)  # type: ignore[call-overload]
+    cls._record_fields = dataclasses.fields(cls)
+    cls.__init__, cls.__repr__ = _init, _repr
+    cls.__setattr__ = cls.__delattr__ = _refuse_change
+    cls.__eq__ = lambda self, other: type(other) is type(self) and _values(self) == _values(other)
+    cls.__hash__ = lambda self: hash(_values(self))
+    return cls
+
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass
+else:
+
+    def dataclass(cls=None, **options):
+        return _frozen if options == {"frozen": True} else dataclasses.dataclass(cls, **options)

@@ -1,0 +1,35 @@
+import dataclasses
+
+import pytest
+
+from installkit.model import records
+
+
+@pytest.fixture(params=[dataclasses.dataclass, records.dataclass], ids=["standard", "ours"])
+def point(request):
+    @request.param(frozen=True)
+    class Base:
+        x: int
+        y: int = 2
+
+    @request.param(frozen=True)
+    class Point(Base):
+        tags: tuple = dataclasses.field(default_factory=tuple)
+
+    return Point
+
+
+def test_a_record_behaves_as_a_frozen_dataclass(point):
+    assert repr(point(1)).endswith("Point(x=1, y=2, tags=())")
+    assert {point(1, 3), point(y=3, x=1), dataclasses.replace(point(1), y=3)} == {point(1, 3)}
+    assert point(1) != point(2)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        point(1).x = 2
+
+
+@pytest.mark.parametrize(
+    ("positional", "named"), [((), {}), ((1, 2, 3, 4), {}), ((1,), {"x": 1}), ((1,), {"z": 1})]
+)
+def test_wrong_arguments_are_refused(point, positional, named):
+    with pytest.raises(TypeError):
+        point(*positional, **named)
