@@ -78,7 +78,7 @@ def test_a_folder_keeps_its_modes_and_links(project, tmp_path):
 
 
 @pytest.mark.parametrize("worktree", [False, True])
-def test_git_describes_the_copy_and_what_it_ignores_is_seen_but_not_counted(project, tmp_path, worktree):
+def test_git_describes_the_copy_and_what_it_ignores_is_not_counted(project, tmp_path, worktree):
     write(project, {".gitignore": "*.log\nruns/\n", "build/lib/tracked.py": ""})
     for command in (["init"], ["add", "."], ["commit", "-m", "first"], ["tag", "v1.2"]):
         git(project, *command)
