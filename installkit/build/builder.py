@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from installkit.build import environment
 from installkit.build.backend import Backend, built_wheel, make_overlay
+from installkit.build.environment import read_but_kept_out
 from installkit.build.portable import Relinker
 from installkit.build.request import BuildRequest
 from installkit.build.wheel_cache import BuiltWheel
@@ -50,11 +50,8 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
     reporter, target = attempt.reporter, request.toolset.target
     tools = unpacked_tools(request.tools.packages, target, attempt.index, attempt.hold, reporter)
     workspace = prepare(request, tools, attempt.folder, attempt.jobs, reporter)
-    reporter.note(
-        *environment.read_but_kept_out(
-            workspace.root, request.package, request.toolset.search.env, workspace.env
-        )
-    )
+    shell = request.toolset.search.env
+    reporter.note(*read_but_kept_out(workspace.root, request.package, shell, workspace.env))
     backend = Backend(
         root=workspace.root,
         python=workspace.python,
@@ -66,7 +63,6 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
     if asked := backend.requires_for_wheel(timeout=attempt.timeout):
         _add_tools(asked, request, workspace, attempt)
     output = attempt.folder / "built"
-    output.mkdir()
     reporter.progress(f"compiling with {_jobs(attempt.jobs)}")
     on_output = partial(_report_progress, reporter)
     outcome = backend.build_wheel(output, timeout=attempt.timeout, on_output=on_output)
@@ -93,15 +89,13 @@ def _add_tools(
     """Put what the backend asks for into the overlay. The recipe's own versions come first."""
     from installkit.packages.requirements import unmet
 
-    target, reporter = request.toolset.target, attempt.reporter
+    target, index, reporter = request.toolset.target, attempt.index, attempt.reporter
     visible = installed_in([*workspace.tool_sites, *target.site_dirs])
     given = {"torch", *request.tools.versions}
     if missing := unmet(asked, target, visible, given):
         installed = installed_in(target.site_dirs)
-        packages = resolve(
-            attempt.index, missing, installed, reporter, ignored=given, protect=False
-        )
-        folders = unpacked_tools(packages, target, attempt.index, attempt.hold, reporter)
+        packages = resolve(index, missing, installed, reporter, ignored=given, protect=False)
+        folders = unpacked_tools(packages, target, index, attempt.hold, reporter)
         sites = [*workspace.tool_sites, *(folder / "site" for folder in folders)]
         make_overlay(target, sites, workspace.folder)
 

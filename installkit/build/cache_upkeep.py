@@ -62,9 +62,8 @@ def _is_ours(path: Path) -> bool:
         return False
     name = re.sub(r"(-[0-9a-f]{8})?\.corrupt$", "", path.name)
     if path.parent.name == "tools":
-        return os.path.exists(path / "installkit.json") or os.path.exists(
-            fill_lock(path.with_name(name))
-        )
+        lock = fill_lock(path.with_name(name))
+        return os.path.exists(path / "installkit.json") or os.path.exists(lock)
     return bool(re.fullmatch(_ENTRY_NAMES[path.parent.name], name))
 
 

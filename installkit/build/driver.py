@@ -24,9 +24,8 @@ _FILE_SCOPE_NAME = re.compile(r"(?m)^(?:static|const)\b[^=(;{\n]*?(\w+)\s*[=(;\[
 def guard_headers(source: Path, include_dirs: Sequence[str]) -> None:
     """A header with no include guard would be read twice in a merged file."""
     for name in re.findall(r'(?m)^#include [<"]([^">]+)', source.read_text(errors="replace")):
-        for header in (
-            Path(folder, name).resolve() for folder in (str(source.parent), *include_dirs)
-        ):
+        for folder in (str(source.parent), *include_dirs):
+            header = Path(folder, name).resolve()
             if Path.cwd() in header.parents and header.is_file():
                 content = header.read_bytes()
                 if not content.startswith(b"#pragma once"):
@@ -43,9 +42,8 @@ def merged_text(sources: Sequence[str]) -> str:
         names = set(_FILE_SCOPE_NAME.findall(Path(source).read_text(errors="replace")))
         clashes = sorted(names & taken)
         text += "".join(f"#define {name} {name}_{number}\n" for name in clashes)
-        text += f'#include "{os.path.abspath(source)}"\n' + "".join(
-            f"#undef {name}\n" for name in clashes
-        )
+        text += f'#include "{os.path.abspath(source)}"\n'
+        text += "".join(f"#undef {name}\n" for name in clashes)
         taken |= names
     return text
 
@@ -72,10 +70,8 @@ class Pool:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(merged_text(cxx))
             self.merged[str(path)] = cxx
-            extension.sources = [
-                str(path),
-                *(source for source in extension.sources if source not in cxx),
-            ]
+            others = [source for source in extension.sources if source not in cxx]
+            extension.sources = [str(path), *others]
 
     def compile(self, sources: Sequence[str], **options: Any) -> list[str]:
         jobs = [

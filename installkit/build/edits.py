@@ -23,15 +23,12 @@ class Edit:
 
 def apply_edits(root: Path, edits: Sequence[Edit]) -> None:
     """Every edit that does not fit is reported, not only the first."""
-    findings = [
-        error(
-            "edit-mismatch",
-            f"The edit of {edit.file} does not fit: {problem}",
-            [f"{edit.origin}: {edit.reason}", f"old text: {edit.old.strip()[:200]}"],
-        )
-        for edit in edits
-        if (problem := _apply(root, edit))
-    ]
+    findings = []
+    for edit in edits:
+        if problem := _apply(root, edit):
+            summary = f"The edit of {edit.file} does not fit: {problem}"
+            evidence = [f"{edit.origin}: {edit.reason}", f"old text: {edit.old.strip()[:200]}"]
+            findings.append(error("edit-mismatch", summary, evidence))
     if findings:
         raise StepError(findings[0].summary, findings)
 

@@ -52,28 +52,20 @@ class Relinker:
             zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as sink,
         ):
             bundled = {PurePosixPath(name).name for name in source.namelist()}
-            record = next(
-                entry for entry in source.infolist() if entry.filename.endswith(".dist-info/RECORD")
-            )
-            rows = {
-                row[0]: row for row in csv.reader(source.read(record).decode().splitlines()) if row
-            }
-            for entry in source.infolist():
+            entries = source.infolist()
+            record = next(one for one in entries if one.filename.endswith(".dist-info/RECORD"))
+            lines = source.read(record).decode().splitlines()
+            rows = {row[0]: row for row in csv.reader(lines) if row}
+            for entry in entries:
                 if entry is record:
                     continue
                 with source.open(entry) as content, library.open("wb") as copy:
                     shutil.copyfileobj(content, copy)
                 if re.search(r"\.so(\.|$)", entry.filename) and (linkage := read_linkage(library)):
                     self._relink(library, entry.filename, linkage, bundled)
-                    rows[entry.filename] = [
-                        entry.filename,
-                        _record_hash(library),
-                        str(library.stat().st_size),
-                    ]
-                with (
-                    library.open("rb") as copy,
-                    sink.open(entry, "w", force_zip64=entry.file_size > 1 << 30) as out,
-                ):
+                    rows[entry.filename] = _record_row(entry.filename, library)
+                is_huge = entry.file_size > 1 << 30
+                with library.open("rb") as copy, sink.open(entry, "w", force_zip64=is_huge) as out:
                     shutil.copyfileobj(copy, out)
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(rows.values())
@@ -84,11 +76,10 @@ class Relinker:
         entries = list(filter(None, linkage.runpath.split(":")))
         runpath = [entry for entry in entries if entry.startswith("$")]
         essential = list(runpath)
+        folders = [*self._package_dirs, *map(Path, entries)]
+        folders += self._search.path_dirs("LIBRARY_PATH")
         for needed in linkage.needed:
-            found = first_file(
-                [*self._package_dirs, *map(Path, entries), *self._search.path_dirs("LIBRARY_PATH")],
-                needed,
-            )
+            found = first_file(folders, needed)
             folder = found.resolve().parent if found else None
             if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:
                 continue
@@ -99,14 +90,8 @@ class Relinker:
             elif not self._loader_finds(needed):
                 summary = f"{name} needs {needed}, which neither the target nor the host provides"
                 remedy = "Install the package that has this library, or leave out what needs it."
-                raise failure(
-                    error(
-                        "wheel-not-portable",
-                        summary,
-                        [f"linked with {found}"] if found else (),
-                        remedy=remedy,
-                    )
-                )
+                evidence = [f"linked with {found}"] if found else ()
+                raise failure(error("wheel-not-portable", summary, evidence, remedy=remedy))
         if not linkage.runpath and not essential:
             return
         # "/" holds no library and fits anywhere. An empty entry would mean the working folder.
@@ -118,7 +103,7 @@ class Relinker:
         """Whether this library would be missing without an entry, or another taken for it."""
         if first_file(self._package_dirs, needed):
             return False  # importing the framework loads it
-        return bool(first_file(list(map(Path, entries)), needed)) or not self._loader_finds(needed)
+        return bool(first_file(map(Path, entries), needed)) or not self._loader_finds(needed)
 
     def _entry_for(self, folder: Path, name: str) -> str | None:
         here = Path(self._target.scheme["platlib"]).resolve() / PurePosixPath(name).parent
@@ -134,15 +119,10 @@ class Relinker:
         return str(folder)
 
     def _loader_finds(self, needed: str) -> bool:
-        folders = [
-            *self._system_dirs,
-            *self._search.path_dirs("LD_LIBRARY_PATH"),
-            self._target.base_prefix / "lib",
-        ]
-        return (
-            bool(first_file(folders, needed))
-            or f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
-        )
+        folders = [*self._system_dirs, *self._search.path_dirs("LD_LIBRARY_PATH")]
+        if first_file([*folders, self._target.base_prefix / "lib"], needed):
+            return True
+        return f"\t{needed} " in run(["/sbin/ldconfig", "-p"]).output
 
 
 def _joined(entries: Sequence[str]) -> str:
@@ -171,8 +151,6 @@ def _no_room(name: str, linkage: Linkage, runpath: str) -> Finding:
     )
 
 
-def _record_hash(path: Path) -> str:
-    return (
-        "sha256="
-        + base64.urlsafe_b64encode(bytes.fromhex(digest.of_file(path))).rstrip(b"=").decode()
-    )
+def _record_row(name: str, path: Path) -> list[str]:
+    checksum = base64.urlsafe_b64encode(bytes.fromhex(digest.of_file(path))).rstrip(b"=")
+    return [name, f"sha256={checksum.decode()}", str(path.stat().st_size)]

@@ -57,11 +57,7 @@ def read_build_system(root: Path) -> BuildSystem:
     backend = table.get("build-backend", "setuptools.build_meta:__legacy__")
     if not isinstance(backend, str):
         raise invalid_pyproject("build-backend must be a string")
-    return BuildSystem(
-        requires=_strings(table, "requires"),
-        backend=backend,
-        backend_path=_strings(table, "backend-path"),
-    )
+    return BuildSystem(_strings(table, "requires"), backend, _strings(table, "backend-path"))
 
 
 def invalid_pyproject(evidence: str) -> StepError:

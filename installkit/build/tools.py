@@ -21,16 +21,15 @@ def host_tools(
     wanted: Mapping[str, str], search: Search | None
 ) -> tuple[dict[str, Path], list[str]]:
     """The host's programs that will do, and PyPI requirements for the rest."""
-    found = {}
+    found, requirements = {}, []
     for name, limits in wanted.items():
         tools = (inspect_tool(path, search) for path in tool_paths(name, search)) if search else ()
-        if tool := next(
-            (tool for tool in tools if tool.version and satisfies(tool.version, limits)), None
-        ):
+        suitable = (tool for tool in tools if tool.version and satisfies(tool.version, limits))
+        if tool := next(suitable, None):
             found[name] = tool.path
-    return found, [
-        name + _specifier(limits) for name, limits in wanted.items() if name not in found
-    ]
+        else:
+            requirements.append(name + _specifier(limits))
+    return found, requirements
 
 
 def program_versions(programs: Mapping[str, Path], search: Search) -> dict[str, str]:
@@ -56,14 +55,11 @@ def _specifier(limits: str) -> str:
 
 
 def _listing(folder: Path) -> str:
-    files = (
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.name != _COMPLETE and path.suffix != ".pyc"
-    )
-    return digest.of_data(
-        [(path.relative_to(folder), path.stat().st_size) for path in files if path.is_file()]
-    )
+    sizes = []
+    for path in sorted(folder.rglob("*")):
+        if path.name != _COMPLETE and path.suffix != ".pyc" and path.is_file():
+            sizes.append((path.relative_to(folder), path.stat().st_size))
+    return digest.of_data(sizes)
 
 
 def provided(name: str, hold: Hold = no_hold) -> Path | None:
@@ -91,14 +87,8 @@ def provide(
 def unpack_tools(wheels: Sequence[Path], folder: Path, target: Target) -> None:
     from installkit.target.unpack import unpack
 
-    site = str(folder / "site")
-    scheme = {
-        "purelib": site,
-        "platlib": site,
-        "scripts": str(folder / "bin"),
-        "data": str(folder),
-        "headers": site,
-    }
+    scheme = dict.fromkeys(("purelib", "platlib", "headers"), str(folder / "site"))
+    scheme |= {"scripts": str(folder / "bin"), "data": str(folder)}
     for wheel in wheels:
         unpack(wheel, scheme, target.runnable)
 

@@ -17,7 +17,7 @@ from installkit.host.nccl import Nccl
 from installkit.host.search import Search, first_file, glob
 from installkit.host.torch import Torch
 from installkit.model import digest
-from installkit.process.run import run
+from installkit.process.run import Argv, run
 from installkit.target.interpreter import Target
 from installkit.target.places import is_shell_safe
 
@@ -67,11 +67,9 @@ class Toolset:
 
     def cuda_includes(self) -> list[Path]:
         """A partial toolkit will do, as NVIDIA's wheels have the maths libraries' headers."""
-        return (
-            [*self.toolkit.include_dirs, *self.search.nvidia_wheel_dirs("include")]
-            if self.toolkit
-            else []
-        )
+        if not self.toolkit:
+            return []
+        return [*self.toolkit.include_dirs, *self.search.nvidia_wheel_dirs("include")]
 
     def _cuda_links(self, folder: Path) -> Path:
         """Wheels hold libcudart.so.13, and the linker wants libcudart.so."""
@@ -79,14 +77,11 @@ class Toolset:
         links = folder / "cuda-libraries"
         links.mkdir(parents=True, exist_ok=True)
         own = [] if self.toolkit.home == Path("/usr") else self.toolkit.library_dirs
-        for library in (
-            path
-            for d in (*own, *self.search.nvidia_wheel_dirs("lib"))
-            for path in glob(d, "lib[cn]*.so.*")
-        ):
-            for name in (library.name, library.name.partition(".so.")[0] + ".so"):
-                if not os.path.lexists(links / name):
-                    (links / name).symlink_to(library)
+        for library_dir in (*own, *self.search.nvidia_wheel_dirs("lib")):
+            for library in glob(library_dir, "lib[cn]*.so.*"):
+                for name in (library.name, library.name.partition(".so.")[0] + ".so"):
+                    if not os.path.lexists(links / name):
+                        (links / name).symlink_to(library)
         return links
 
     def needs_static_libstdcxx(self) -> bool:
@@ -95,11 +90,8 @@ class Toolset:
             return False
         prefixes = [self.target.base_prefix / "lib", *self.search.path_dirs("LD_LIBRARY_PATH")]
         loaded = first_file([*prefixes, *self.search.library_dirs()], "libstdc++.so.6")
-        linked = Path(
-            run(
-                [self.compiler.cxx, "-print-file-name=libstdc++.so.6"], env=self.search.env
-            ).last_line
-        )
+        query: Argv = [self.compiler.cxx, "-print-file-name=libstdc++.so.6"]
+        linked = Path(run(query, env=self.search.env).last_line)
         if not loaded or not linked.is_file() or linked.samefile(loaded):
             return False
         return newest_glibcxx(linked) > newest_glibcxx(loaded)
@@ -112,52 +104,33 @@ class Toolset:
         link_flags = [f"-Wl,-rpath,/{'room/' * 60}"]
 
         def extend(name: str, folders: Sequence[Path]) -> None:
-            entries = [
-                *(str(shell_safe_path(entry, folder)) for entry in folders),
-                env.get(name, ""),
-            ]
-            env[name] = ":".join(filter(None, entries))
+            entries = [str(shell_safe_path(entry, folder)) for entry in folders]
+            env[name] = ":".join(filter(None, [*entries, env.get(name)]))
 
         if self.compiler:
-            cc = self.compiler.cc if self.compiler.cc.exists() else self.compiler.cxx
-            for name, program in (
-                ("g++", self.compiler.cxx),
-                ("c++", self.compiler.cxx),
-                ("gcc", cc),
-                ("cc", cc),
-            ):
+            cxx = self.compiler.cxx
+            cc = self.compiler.cc if self.compiler.cc.exists() else cxx
+            for name, program in {"g++": cxx, "c++": cxx, "gcc": cc, "cc": cc}.items():
                 link(folder / "bin", name, program)
-            cxx_path, cc_path = (
-                str(p if is_shell_safe(p) else folder / "bin" / n)
-                for p, n in ((self.compiler.cxx, "g++"), (cc, "gcc"))
-            )
+            cxx_path = str(cxx if is_shell_safe(cxx) else folder / "bin/g++")
+            cc_path = str(cc if is_shell_safe(cc) else folder / "bin/gcc")
             env |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "OMPI_CXX", "MPICH_CXX"), cxx_path)
             env |= dict.fromkeys(("CC", "OMPI_CC", "MPICH_CC"), cc_path)
             # Python's own may name conda's linker, which cannot see the system's libraries.
             env |= {"LDSHARED": f"{cc_path} -shared", "LDCXXSHARED": f"{cxx_path} -shared"}
             if self.needs_static_libstdcxx():
-                link_flags += [
-                    "-static-libstdc++",
-                    "-static-libgcc",
-                    "-Wl,--exclude-libs,libstdc++.a",
-                ]
+                link_flags += ["-static-libstdc++", "-static-libgcc"]
+                link_flags.append("-Wl,--exclude-libs,libstdc++.a")
         if self.toolkit:
             home, links = shell_safe_path(self.toolkit.home, folder), self._cuda_links(folder)
             path.append(home / "bin")
-            env |= {
-                "CUDA_HOME": str(home),
-                "CUDA_PATH": str(home),
-                "TORCH_CUDA_ARCH_LIST": ";".join(self.archs),
-            }
+            env |= {"CUDA_HOME": str(home), "CUDA_PATH": str(home)}
+            env["TORCH_CUDA_ARCH_LIST"] = ";".join(self.archs)
             # Searched after the build's own -I and -isystem, with the toolkit's headers first.
-            extend(
-                "CPLUS_INCLUDE_PATH",
-                [entry for entry in self.cuda_includes() if entry != Path("/usr/include")],
-            )
+            includes = [entry for entry in self.cuda_includes() if entry != Path("/usr/include")]
+            extend("CPLUS_INCLUDE_PATH", includes)
             extend("LIBRARY_PATH", [*self.toolkit.library_dirs, links])
-            extend(
-                "CMAKE_INCLUDE_PATH", self.toolkit.include_dirs
-            )  # conda keeps them under targets/
+            extend("CMAKE_INCLUDE_PATH", self.toolkit.include_dirs)  # conda's are under targets/
             extend("CMAKE_LIBRARY_PATH", [*self.toolkit.library_dirs, links])
             link_flags.append(f"-Wl,-rpath,{links}")
         if self.mpi and self.mpi.library:

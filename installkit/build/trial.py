@@ -42,9 +42,8 @@ int main(int argc, char** argv) {
 
 def objection_from(outcome: Outcome, what: str, cause: str) -> Objection:
     root = diagnose_failure(what, outcome, cause)[0]
-    return Objection(
-        root.id, f"{what} failed: {first_error(outcome.output.splitlines()) or outcome.last_line}"
-    )
+    reason = first_error(outcome.output.splitlines()) or outcome.last_line
+    return Objection(root.id, f"{what} failed: {reason}")
 
 
 class Trial:
@@ -70,65 +69,42 @@ class Trial:
         torch = self.tools.torch
         argv = [self.env["CXX"], "-shared", "-fPIC", "-o", "cxx.so"]
         if torch and torch.folder:
-            argv += [
-                f"-std=c++{torch.cxx_standard}",
-                f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}",
-            ]
-            argv += [
-                f"-I{torch.folder}/include",
-                self._source("t.cc", _TORCH_CXX),
-                f"-L{torch.folder}/lib",
-                "-lc10",
-            ]
+            argv.append(f"-std=c++{torch.cxx_standard}")
+            argv.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}")
+            argv += [f"-I{torch.folder}/include", self._source("t.cc", _TORCH_CXX)]
+            argv += [f"-L{torch.folder}/lib", "-lc10"]
             return self._attempt("a trial build against torch", "toolchain-trial-failed", argv)
-        return self._attempt(
-            "a trial build", "cxx-compiler-missing", [*argv, self._source("t.cc", _PLAIN_CXX)]
-        )
+        argv.append(self._source("t.cc", _PLAIN_CXX))
+        return self._attempt("a trial build", "cxx-compiler-missing", argv)
 
     def _nvcc(self) -> Objection | None:
         if not self.tools.toolkit:
             return None
-        argv: list[str | Path] = [
-            self.tools.toolkit.nvcc,
-            "-ccbin",
-            self.env["CXX"],
-            "-std=c++14",
-            "-Xcompiler=-fPIC",
-        ]
+        argv = [str(self.tools.toolkit.nvcc), "-ccbin", self.env["CXX"]]
+        argv += ["-std=c++14", "-Xcompiler=-fPIC"]
         argv += [f"-arch=sm_{base_arch(arch).replace('.', '')}" for arch in self.tools.archs[-1:]]
         argv += ["-c", self._source("t.cu", _CUDA), "-o", "cuda.o"]
+        if objection := self._attempt("a trial compile with nvcc", "toolchain-trial-failed", argv):
+            return objection
         link = [self.env["CXX"], "-shared", "cuda.o", "-lcudart", "-o", "cuda.so"]
-        return self._attempt(
-            "a trial compile with nvcc", "toolchain-trial-failed", argv
-        ) or self._attempt("a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link)
+        return self._attempt("a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link)
 
     def mpi(self, launch_env: Mapping[str, str]) -> Objection | None:
         """Build with the wrapper's flags, and start two ranks with the launcher."""
         mpi = self.tools.mpi
         assert mpi and mpi.library
-        argv = [
-            self.env["CXX"],
-            "-DOMPI_SKIP_MPICXX",
-            "-DMPICH_SKIP_MPICXX",
-            self._source("mpi.cc", _MPI),
-            *mpi.flags,
-        ]
+        argv = [self.env["CXX"], "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
+        argv += [self._source("mpi.cc", _MPI), *mpi.flags]
         argv += ["-o", "ranks", "-Xlinker", f"-rpath={mpi.library.parent}"]
         if objection := self._attempt("a trial build with MPI", "mpi-cxx-test-fails", argv):
             return objection
-        outcome = self.log.run(
-            [mpi.launcher, "-n", "2", "./ranks"],
-            env=launch_env,
-            cwd=self.folder,
-            timeout=60,
-            live=False,
-        )
+        launch: Argv = [mpi.launcher, "-n", "2", "./ranks"]
+        outcome = self.log.run(launch, env=launch_env, cwd=self.folder, timeout=60, live=False)
         if not outcome.ok:
             return objection_from(outcome, "starting two ranks", "mpi-unusable")
         if outcome.output.count("size=2") != 2:
-            return Objection(
-                "mpi-launcher-mismatch", "its launcher starts ranks that do not see each other"
-            )
+            reason = "its launcher starts ranks that do not see each other"
+            return Objection("mpi-launcher-mismatch", reason)
         return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,13 +68,17 @@ def look_up(key: Mapping[str, str], hold: Hold = no_hold) -> BuiltWheel | None:
     return _usable(cache_root() / "wheels" / entry_name(key), hold)
 
 
+def _entries_of(package: str) -> Iterator[tuple[Path, BuiltWheel]]:
+    for folder in glob(cache_root() / "wheels", f"{package}-*"):
+        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
+        if wheel and folder.suffix != ".corrupt":
+            yield folder, wheel
+
+
 def installed_earlier(package: str, sha256: str, hold: Hold) -> list[BuiltWheel]:
     """Return the entry with this checksum. With none, return those that version 0.1.0 made."""
     found = []
-    for folder in glob(cache_root() / "wheels", f"{package}-*"):
-        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
-        if not wheel or folder.suffix == ".corrupt":
-            continue
+    for folder, wheel in _entries_of(package):
         if wheel.sha256 == sha256 or (not sha256 and "build logic" not in wheel.key):
             found.append(_usable(folder, hold))
     return list(filter(None, found))
@@ -83,9 +87,8 @@ def installed_earlier(package: str, sha256: str, hold: Hold) -> list[BuiltWheel]
 def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
     """The entry that differs least from `key`, and only in the method by which it was built."""
     candidates = []
-    for folder in glob(cache_root() / "wheels", f"{key['package']}-*"):
-        wheel = read_manifest(folder) if os.access(folder / MANIFEST, os.R_OK) else None
-        if wheel and folder.suffix != ".corrupt" and wheel.has_version(key["version"]):
+    for folder, wheel in _entries_of(key["package"]):
+        if wheel.has_version(key["version"]):
             different = differing(key, wheel.key)
             if set(different).issubset(_METHOD):
                 candidates.append((len(different), folder))
@@ -95,17 +98,14 @@ def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:
 def _usable(folder: Path, hold: Hold) -> BuiltWheel | None:
     hold(folder)
     wheel = read_manifest(folder)
-    return (
-        wheel if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)) else None
-    )
+    if wheel and wheel.is_whole() and all(map(os.path.isdir, wheel.host_dirs)):
+        return wheel
+    return None
 
 
 def bundled(wheelhouse: Path | None) -> list[BuiltWheel]:
-    return (
-        list(filter(None, map(read_manifest, glob(wheelhouse, f"{BUNDLED}/*"))))
-        if wheelhouse
-        else []
-    )
+    folders = glob(wheelhouse, f"{BUNDLED}/*") if wheelhouse else []
+    return list(filter(None, map(read_manifest, folders)))
 
 
 def holding(
@@ -126,9 +126,7 @@ def store(wheel: BuiltWheel, parent: Path | None = None) -> BuiltWheel:
     discard(folder)
     folder.mkdir(parents=True)
     shutil.copyfile(wheel.path, folder / wheel.path.name)
-    storage.save(
-        folder / MANIFEST,
-        {"file": wheel.path.name, **{name: getattr(wheel, name) for name in _FIELDS}},
-    )
+    fields = {name: getattr(wheel, name) for name in _FIELDS}
+    storage.save(folder / MANIFEST, {"file": wheel.path.name, **fields})
     share(folder)
     return replace(wheel, path=folder / wheel.path.name)
