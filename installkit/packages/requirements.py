@@ -47,10 +47,7 @@ def without_marker(requirement: Requirement) -> str:
 
 
 def unmet(
-    requirements: Sequence[str],
-    target: Target,
-    installed: Installed,
-    ignored: Collection[str] = (),
+    requirements: Sequence[str], target: Target, installed: Installed, ignored: Collection[str] = ()
 ) -> list[str]:
     """Return what is missing or has the wrong version. As in `pip check`, no URL is compared."""
     found = walk(requirements, target, installed, ignored=ignored)

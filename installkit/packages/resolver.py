@@ -109,12 +109,10 @@ class _Problem:
             for limit in limits:
                 if limit in enforced or limit.owner in versions or limit.name not in versions:
                     continue
-                if admits(limit.requirement.specifier, versions[limit.name]):
-                    if limit.requirement.extras:  # the new version's extras may need more
-                        broken.append(limit)
-                elif limit.name in self.exact:
+                is_met = admits(limit.requirement.specifier, versions[limit.name])
+                if not is_met and limit.name in self.exact:
                     raise _conflict(limit.name, [limit.description, self._why_fixed(limit.name)])
-                else:
+                if not is_met or limit.requirement.extras:  # the new version's extras may need more
                     broken.append(limit)
             if not broken:
                 return packages
