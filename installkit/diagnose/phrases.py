@@ -56,8 +56,7 @@ class Phrase:
                 is_number = part.endswith(("version}", "cuda}", "number}"))
                 pieces.append(f"(?P<{part[1:-1]}>{_NUMBER if is_number else '.{1,160}?'})")
             else:
-                pieces.append(
-                    re.escape(squeeze(part))
-                    + (r"(?![0-9])" if re.search(r" [0-9]+ *$", part) else "")
-                )
+                pieces.append(re.escape(squeeze(part)))
+                if re.search(r" [0-9]+ *$", part):  # "status 1" must not match "status 12"
+                    pieces.append(r"(?![0-9])")
         return re.compile("".join(pieces), re.IGNORECASE)

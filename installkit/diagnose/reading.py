@@ -129,11 +129,9 @@ def _tidy(text: str) -> str:
         text = html.unescape(text)
     if "\\n" in text:
         text = text.replace("\\n", " ")  # a log inside a JSON string
-    return (
-        text
-        if text.isascii()
-        else _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
-    )
+    if not text.isascii():
+        text = _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
+    return text
 
 
 def text_blocks(stream: IO[bytes]) -> Iterator[str]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Callable
 
 from installkit.diagnose.phrases import Phrase, letters, squeeze
 from installkit.diagnose.reading import without_prefix
@@ -16,6 +15,7 @@ _READ_CLOSELY = 2 << 20
 _OVERLAP = 2000
 _BEFORE, _AFTER = 600, 1000
 _MOST_TRIES = 200  # fruitless tries of one phrase before it is only tried now and then
+_Accepts = Callable[[Phrase, Mapping[str, str]], bool]
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,10 @@ class Occurrence:
     captures: Mapping[str, str]
 
 
-Test = Callable[[Phrase, Mapping[str, str]], bool]
-
-
 class Scanner:
     """`accepts` may turn a match down by its captures, and the search goes on."""
 
-    def __init__(self, phrases: Iterable[Phrase], accepts: Test) -> None:
+    def __init__(self, phrases: Iterable[Phrase], accepts: _Accepts) -> None:
         self._unseen = dict.fromkeys(phrases, 0)
         self._accepts = accepts
         self.seen: dict[Phrase, Occurrence] = {}
@@ -65,9 +62,8 @@ class Scanner:
                     self._unseen[phrase] += 1
                     misses, tries = self._unseen[phrase], tries + 1
                     if misses < _MOST_TRIES or (tries == 1 and misses % 8 == 0):
-                        self.examine(
-                            text[start:end], first_line + text.count("\n", 0, start), [phrase]
-                        )
+                        line = first_line + text.count("\n", 0, start)
+                        self.examine(text[start:end], line, [phrase])
                     else:
                         break
                 at = plain.find(phrase.rarest_word, at + _BEFORE // 2)
@@ -86,9 +82,8 @@ class Scanner:
                 if found and self._accepts(phrase, found.groupdict()):
                     at = lowered.find(phrase.longest_literal, found.start())
                     number = bisect_right(list(accumulate(map(len, squeezed))), at)
-                    self.seen[phrase] = Occurrence(
-                        first_line + number, _excerpt(lines[number], phrase), found.groupdict()
-                    )
+                    excerpt = _excerpt(lines[number], phrase)
+                    self.seen[phrase] = Occurrence(first_line + number, excerpt, found.groupdict())
                     del self._unseen[phrase]
                     break
                 at = lowered.find(phrase.longest_literal, at + 1)
