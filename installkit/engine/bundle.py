@@ -152,6 +152,8 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
         requirements += builds.requirements_of(wheel.path, spec)
         return [*files, *_wheels(requirements, name, session, ignored=ignored)]
     project = source.result().project
+    if project.dependencies is None:
+        session.output.note(builds.unknown_requirements(spec))
     if not spec.local_source:
         files.append(source.result().path)
     requirements = builds.with_dependencies([*requirements, *(project.dependencies or ())], spec)

@@ -15,6 +15,7 @@ from installkit.diagnose.findings import warning
 from installkit.engine.proofs import build_subject, run_proofs
 from installkit.engine.session import Session
 from installkit.model import digest
+from installkit.model.actions import Apply
 from installkit.model.errors import StepError
 from installkit.model.findings import Finding
 from installkit.model.report import PackageChange
@@ -27,11 +28,11 @@ from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
 from installkit.planning.request import facts_of_mpi
 from installkit.planning.spec import BuildSpec
-from installkit.planning.stack import job_count, resolve_stack
+from installkit.planning.stack import job_count, package_of, resolve_stack
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.shipped import FOLDER
-from installkit.recipe.steps import ImportProof
+from installkit.recipe.steps import BuildStep, ImportProof
 from installkit.target import files, integrity, ownership
 from installkit.target.receipts import Receipt
 from installkit.target.relocation import relocated_files
@@ -199,6 +200,24 @@ def _install(install: _Install, session: Session) -> None:
         if failures := run_proofs(spec.step, subject, session, added=added):
             raise Unproven(failures, list(receipt.dependencies))
         receipt.save(target)
+    if install.wheel:
+        reporter.note(*_stale_dependants(spec, session))
+
+
+def _stale_dependants(spec: BuildSpec, session: Session) -> list[Finding]:
+    """Warn of other recipes' packages that were built against what has just been replaced."""
+    steps = [step for step in session.recipe.steps if isinstance(step, BuildStep)]
+    in_recipe = {package_of(step, spec.scope)[0] for step in steps}
+    name, now = spec.as_input()
+    return [
+        warning(
+            "install-drifted",
+            f"{package} was built against another build of {spec.package}",
+            actions=[Apply(package=package)],
+        )
+        for package, receipt in spec.snapshot.receipts.items()
+        if package not in in_recipe and receipt.inputs.get(name, now) != now
+    ]
 
 
 def _new_receipt(install: _Install, session: Session) -> Receipt:

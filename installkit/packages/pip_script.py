@@ -285,7 +285,8 @@ def steer_resolver(links: dict[str, Any]) -> None:
 
     @wrap(load("_internal.operations.prepare:RequirementPreparer"), "prepare_linked_requirement")
     def prepare(original: Any, self: Any, wanted: Any, *args: Any, **named: Any) -> Any:
-        if request["offline"] and not wanted.link.is_file:
+        is_here = wanted.link.is_file and os.path.exists(wanted.link.file_path)
+        if request["offline"] and not is_here:
             bundled = os.path.join(request["wheelhouse"], wanted.link.filename)
             if not (request["wheelhouse"] and os.path.isfile(bundled)):
                 answer["missing"].append(str(wanted.req))

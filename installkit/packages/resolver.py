@@ -127,7 +127,9 @@ class _Problem:
             if owner and version is not None and name not in self.ignored:
                 needs = f"needs {without_marker(requirement)}"
                 text = f"{owner} {self.installed[owner][0].version} is installed and {needs}"
-                limits[text] = _Limit(owner, name, requirement, text)
+                # Only the installed version is known to be the one at that URL.
+                kept = Requirement(f"{name}==={version}") if requirement.url else requirement
+                limits[text] = _Limit(owner, name, kept, text)
         return list(limits.values())
 
     def solve(self, roots: Sequence[str], limits: Sequence[_Limit]) -> list[Package]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from installkit.build import tools, wheel_cache
 from installkit.build.request import BuildRequest, BuildTools
 from installkit.build.wheel_cache import BuiltWheel, same_version
-from installkit.diagnose.findings import error, info
+from installkit.diagnose.findings import error, info, warning
 from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
+from installkit.model.findings import Finding
 from installkit.model.secrets import differing
 from installkit.packages.files import IndexFile, wheel_requirements
 from installkit.planning import checks, request
@@ -81,6 +82,13 @@ def with_source(build: PlannedBuild, source: PlannedSource) -> PlannedBuild:
         source=str(source.path) if build.spec.local_source else source.path.name,
         source_sha256=source.sha256,
     )
+
+
+def unknown_requirements(spec: BuildSpec) -> Finding:
+    summary = (
+        f"Only a build can tell what {spec.package} requires, so those packages are not listed"
+    )
+    return warning("requirements-unknown", summary)
 
 
 def with_request(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from installkit.diagnose.findings import info
+from installkit.diagnose.findings import finding
 from installkit.packages.files import IndexFile, Package, Planned
 from installkit.packages.requirements import closure
 from installkit.packages.resolver import resolve
@@ -37,7 +37,7 @@ def with_packages(
     elif torch_wheel:
         planned.append(Planned("torch", torch_wheel.torch.version, ()))
         summary = "What torch itself requires is only known once it is downloaded"
-        reporter.note(info("requirements-unknown", summary))
+        reporter.note(finding("info", "requirements-unknown", summary, remedy=""))
     found = resolve(
         services.index,
         [line for step in steps for line in step.requirements if given or line != "torch"],

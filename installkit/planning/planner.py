@@ -205,6 +205,8 @@ class _Planner:
             planned = _failed(planned, error)
         if not build.source and self._options.asks_indexes and source.is_known():
             build = builds.with_source(build, source.result())
+        if build.source and build.requirements is None and not self._options.writes_cache:
+            services.reporter(name).note(builds.unknown_requirements(spec))
         return replace(planned, build=build)
 
     def add_packages(self, steps: list[PlannedStep]) -> list[PlannedStep]:

@@ -138,9 +138,7 @@ class BuildSpec:
         for kind, name, fact in (("cuda", "cuda_archs", "cuda.archs"), ("mpi", "mpi", "mpi")):
             if self.is_against(kind) and (value := scope.look_up(fact)) != "none":
                 inputs[name] = value
-        for other in self.against_builds:
-            identity = digest.of_data(other.inputs(hidden_by_name))[:8]
-            inputs[f"build of {other.package}"] = f"{other.version} ({identity})"
+        inputs.update(other.as_input() for other in self.against_builds)
         if "cpu.flags" in self.names_used and "native" in scope.look_up("cpu.flags"):
             inputs["cpu features"] = digest.of_data(self.snapshot.host.cpu.features)
         if source := self.local_digest or self.sha256:
@@ -152,6 +150,11 @@ class BuildSpec:
         for name, value in self.config_settings.items():
             inputs[f"setting {name}"] = form(name, value)
         return {**inputs, **self.edits_and_env([Role.IDENTITY], form)}
+
+    def as_input(self) -> tuple[str, str]:
+        """Return the name and the value under which a build against this one records it."""
+        identity = digest.of_data(self.inputs(hidden_by_name))[:8]
+        return f"build of {self.package}", f"{self.version} ({identity})"
 
     def edits_and_env(self, roles: Sequence[Role], form: Form) -> dict[str, str]:
         """Return the edits and variables, with only the facts of these roles filled in."""

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from installkit.build import wheel_cache
+from installkit.model.secrets import hidden
 from installkit.target import storage
 from tests.support.toy import BACKEND
 from tests.support.wheels import write_wheel
@@ -31,7 +32,7 @@ def as_first_released(folder):
     wheel = wheel_cache.read_manifest(folder)
     later = ("build logic", "unity", "build tools", "search paths")
     key = {name: value for name, value in wheel.key.items() if name not in later}
-    key |= {**wheel.inputs, "requires": ""}
+    key |= {**wheel.inputs, "requires": "setuptools" if key["requires"] != hidden("") else ""}
     storage.save(folder / "wheel.json", {**storage.load(folder / "wheel.json"), "key": key})
     folder.rename(folder.with_name(wheel_cache.entry_name(key)))
 
@@ -70,13 +71,13 @@ def test_a_variable_is_announced_only_if_the_source_reads_it(toy):
 def test_the_method_picks_another_wheel_and_leaves_an_install_alone(world, toy, change):
     ninja = world.write("bin/ninja", "#!/bin/sh\necho 1.11.1", executable=True)
     world.env["PATH"] = f"{ninja.parent}:{world.env['PATH']}"
-    tools = "tools: {ninja: '>=1.10'}"
+    tools = "tools: {ninja: '>=1.10'}\n      requires: [setuptools]"
     toy.write_recipe(build=tools)
     toy.apply()
     if change == "unity":
         toy.write_recipe(build=f"{tools}\n      unity: yes")
     elif change == "wheel":
-        write_wheel(world.cache / "downloads", "setuptools", "81.0", {"no_setuptools.py": ""})
+        write_wheel(world.packages, "setuptools", "81.0", {"no_setuptools.py": ""})
     elif change == "installed":
         world.write(
             world.site / "setuptools-75.0.dist-info/METADATA", "Name: setuptools\nVersion: 75.0"
@@ -87,13 +88,14 @@ def test_the_method_picks_another_wheel_and_leaves_an_install_alone(world, toy, 
         world.env[change] = "/opt/module"
     assert not toy.apply().changed
     for _ in range(2):
-        (world.site / "toy/v1_0.py").unlink()
+        shutil.rmtree(world.prefix / ".installkit")  # or a repair would take the proven wheel
         toy.apply()
         assert len(toy.builds) == 2
 
 
 @pytest.mark.parametrize("released", [False, True])
 def test_an_offline_repair_needs_no_build_tools(world, toy, released):
+    toy.write_recipe(build="requires: [setuptools]")
     toy.apply()
     if released:
         as_first_released(next(world.cache.glob("wheels/*/wheel.json")).parent)

@@ -51,13 +51,17 @@ def test_plan_lists_what_apply_then_adds_and_replaces(world, toy):
     assert (receipt["recipe"], len(receipt["wheel_sha256"])) == (str(toy.recipe), 64)
 
 
-@pytest.mark.parametrize(("needs", "mine"), [(["dep<2"], "dep>=2"), ([], "toy<1")])
+@pytest.mark.parametrize(
+    ("needs", "mine"),
+    [(["dep<2"], "dep>=2"), ([], "toy<1"), (["dep<2"], "dep @ {}/dep-2.0-py3-none-any.whl")],
+)
 def test_what_would_break_an_installed_package_is_refused_before_any_change(
     world, toy, needs, mine
 ):
     for name, version in (("dep", "1.0"), ("dep", "2.0"), ("toy", "0.5")):
         write_wheel(world.packages, name, version)
-    world.pip("install", write_wheel(world.packages, "mine", "1.0", requires=[mine]))
+    needed = [mine.format(world.packages.as_uri())]
+    world.pip("install", write_wheel(world.packages, "mine", "1.0", requires=needed))
     toy.publish("1.0", requires=needs)
     before = snapshot(world.prefix)
     for command in ("plan", "apply"):
@@ -77,6 +81,23 @@ def test_a_build_against_an_earlier_one_follows_it(world, toy):
     assert not toy.apply().changed
     assert toy.apply(flavour="spicy").step("other")["reason"].startswith("build of toy 1.0")
     assert len(toy.builds) == 4
+    toy.write_recipe()
+    assert toy.apply().finding("install-drifted")["summary"].startswith("other was built against")
+
+
+def test_plan_and_bundle_say_when_only_a_build_knows_the_requirements(world, toy):
+    second_build(world, toy)
+    (world.folder / "other/PKG-INFO").unlink()
+    for command in (["plan"], ["bundle", "-o", "house"]):
+        assert toy.run(*command).ids("warning") == ["requirements-unknown"]
+
+
+def test_a_bundled_url_requirement_is_found_offline(world, toy):
+    wheel = Path(write_wheel(world.folder, "dep", "1.0"))
+    toy.publish("1.0", requires=[f"dep@{wheel.as_uri()}"])
+    toy.run("bundle", "-o", "house")
+    wheel.unlink()
+    assert changes(toy.apply("--offline", "--wheelhouse", "house"), "toy")[0][0] == "dep"
 
 
 def test_an_earlier_command_can_supply_a_dependency(world, toy):
