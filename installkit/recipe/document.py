@@ -18,6 +18,7 @@ from installkit.recipe.problems import Problems, Where
 MOST_BYTES = 1 << 20
 MOST_DEPTH = 32
 MOST_VALUES = 100_000
+_TOO_DEEP = f"nests deeper than the limit of {MOST_DEPTH} levels"
 _MOST_REPAIRS = 20
 _QUOTES = "“”‘’„«»＂"
 
@@ -44,33 +45,28 @@ def text_at(value: str, where: Where) -> Text:
 
 
 class _Refused(Exception):
-    """A limit was passed; reading on would only take time."""
+    """The file cannot be read further. The arguments are the line, the cause and any advice."""
 
 
 def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> Value | None:
     """Return the content of a file, or add a problem and return None."""
     try:
         if not path.is_file():
-            raise _Refused(0, "is not a file", "")
+            raise _Refused(0, "is not a file")
         with path.open("rb") as stream:
             raw = stream.read(MOST_BYTES + 1)
         if len(raw) > MOST_BYTES:
             raise _Refused(0, "is larger than the limit of 1 MB", "Split it, and use `include`.")
         source = _decode(raw).replace("\r\n", "\n").replace("\r", "\n")
-        node = (trusted and _compose_fast(source)) or _compose(
-            source.split("\n"), str(path), problems
-        )
+        node = _compose_fast(source) if trusted else None
+        node = node or _compose(source.split("\n"), str(path), problems)
         if node is None:
-            raise _Refused(1, "is empty", "")
+            raise _Refused(1, "is empty")
         return _Converter(str(path), problems).convert(node, 0)
     except OSError as error:
         problems.add(Where(str(path)), f"cannot be read: {error.strerror}")
     except RecursionError:
-        problems.add(
-            Where(str(path), 1),
-            f"nests deeper than the limit of {MOST_DEPTH} levels",
-            "Flatten it.",
-        )
+        problems.add(Where(str(path), 1), _TOO_DEEP, "Flatten it.")
     except _Refused as refused:
         problems.add(Where(str(path), refused.args[0]), *refused.args[1:])
     return None
@@ -145,40 +141,33 @@ def _compose(lines: list[str], file: str, problems: Problems) -> yaml.Node | Non
             return node
         except yaml.reader.ReaderError as error:
             line = source.count("\n", 0, error.position) + 1
-            raise _Refused(
-                line, f"holds the control character {error.character:#x}", "Remove it."
-            ) from None
+            cause = f"holds the control character {error.character:#x}"
+            raise _Refused(line, cause, "Remove it.") from None
         except yaml.MarkedYAMLError as error:
-            marks = [
-                min(mark.line, len(lines) - 1)
-                for mark in (error.problem_mark, error.context_mark)
-                if mark
-            ] or [0]
+            places = (error.problem_mark, error.context_mark)
+            marks = [min(mark.line, len(lines) - 1) for mark in places if mark] or [0]
             if not _repair(lines, [*marks, max(marks[0] - 1, 0)], file, problems):
                 started = f" ({error.context} from line {marks[-1] + 1})" if error.context else ""
                 advice = (
                     "Check the indentation, and put quotes around text that holds "
                     "`: `, ` #`, brackets or braces."
                 )
-                raise _Refused(
-                    marks[0] + 1, f"is not valid YAML: {error.problem}{started}", advice
-                ) from None
+                cause = f"is not valid YAML: {error.problem}{started}"
+                raise _Refused(marks[0] + 1, cause, advice) from None
         except (ValueError, OverflowError) as error:
-            raise _Refused(
-                1, f"holds an escape that is no character: {error}", "Use single quotes."
-            ) from None
-    raise _Refused(0, "has more mistakes like these", "")
+            cause = f"holds an escape that is no character: {error}"
+            raise _Refused(1, cause, "Use single quotes.") from None
+    raise _Refused(0, "has more mistakes like these")
 
 
 def _repair(lines: list[str], suspects: list[int], file: str, problems: Problems) -> bool:
     for number in suspects:
+        line = lines[number]
         for pattern, mend, cause, advice in _MISTAKES:
-            if found := re.search(pattern, lines[number][:1000]):
+            if found := re.search(pattern, line[:1000]):
                 mended = mend(found)
                 problems.add(Where(file, number + 1), cause, advice.format(mended))
-                lines[number] = (
-                    lines[number][: found.start()] + mended + lines[number][found.end() :]
-                )
+                lines[number] = line[: found.start()] + mended + line[found.end() :]
                 return True
     return False
 
@@ -193,17 +182,10 @@ class _Converter:
         where = Where(self._file, node.start_mark.line + 1)
         self._count += 1
         if depth > MOST_DEPTH:
-            raise _Refused(
-                where.line,
-                f"nests deeper than the limit of {MOST_DEPTH} levels",
-                "Does an alias hold itself?",
-            )
+            raise _Refused(where.line, _TOO_DEEP, "Does an alias hold itself?")
         if self._count > MOST_VALUES:
-            raise _Refused(
-                where.line,
-                f"expands to more than the limit of {MOST_VALUES} values",
-                "Use fewer aliases.",
-            )
+            cause = f"expands to more than the limit of {MOST_VALUES} values"
+            raise _Refused(where.line, cause, "Use fewer aliases.")
         if node.tag and not node.tag.endswith((":str", ":seq", ":map")):
             self._problems.add(where, f"YAML reads {node.tag} as a tag", "Put the value in quotes.")
         if isinstance(node, yaml.ScalarNode):
@@ -219,17 +201,11 @@ class _Converter:
     def _text(self, node: yaml.ScalarNode, where: Where) -> Text:
         text = node.value
         if node.style == ">" and not text.strip():
-            self._problems.add(
-                where,
-                "YAML reads an unquoted > as the start of a text block",
-                'Use quotes, as in ">5".',
-            )
+            cause = "YAML reads an unquoted > as the start of a text block"
+            self._problems.add(where, cause, 'Use quotes, as in ">5".')
         elif not node.style and text and text[0] in _QUOTES:
-            self._problems.add(
-                where,
-                f"{text[:60]} is in curly quotes, which YAML keeps as text",
-                'Use straight quotes: ".',
-            )
+            cause = f"{text[:60]} is in curly quotes, which YAML keeps as text"
+            self._problems.add(where, cause, 'Use straight quotes: ".')
             text = text.strip(_QUOTES)
         if re.search("[\0\ud800-\udfff]", text):
             self._problems.add(where, "holds an escape that no command can take", "Remove it.")
@@ -242,25 +218,18 @@ class _Converter:
         for key_node, value_node in pairs:
             key, value = self.convert(key_node, depth), self.convert(value_node, depth)
             if not isinstance(key, Text):
-                self._problems.add(
-                    key.where,
-                    "a key must be text",
-                    "If this is a ${...} or {{...}}, put it in quotes.",
-                )
+                advice = "If this is a ${...} or {{...}}, put it in quotes."
+                self._problems.add(key.where, "a key must be text", advice)
             elif key == "<<":
                 for part in value if isinstance(value, Items) else [value]:
                     if isinstance(part, Fields):
                         merged = Fields({**part, **merged})
                     else:
-                        self._problems.add(
-                            key.where, "<< merges mappings only", "Write it as `<<: *name`."
-                        )
+                        advice = "Write it as `<<: *name`."
+                        self._problems.add(key.where, "<< merges mappings only", advice)
             elif key in own:
-                self._problems.add(
-                    key.where,
-                    f"'{key}' is already set on line {first_lines[key]}",
-                    "Remove one of them.",
-                )
+                cause = f"'{key}' is already set on line {first_lines[key]}"
+                self._problems.add(key.where, cause, "Remove one of them.")
             else:
                 own[key], first_lines[key] = value, key.where.line
         return Fields({**merged, **own})

@@ -62,11 +62,7 @@ class Scopes:
     """The fixed variables of a recipe, and its steps with each include's values."""
 
     def __init__(
-        self,
-        includes: Sequence[Include],
-        values: Mapping[int, str],
-        uses: Uses,
-        problems: Problems,
+        self, includes: Sequence[Include], values: Mapping[int, str], uses: Uses, problems: Problems
     ) -> None:
         """`values` has the checked form of each value in a `with`, by the id of its text."""
         self._problems = problems
@@ -111,11 +107,9 @@ class Scopes:
                 outer = next(other for other in include.lineage() if name in other.given)
                 value = values.get(id(text), text)
                 if outer is not include and overridden.setdefault((outer, name), value) != value:
-                    self._problems.add(
-                        outer.given[name].where,
-                        f"'{name}' is ambiguous: the included file fixes it to several values",
-                        f"Remove it here, or change the one at {text.where}.",
-                    )
+                    cause = f"'{name}' is ambiguous: the included file fixes it to several values"
+                    advice = f"Remove it here, or change the one at {text.where}."
+                    self._problems.add(outer.given[name].where, cause, advice)
 
     def shared(self) -> dict[str, Text]:
         """Return the variables that are fixed for the whole recipe."""
@@ -163,8 +157,7 @@ class Scopes:
         copy.changes.extend([change for change in changes if change not in copy.changes])
 
     def _scoped_names_by_file(
-        self,
-        placed: Sequence[tuple[StatedStep, Include]],
+        self, placed: Sequence[tuple[StatedStep, Include]]
     ) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for step, include in placed:
@@ -195,7 +188,7 @@ class Scopes:
             return {key: self._rewrite(item, include) for key, item in part.items()}
         if isinstance(part, (list, tuple)):
             return type(part)(self._rewrite(item, include) for item in part)
-        if not self._scoped.intersection(self.names_in(part)):
+        if not self._scoped_names(part):
             return part
         is_condition = isinstance(part, Condition)
         where = self._condition_places[id(part)] if is_condition else part.where
@@ -231,8 +224,7 @@ class Scopes:
         """Return the uses of variables as the rewritten steps have them. Call it after `steps`."""
 
         def forms(part: Any) -> list[Any]:
-            is_scoped = self._scoped.intersection(self.names_in(part))
-            return self._rewritten.get(id(part), []) if is_scoped else [part]
+            return self._rewritten.get(id(part), []) if self._scoped_names(part) else [part]
 
         return Uses(
             [(form, shape, key) for text, shape, key in uses.templates for form in forms(text)],

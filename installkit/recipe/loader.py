@@ -62,10 +62,9 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
     scopes.check_clashes(values)
     problems.raise_any()
     notices = [*filter(None, [notice]), *dict.fromkeys(loader.files.notices)]
-    name, description = str(top.get("name", path.stem)), str(top.get("description", ""))
     return Recipe(
-        name=name,
-        description=description,
+        name=str(top.get("name", path.stem)),
+        description=str(top.get("description", "")),
         path=path.absolute(),
         vars=values,
         steps=steps,
@@ -150,11 +149,8 @@ class _Loader:
         document = self.files.document(path)
         stated = document.get(Text("format")) if isinstance(document, Fields) else None
         if isinstance(stated, Text) and stated.isdecimal() and stated.lstrip("0") not in ("", "1"):
-            self.problems.add(
-                stated.where,
-                f"has format {stated}, and this installkit reads format 1",
-                "Upgrade it.",
-            )
+            cause = f"has format {stated}, and this installkit reads format 1"
+            self.problems.add(stated.where, cause, "Upgrade it.")
             document = None
         top: Keys | None = None
         if document is not None:
@@ -167,11 +163,8 @@ class _Loader:
 
     def _declare(self, name: Text, entry: Any) -> Variable:
         if name == "python":
-            self.problems.add(
-                name.where,
-                "${python} is the target's interpreter",
-                "Give this variable another name.",
-            )
+            cause = "${python} is the target's interpreter"
+            self.problems.add(name.where, cause, "Give this variable another name.")
         entry = {"default": entry} if isinstance(entry, str) else entry
         description, choices = entry.get("description", ""), entry.get("choices", ())
         variable = Variable(entry["default"], description, choices)
@@ -182,11 +175,8 @@ class _Loader:
         kind = next(key for key in (*grammar.STEPS, "include") if key in entry)
         for key, kinds in _ONLY_FOR.items():
             if key in entry and kind not in kinds:
-                self.problems.add(
-                    entry["@"],
-                    f"'{key}' has no meaning beside '{kind}'",
-                    f"It goes with: {', '.join(kinds)}.",
-                )
+                cause = f"'{key}' has no meaning beside '{kind}'"
+                self.problems.add(entry["@"], cause, f"It goes with: {', '.join(kinds)}.")
         return kind
 
     def _step(self, entry: Keys, kind: str) -> StatedStep:
@@ -212,15 +202,11 @@ class _Loader:
         chain = [outer.file for outer in parent.lineage()]
         if path and os.path.realpath(path) in chain:
             cycle = " -> ".join(map(os.path.basename, [*chain, str(path)]))
-            self.problems.add(
-                reference.where, f"the includes form a cycle: {cycle}", "Remove one of them."
-            )
+            cause = f"the includes form a cycle: {cycle}"
+            self.problems.add(reference.where, cause, "Remove one of them.")
         elif len(chain) > MOST_INCLUDE_DEPTH:
-            self.problems.add(
-                reference.where,
-                f"includes nest deeper than the limit of {MOST_INCLUDE_DEPTH}",
-                "Flatten them.",
-            )
+            cause = f"includes nest deeper than the limit of {MOST_INCLUDE_DEPTH}"
+            self.problems.add(reference.where, cause, "Flatten them.")
             self.problems.raise_any()
         elif len(self._included) - len(self._parsed) > MOST_REPEATS:
             cause = f"files are included again more than the limit of {MOST_REPEATS} times"
@@ -228,10 +214,8 @@ class _Loader:
             self.problems.raise_any()
         elif path:
             when = (*parent.when, *entry.get("when", ()))
-            given = {
-                name: self._passed_on(value, parent)
-                for name, value in entry.get("with", {}).items()
-            }
+            stated = entry.get("with", {})
+            given = {name: self._passed_on(value, parent) for name, value in stated.items()}
             changes = {"env": self._blocks(entry, "env")} if "env" in entry else {}
             if "source" in entry:
                 changes["source"] = entry["source"]
@@ -261,9 +245,8 @@ class _Loader:
                 passed = passed.replace(f"${{{name}}}", fixed[name])
             elif name in self.declared:
                 cause = f"`with` cannot pass on '{name}', as no outer `with` has fixed it"
-                self.problems.add(
-                    value.where, cause, "Give both variables one name, and leave out the `with`."
-                )
+                advice = "Give both variables one name, and leave out the `with`."
+                self.problems.add(value.where, cause, advice)
         return value if passed == value else text_at(passed, value.where)
 
     def _check_fixed(self, include: Include) -> None:

@@ -39,25 +39,20 @@ def bind_variables(
     values = {name: variable.default for name, variable in declared.items()}
     for name, value in settings.items():
         if name not in declared:
-            problems.add(
-                where, f"unknown variable '{name}'", _advice_on_unknown(name, str(value), declared)
-            )
+            advice = _advice_on_unknown(name, str(value), declared)
+            problems.add(where, f"unknown variable '{name}'", advice)
         elif isinstance(value, bool):
             values[name] = "yes" if value else "no"
         elif isinstance(value, (str, int, os.PathLike)) and "\0" not in str(value):
             values[name] = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
         else:
-            problems.add(
-                where,
-                f"{name} must be text, not {value!r}",
-                "Put it in quotes: as a number, 3.10 is 3.1.",
-            )
+            advice = "Put it in quotes: as a number, 3.10 is 3.1."
+            problems.add(where, f"{name} must be text, not {value!r}", advice)
     secrets.remember_named(values)
     for name, variable in declared.items():
         if complaint := Scalar(choices=variable.choices).complaint(values[name]):
-            problems.add(
-                getattr(values[name], "where", where), f"{name} {complaint[0]}", complaint[1]
-            )
+            cause, advice = complaint
+            problems.add(getattr(values[name], "where", where), f"{name} {cause}", advice)
             values[name] = variable.choices[0]  # so that its uses are not reported as well
         elif values[name] not in variable.choices and variable.choices:
             values[name] = yes_or_no(values[name])
@@ -65,12 +60,11 @@ def bind_variables(
 
 
 def _advice_on_unknown(name: str, value: str, declared: Mapping[str, Variable]) -> str:
-    upstream = misspelling(name, value)
     near = closest(name.partition("_")[2] if name[:1].isupper() else name, declared)
     advice = f"Did you mean '{near}'?" if near else suggestion(name, declared)
-    return (
-        f"{advice} As an environment variable, {upstream[0]}. {upstream[1]}" if upstream else advice
-    )
+    if upstream := misspelling(name, value):
+        return f"{advice} As an environment variable, {upstream[0]}. {upstream[1]}"
+    return advice
 
 
 def check_uses(

@@ -11,14 +11,9 @@ _SIMPLE = rf"{_NAME}({_LIMIT}(,{_LIMIT})*)?"
 ADVICE = """Write it like numpy==1.26.4, "numpy>=1.20,<2" or "numpy; python_version < '3.12'"."""
 
 
-def is_simple(text: str) -> bool:
-    """Return whether the text is a name with plain version limits, and so needs no parser."""
-    return bool(re.fullmatch(_SIMPLE, text))
-
-
 def fault_in(text: str) -> str | None:
     """Return why the text is not a requirement, or None when it is one."""
-    if is_simple(text):
+    if re.fullmatch(_SIMPLE, text):
         return None
     from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
     from packaging.requirements import Requirement

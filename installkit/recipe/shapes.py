@@ -33,7 +33,7 @@ class Shape(Protocol):
     def schema(self) -> Schema: ...
 
 
-def _mismatch(value: Value, key: str, wanted: str, reading: Reading, advice: str = "") -> None:
+def _mismatch(value: Value, key: str, wanted: str, reading: Reading, advice: str) -> None:
     found = "a list" if isinstance(value, Items) else "a mapping"
     if isinstance(value, Text):
         found = f"'{value[:60]}'"
@@ -62,28 +62,24 @@ class Scalar:
         return self.facts or not (self.choices or self.pattern)
 
     def complaint(self, text: str) -> tuple[str, str] | None:
-        """The cause and a suggestion."""
+        """Return what is wrong with the text and a suggestion, or None when it is valid."""
         if self.choices and text not in self.choices and yes_or_no(text) not in self.choices:
             return f"cannot be '{text}'", suggestion(text, self.choices)
         if self.requirement and (fault := requirements.fault_in(text)):
             return f"cannot be '{text[:80]}': {fault}", requirements.ADVICE
         if self.pattern and not re.fullmatch(self.pattern, text, re.DOTALL):
-            return (
-                f"cannot be '{text[:80]}'",
-                f"Write it like {self.example}." if self.example else "",
-            )
+            advice = f"Write it like {self.example}." if self.example else ""
+            return f"cannot be '{text[:80]}'", advice
         return None
 
     def read(self, value: Value, key: str, reading: Reading) -> Text | None:
         if not isinstance(value, Text):
-            _mismatch(
-                value, key, "one value", reading, "Put text that holds `: ` or brackets in quotes."
-            )
+            advice = "Put text that holds `: ` or brackets in quotes."
+            _mismatch(value, key, "one value", reading, advice)
             return None
         if not self.literal and is_unclosed(value):
-            reading.problems.add(
-                value.where, f"{key} has a ${{ with no }}", "Close it, or write $$ for a literal $."
-            )
+            advice = "Close it, or write $$ for a literal $."
+            reading.problems.add(value.where, f"{key} has a ${{ with no }}", advice)
         elif not self.literal and references(value):
             reading.templates.append((value, self, key))
         elif complaint := self.complaint(value if self.literal else expand(value, str)):
@@ -139,10 +135,9 @@ class ListOf:
 
     def schema(self) -> Schema:
         schema = {"type": "array", "items": self.item.schema(), "minItems": self.least}
-        return {
-            **(schema if self.advice else {"anyOf": [schema, self.item.schema()]}),
-            "description": self.description,
-        }
+        if not self.advice:
+            schema = {"anyOf": [schema, self.item.schema()]}
+        return {**schema, "description": self.description}
 
 
 @dataclass(frozen=True)
@@ -184,9 +179,8 @@ class Record:
         given = value if isinstance(value, Fields) else Fields()
         unknown = [name for name in given if name not in self.fields and not name.startswith("x-")]
         for name in unknown:
-            reading.problems.add(
-                name.where, f"unknown key '{name}' in {key}", suggestion(name, self.fields)
-            )
+            cause = f"unknown key '{name}' in {key}"
+            reading.problems.add(name.where, cause, suggestion(name, self.fields))
         read = {
             str(name): self.fields[name].read(item, name, reading)
             for name, item in given.items()
@@ -198,17 +192,14 @@ class Record:
             for missed in missing:
                 reading.problems.add(value.where, f"{key} has no '{missed}'", f"Add `{missed}:`.")
         if len(kinds) > 1 or (self.one_of and not kinds and not unknown):
-            found = (
-                f"has both '{kinds[0]}' and '{kinds[1]}'" if kinds else "does not say what to do"
-            )
-            reading.problems.add(
-                value.where, f"{key} {found}", f"Give exactly one of: {', '.join(self.one_of)}."
-            )
-        if (
-            missing
-            or (self.one_of and len(kinds) != 1)
-            or any(read[name] is None for name in (*self.required, *kinds))
-        ):
+            found = "does not say what to do"
+            if kinds:
+                found = f"has both '{kinds[0]}' and '{kinds[1]}'"
+            advice = f"Give exactly one of: {', '.join(self.one_of)}."
+            reading.problems.add(value.where, f"{key} {found}", advice)
+        if missing or (self.one_of and len(kinds) != 1):
+            return None
+        if any(read[name] is None for name in (*self.required, *kinds)):
             return None
         return {**{name: item for name, item in read.items() if item is not None}, "@": value.where}
 
@@ -232,9 +223,8 @@ class Either:
     forms: Mapping[type, Shape]
 
     def read(self, value: Value, key: str, reading: Reading) -> Any:
-        return self.forms.get(type(value), next(iter(self.forms.values()))).read(
-            value, key, reading
-        )
+        first = next(iter(self.forms.values()))
+        return self.forms.get(type(value), first).read(value, key, reading)
 
     def schema(self) -> Schema:
         return {"anyOf": [shape.schema() for shape in self.forms.values()]}

@@ -38,11 +38,9 @@ def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
 
 
 def not_found(reference: str) -> RecipeError:
-    what = (
-        "is a folder, not a recipe"
-        if os.path.isdir(reference)
-        else "is neither a file nor a shipped recipe"
-    )
+    what = "is neither a file nor a shipped recipe"
+    if os.path.isdir(reference):
+        what = "is a folder, not a recipe"
     return RecipeError(f"'{reference}' {what}. {suggestion(Path(reference).stem, shipped_names())}")
 
 
