@@ -13,13 +13,12 @@ from installkit.process.reporter import Reporter
 from installkit.proving.commands import Command, commands_for
 from installkit.proving.passes import Passes
 from installkit.proving.subject import Subject
-from installkit.recipe.scope import Scope
 from installkit.recipe.steps import Proof
 from installkit.target import integrity, ownership
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
 
-__all__ = ["Subject", "Verdict", "applies", "prove", "recorded"]
+__all__ = ["Subject", "Verdict", "prove", "recorded"]
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,6 @@ class Verdict:
     results: list[ProofResult] = field(default_factory=list)
     ran: list[ProofResult] = field(default_factory=list)  # all but the remembered passes
     failures: list[Finding] = field(default_factory=list)
-
-
-def applies(proofs: Sequence[Proof], scope: Scope) -> bool:
-    """Return whether the conditions of any proof hold."""
-    return any(scope.holds(proof.when) for proof in proofs)
 
 
 def recorded(proofs: Sequence[Proof], subject: Subject) -> list[ProofResult]:
