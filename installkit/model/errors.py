@@ -16,9 +16,8 @@ class InstallkitError(Exception):
 
     def __init__(self, message: str, findings: Sequence[Finding] = ()) -> None:
         super().__init__(redact(message))
-        self.report = Report(
-            "", error={"kind": self.kind, "message": str(self)}, findings=ranked(findings)
-        )
+        error = {"kind": self.kind, "message": str(self)}
+        self.report = Report("", error=error, findings=ranked(findings))
 
     def attach(self, report: Report) -> None:
         """Make `report` this error's report, adding what the error knows to it."""

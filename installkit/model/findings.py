@@ -42,10 +42,8 @@ class Finding:
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
     """Drop repeats and put errors first. The sort is stable, so a root cause stays in front."""
-    return sorted(
-        dict.fromkeys(findings),
-        key=lambda finding: ("error", "warning", "info").index(finding.severity),
-    )
+    order = ("error", "warning", "info")
+    return sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.severity))
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from installkit.model.findings import Finding
@@ -71,15 +71,7 @@ class Report:
             "changed": self.changed,
             "proven": self.proven,
             "error": self.error,
-            "steps": [
-                {
-                    **vars(step),
-                    "seconds": round(step.seconds, 2),
-                    "proofs": [dict(vars(p)) for p in step.proofs],
-                    "packages": [dict(vars(change)) for change in step.packages],
-                }
-                for step in self.steps
-            ],
+            "steps": [{**asdict(step), "seconds": round(step.seconds, 2)} for step in self.steps],
             "findings": [finding.to_dict() for finding in self.findings],
             **({"facts": self.facts} if self.facts else {}),
         }

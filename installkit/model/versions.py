@@ -26,10 +26,6 @@ def release(version: str) -> Release:
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
-def dotted(numbers: Release) -> str:
-    return ".".join(map(str, numbers))
-
-
 def compare(left: str, comparison: str, right: str) -> bool:
     """Compare as versions where both sides are versions, else as text, which has no order."""
     have, limit = release(left), release(right)
