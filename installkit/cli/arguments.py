@@ -45,6 +45,10 @@ def _setting(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _add_flag(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
+    parser.add_argument(flag, action="store_true", help=meaning)
+
+
 def _add_output(parser: argparse.ArgumentParser) -> None:
     # SUPPRESS, so that a flag given before the command is not reset by the command's own default.
     for flags, meaning in (
@@ -56,25 +60,15 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--python",
-        metavar="PATH",
-        help="the target's interpreter (default: the one running installkit)",
-    )
-    parser.add_argument(
-        "--venv",
-        metavar="DIR",
-        help="a virtual environment; apply creates it, from --python, if absent",
-    )
+    meaning = "the target's interpreter (default: the one running installkit)"
+    parser.add_argument("--python", metavar="PATH", help=meaning)
+    meaning = "a virtual environment; apply creates it, from --python, if absent"
+    parser.add_argument("--venv", metavar="DIR", help=meaning)
 
 
 def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
-    parser.add_argument(
-        "recipe",
-        metavar="RECIPE",
-        nargs="?" if optional else None,
-        help="a path, or a shipped recipe's name",
-    )
+    meaning = "a path, or a shipped recipe's name"
+    parser.add_argument("recipe", metavar="RECIPE", nargs="?" if optional else None, help=meaning)
     _add_target(parser)
     parser.add_argument(
         "--set",
@@ -84,9 +78,7 @@ def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> N
         default=[],
         help="set a variable",
     )
-    parser.add_argument(
-        "--offline", action="store_true", help="use only the wheelhouse and the cache"
-    )
+    _add_flag(parser, "--offline", "use only the wheelhouse and the cache")
     parser.add_argument(
         "--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first"
     )
@@ -118,16 +110,9 @@ def _add_bundle(parser: argparse.ArgumentParser) -> None:
         type=_matching(r"2\.[1-9][0-9]", "2.28"),
         help="the offline host's C library (default: this host's)",
     )
-    parser.add_argument(
-        "--skip",
-        metavar="NAME",
-        action="append",
-        default=[],
-        help="a package that is there already, such as torch",
-    )
-    parser.add_argument(
-        "--built", action="store_true", help="add built wheels, so that no compiler is needed there"
-    )
+    meaning = "a package that is there already, such as torch"
+    parser.add_argument("--skip", metavar="NAME", action="append", default=[], help=meaning)
+    _add_flag(parser, "--built", "add built wheels, so that no compiler is needed there")
 
 
 def _add_cache(parser: argparse.ArgumentParser) -> None:
@@ -159,17 +144,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     for name in ("apply", "plan", "verify"):
         _add_recipe(commands[name])
     for name in ("apply", "verify"):
-        commands[name].add_argument(
-            "--require-proofs", action="store_true", help="exit 3 if a proof is deferred"
-        )
+        _add_flag(commands[name], "--require-proofs", "exit 3 if a proof is deferred")
     for name in ("apply", "plan"):
-        commands[name].add_argument(
-            "--force", action="store_true", help="rebuild, ignoring cached wheels"
-        )
+        _add_flag(commands[name], "--force", "rebuild, ignoring cached wheels")
     _add_recipe(commands["doctor"], optional=True)
-    commands["doctor"].add_argument(
-        "--markdown", action="store_true", help="for a bug report, with names removed"
-    )
+    _add_flag(commands["doctor"], "--markdown", "for a bug report, with names removed")
     commands["explain"].add_argument(
         "log", metavar="LOG", nargs="?", default="-", help="default: standard input"
     )

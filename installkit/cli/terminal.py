@@ -79,9 +79,8 @@ class Terminal:
         if event.kind in ("started", "progress"):
             self._show_progress(event)
         elif event.kind == "notice":
-            self._write(
-                f"{event.step}: {event.message}" if event.step else event.message, sys.stderr
-            )
+            line = f"{event.step}: {event.message}" if event.step else event.message
+            self._write(line, sys.stderr)
         elif event.kind == "output" and self._verbose:
             self._write(event.message, sys.stderr)
         elif event.kind == "package":
@@ -110,9 +109,8 @@ class Terminal:
     def _show_result(self, event: Event) -> None:
         seconds = time.monotonic() - self._step_began
         took = f" ({duration(seconds)})" if seconds >= 1 and event.kind in ("ok", "changed") else ""
-        self._write(
-            f"{_paint(event.kind, self._out, 12)} {event.step}: {event.message}{took}", self._out
-        )
+        status = _paint(event.kind, self._out, 12)
+        self._write(f"{status} {event.step}: {event.message}{took}", self._out)
         for change in self._packages:
             self._write(f"{'':12} {change}", self._out)
         self._packages.clear()
@@ -124,10 +122,8 @@ class Terminal:
 
     def _write(self, line: str, stream: TextIO) -> None:
         # A reader that has gone away, such as `head`, is no reason to abandon an install.
-        with (
-            self._live.paused() if self._live else contextlib.nullcontext(),
-            contextlib.suppress(OSError),
-        ):
+        paused = self._live.paused() if self._live else contextlib.nullcontext()
+        with paused, contextlib.suppress(OSError):
             print(line, file=stream, flush=True)
 
     def conclude(self, report: Report, text: str | None) -> None:
