@@ -27,29 +27,23 @@ def save_host_env(target: Target, variables: Mapping[str, str]) -> None:
 
 
 def host_env(target: Target) -> dict[str, dict[str, str]]:
-    return {
-        data["host"]: data["variables"]
-        for data in filter(None, map(storage.load, glob(target.home, "hosts/*.json")))
-    }
+    records = filter(None, map(storage.load, glob(target.home, "hosts/*.json")))
+    return {record["host"]: record["variables"] for record in records}
 
 
 def _by_host(target: Target, receipts: Receipts) -> dict[str, dict[str, str]]:
     exports = {
         name: value for receipt in receipts.values() for name, value in receipt.exports.items()
     }
-    return {
-        host: variables
-        for host, variables in {_EVERY_HOST: exports, **host_env(target)}.items()
-        if variables
-    }
+    by_host = {_EVERY_HOST: exports, **host_env(target)}
+    return {host: variables for host, variables in by_host.items() if variables}
 
 
 def run_time_variables(target: Target, env: Mapping[str, str]) -> dict[str, str]:
     settings = _by_host(target, load_receipts(target))
-    others = [
-        entry for entry in env.get("PATH", os.defpath).split(":") if entry != str(target.scripts)
-    ]
-    path = ":".join([str(target.scripts), *others])
+    scripts = str(target.scripts)
+    others = [entry for entry in env.get("PATH", os.defpath).split(":") if entry != scripts]
+    path = ":".join([scripts, *others])
     return {"PATH": path, **settings.get(_EVERY_HOST, {}), **settings.get(os.uname().nodename, {})}
 
 
@@ -58,43 +52,40 @@ def _hooks(target: Target, receipts: Receipts) -> dict[str, str]:
 
     A variable's old value is saved once, as `=VALUE` or `unset`, so activating twice loses nothing.
     """
-    hooks = dict.fromkeys(
-        (
-            "activate.d/installkit.sh",
-            "deactivate.d/installkit.sh",
-            "activate.d/installkit.fish",
-            "deactivate.d/installkit.fish",
-        ),
-        "",
-    )
+    activate_sh = deactivate_sh = activate_fish = deactivate_fish = ""
     for host, variables in _by_host(target, receipts).items():
         sh_here = f'[ "$(uname -n)" = {shlex.quote(host)} ] && ' if host else ""
         fish_here = f"test (uname -n) = {fish_quote(host)}; and " if host else ""
         for name, value in variables.items():
             was = f"_INSTALLKIT_{digest.of_data(target.prefix.name)[:6]}_{name}"
-            hooks["activate.d/installkit.sh"] += (
+            activate_sh += (
                 f'if {sh_here}[ -z "${{{was}+x}}" ]; then\n'
                 f'  if [ -n "${{{name}+x}}" ]; then export {was}="=${name}"; '
                 f"else export {was}=unset; fi\n"
                 f"  export {name}={shlex.quote(value)}\nfi\n"
             )
-            hooks["deactivate.d/installkit.sh"] += (
+            deactivate_sh += (
                 f'case "${{{was}-}}" in unset) unset {name} ;; '
                 f'"="*) export {name}="${{{was}#=}}" ;; esac\n'
                 f"unset {was}\n"
             )
-            hooks["activate.d/installkit.fish"] += (
+            activate_fish += (
                 f"if {fish_here}not set -q {was}\n"
                 f'  if set -q {name}; set -gx {was} "=${name}"; else; set -gx {was} unset; end\n'
                 f"  set -gx {name} {fish_quote(value)}\nend\n"
             )
-            hooks["deactivate.d/installkit.fish"] += (
+            deactivate_fish += (
                 f'if test "${was}" = unset; set -e {name}\n'
                 f"else if set -q {was}; "
                 f'set -gx {name} (string sub -s 2 -- "${was}" | string collect); end\n'
                 f"set -e {was}\n"
             )
-    return hooks
+    return {
+        "activate.d/installkit.sh": activate_sh,
+        "deactivate.d/installkit.sh": deactivate_sh,
+        "activate.d/installkit.fish": activate_fish,
+        "deactivate.d/installkit.fish": deactivate_fish,
+    }
 
 
 def stale_files(target: Target, receipts: Receipts) -> dict[Path, str]:

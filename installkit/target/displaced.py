@@ -24,11 +24,8 @@ def rivals(target: Target, new: Collection[Path]) -> set[Path]:
     modules = [
         path for path in new if path.suffix in (".py", ".so") and str(path).startswith(sites)
     ]
-    listings = {
-        folder: os.listdir(folder)
-        for folder in {path.parent for path in modules}
-        if folder.is_dir()
-    }
+    folders = {path.parent for path in modules}
+    listings = {folder: os.listdir(folder) for folder in folders if folder.is_dir()}
     found = set()
     for path in modules:
         name, entries = path.name.partition(".")[0], listings.get(path.parent, ())
@@ -68,10 +65,8 @@ def conflicts(installed: Installed, package: str, paths: set[Path]) -> list[Find
             if home in (*path.parents, path.with_suffix(""))
         }
         if inside and not package.startswith(f"{name}-"):  # a plugin, or a variant, may extend it
-            evidence += [
-                f"{path} belongs to {name}"
-                for path in sorted(ownership.claimed(inside, distributions))
-            ]
+            theirs = sorted(ownership.claimed(inside, distributions))
+            evidence += [f"{path} belongs to {name}" for path in theirs]
     if not evidence:
         return []
     summary = f"{package} would overwrite another package's own files"

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import base64
-import binascii
 import csv
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def _as_hex(recorded: str) -> str:
     algorithm, _, value = recorded.partition("=")
     try:
         return base64.urlsafe_b64decode(value + "==").hex() if algorithm == "sha256" else ""
-    except (binascii.Error, ValueError):
+    except ValueError:
         return ""
 
 
@@ -65,9 +64,8 @@ class Distribution:
 
     def read(self, name: str) -> str:
         """Return the text of one of its metadata files, or nothing."""
-        return text_of(
-            self.info / "EGG-INFO" / name if self.info.suffix == ".egg" else self.info / name
-        )
+        folder = self.info / "EGG-INFO" if self.info.suffix == ".egg" else self.info
+        return text_of(folder / name)
 
     def requirements(self) -> list[str]:
         if self.info.suffix == ".dist-info":
@@ -102,6 +100,11 @@ class Distribution:
 
 
 Installed = Mapping[str, Sequence[Distribution]]
+
+
+def all_except(installed: Installed, packages: Container[str]) -> list[Distribution]:
+    """Return the distributions of every package but these."""
+    return [found for name in installed if name not in packages for found in installed[name]]
 
 
 def installed_in(site_dirs: Iterable[Path]) -> dict[str, list[Distribution]]:

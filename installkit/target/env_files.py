@@ -44,9 +44,8 @@ def read_exactly(path: Path) -> str:
 def with_block(text: str, block: str) -> str:
     """Return `text` with our block added or replaced, or removed when `block` is empty."""
     ours = f"{_BEGIN}\n{block}{_END}\n" if block else ""
-    if found := re.search(
-        rf"(?ms)^{re.escape(_BEGIN)}\n(?:(?!^{re.escape(_BEGIN)}).)*^{re.escape(_END)}\n?", text
-    ):
+    begin, end = re.escape(_BEGIN), re.escape(_END)
+    if found := re.search(rf"(?ms)^{begin}\n(?:(?!^{begin}).)*^{end}\n?", text):
         return text[: found.start()] + ours + text[found.end() :]
     if ours and text and not text.endswith("\n"):
         text += "\n"

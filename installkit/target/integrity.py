@@ -92,10 +92,8 @@ def watched_paths(target: Target, distributions: Iterable[Distribution]) -> list
     for found in distributions:
         site = os.path.realpath(found.site)
         inside = [path for path in found.checksums() if path.startswith(f"{site}/")]
-        folders = {os.path.dirname(path) for path in inside}
-        watched |= {
-            folder for folder in folders - {site} if not _is_unimportant(folder[len(site) :])
-        }
+        folders = {os.path.dirname(path) for path in inside} - {site}
+        watched |= {folder for folder in folders if not _is_unimportant(folder[len(site) :])}
         for name in found.top_level_names():
             # In an earlier folder, the name would hide the package.
             module = name.partition(".")[0]
@@ -123,11 +121,8 @@ def incomplete(target: Target, installed: Installed, packages: Iterable[str]) ->
     """Return the version of each of these packages that has lost a module or a library."""
     versions = {}
     for found in (installed[name][0] for name in packages if name in installed):
-        code = [
-            path
-            for path in found.checksums()
-            if path.endswith(".py") or ".so" in os.path.basename(path)
-        ]
+        listed = found.checksums()
+        code = [path for path in listed if path.endswith(".py") or ".so" in os.path.basename(path)]
         if ownership.is_in_target(target, found) and not all(map(os.path.exists, code)):
             versions[found.name] = found.version
     return versions

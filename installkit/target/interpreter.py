@@ -66,9 +66,13 @@ class Target:
         return Search(env, self.prefix, self.site_dirs)
 
 
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+
+
 def can_write(path: Path) -> bool:
     """Whether we could write in this folder, making it first if need be."""
-    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    nearest = nearest_existing(path)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
@@ -83,22 +87,19 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
     facts = json.loads(rest.partition("\n")[0]) if outcome.ok and marker else {}
     if not facts or release(facts["version"]) < (3, 7) or facts["implementation"] != "cpython":
         summary = f"{path} is not a working CPython 3.7 or newer"
-        remedy = "Name another interpreter with --python."
         evidence = [] if facts else [outcome.last_line]
-        raise refusal(error("target-unusable", summary, evidence, remedy=remedy))
+        raise refusal(error("target-unusable", summary, evidence))
     paths = facts["paths"]
     scheme = {name: paths[name] for name in ("purelib", "platlib", "scripts", "data")}
     scheme["headers"] = os.path.join(paths["data"], "include", "site")
-    site_dirs = dict.fromkeys(
-        map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]])
-    )
+    site_dirs = map(Path, [*facts["site_dirs"], scheme["purelib"], scheme["platlib"]])
     return Target(
         python=Path(facts["python"] or path),
         version=facts["version"],
         abi=facts["abi"],
         prefix=Path(facts["prefix"]),
         scheme=scheme,
-        site_dirs=tuple(site_dirs),
+        site_dirs=tuple(dict.fromkeys(site_dirs)),
         headers=Path(paths["include"]),
         base_prefix=Path(facts["base_prefix"]),
         link_command=facts["link_command"],
@@ -195,6 +196,5 @@ def objections_to(target: Target) -> list[Finding]:
 
 
 def read_only(target: Target) -> Finding:
-    remedy = "Run as its owner, or use an environment of your own (--venv DIR)."
     summary = f"{target.prefix} needs a change, and is not writable"
-    return error("target-read-only", summary, remedy=remedy)
+    return error("target-read-only", summary)

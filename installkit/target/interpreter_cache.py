@@ -33,12 +33,10 @@ def _stamp(target: Target) -> str:
         target.prefix / "pyvenv.cfg",
         target.base_prefix / library,
         *target.site_dirs,
-    ]
-    watched += [
         Path(user_base, library, "site-packages"),
         *map(Path, filter(None, variables.get("PYTHONPATH", "").split(":"))),
+        *(path for site in target.site_dirs for path in glob(site, "*.pth")),
     ]
-    watched += [path for site in target.site_dirs for path in glob(site, "*.pth")]
     found = [
         (path, (status := path.stat()).st_ino, status.st_ctime_ns)
         for path in watched
@@ -52,9 +50,8 @@ def load(python: Path) -> Target | None:
         if data := storage.load(_record(python)):
             fields = data["target"]
             paths = {name: Path(fields[name]) for name in _PATHS}
-            target = Target(
-                **{**fields, **paths, "site_dirs": tuple(map(Path, fields["site_dirs"]))}
-            )
+            site_dirs = tuple(map(Path, fields["site_dirs"]))
+            target = Target(**{**fields, **paths, "site_dirs": site_dirs})
             return target if _stamp(target) == data["stamp"] else None
     return None
 

@@ -103,9 +103,8 @@ def _packages_from_records(target: Target, data: Mapping[str, Any]) -> dict[str,
         if package := _package_of_record(path):
             is_ours = text_of(path.with_name("INSTALLER")).strip() == "installkit"
             listed = _listed(path, path) if is_ours else {}
-            new_owners |= dict.fromkeys(
-                [*listed, *(file for file in new if file.parent == path.parent)], package
-            )
+            beside = [file for file in new if file.parent == path.parent]
+            new_owners |= dict.fromkeys([*listed, *beside], package)
             checksums |= listed
     packages: dict[str, dict[str, Any]] = {}
     for number, path in enumerate(old):

@@ -13,8 +13,8 @@ from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
 from installkit.target import files, ownership
-from installkit.target.distributions import Installed
-from installkit.target.interpreter import Target
+from installkit.target.distributions import Installed, all_except
+from installkit.target.interpreter import Target, nearest_existing
 from installkit.target.receipts import load_receipts
 
 _MOST_SHOWN = 8
@@ -27,14 +27,13 @@ def files_to_remove(
     receipts = load_receipts(target)
     by_package = {}
     for package in packages:
-        own = [
-            found for found in installed.get(package, ()) if ownership.is_in_target(target, found)
-        ]
+        present = installed.get(package, ())
+        own = [found for found in present if ownership.is_in_target(target, found)]
         paths = set().union(*(ownership.owned_files(target, found, installed) for found in own))
         if package in receipts:  # a damaged RECORD forgets files
             paths.update(files.named_paths(target, receipts[package].files))
         by_package[package] = set(filter(files.is_file, paths))
-    others = [found for name in installed if name not in packages for found in installed[name]]
+    others = all_except(installed, packages)
     everything = set().union(*by_package.values())
     kept = ownership.claimed(everything, others) if everything else set()
     # A wrong RECORD can name anything.
@@ -48,9 +47,8 @@ def files_to_remove(
 
 
 def _linked_folders(target: Target) -> list[Path]:
-    entries = (
-        entry for site in ownership.own_sites(target) if site.is_dir() for entry in os.scandir(site)
-    )
+    sites = filter(Path.is_dir, ownership.own_sites(target))
+    entries = (entry for site in sites for entry in os.scandir(site))
     return [Path(entry.path) for entry in entries if entry.is_symlink() and entry.is_dir()]
 
 
@@ -72,12 +70,7 @@ def shadowed(target: Target, installed: Installed, packages: Iterable[str]) -> l
                 f"{found.name} {found.version} in {found.site} "
                 "would hide the one that must be installed"
             )
-            remedy = (
-                "That folder comes first on sys.path, and is not part of the environment. "
-                "Take it off PYTHONPATH (or unload its module); for ~/.local, set "
-                "PYTHONNOUSERSITE=1. Or remove the package from it."
-            )
-            findings.append(error("package-shadowed", summary, remedy=remedy))
+            findings.append(error("package-shadowed", summary))
     return findings
 
 
@@ -85,16 +78,12 @@ def file_obstacles(target: Target, old: set[Path], new: Collection[Path]) -> lis
     """Return what prevents removing the files `old` and then writing the files `new`."""
     old = {path for path in old if not files.is_bytecode(path)}
     folders = {path.parent for path in (*old, *new)}
-    nearest = {folder: _nearest_existing(folder) for folder in folders}
+    nearest = {folder: nearest_existing(folder) for folder in folders}
     return [
         *_not_writable(old, nearest),
         *_in_the_way(old, new, nearest),
         *_behind_links(target, old),
     ]
-
-
-def _nearest_existing(folder: Path) -> Path:
-    return next(path for path in (folder, *folder.parents) if os.path.lexists(path))
 
 
 def _not_writable(old: set[Path], nearest: Mapping[Path, Path]) -> list[Finding]:
@@ -140,18 +129,14 @@ def _in_the_way(
     }
     for path in new:
         if path.is_dir() and not path.is_symlink():
-            strangers = [
-                file for file in files.files_under(path) - old if not _is_removable_bytecode(file)
-            ]
-            if strangers:
-                evidence.add(
-                    f"{path} is a folder that holds {min(strangers).name}, and a file must go there"
-                )
+            remaining = files.files_under(path) - old
+            if strangers := [file for file in remaining if not _is_removable_bytecode(file)]:
+                name = min(strangers).name
+                evidence.add(f"{path} is a folder that holds {name}, and a file must go there")
     if not evidence:
         return []
     summary = "Files that belong to no package being replaced are in the way"
-    remedy = "Nothing was changed. Move them away, and apply again."
-    return [error("path-conflict", summary, sorted(evidence)[:_MOST_SHOWN], remedy=remedy)]
+    return [error("path-conflict", summary, sorted(evidence)[:_MOST_SHOWN])]
 
 
 def _is_removable_bytecode(path: Path) -> bool:

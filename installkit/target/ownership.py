@@ -108,9 +108,8 @@ def _module_names(distribution: Distribution) -> set[str]:
 
 
 def _scripts(target: Target, distribution: Distribution) -> set[Path]:
-    section = re.search(
-        r"(?ms)^\[console_scripts\](.*?)(?=^\[|\Z)", distribution.read("entry_points.txt")
-    )
+    entry_points = distribution.read("entry_points.txt")
+    section = re.search(r"(?ms)^\[console_scripts\](.*?)(?=^\[|\Z)", entry_points)
     names = re.findall(r"(?m)^\s*([\w.-]+)\s*=", section[1]) if section else []
     return set(files.physical(target.scripts / name for name in names))
 
@@ -133,11 +132,8 @@ def egg_lists_without(target: Target, removed: Collection[Path]) -> dict[Path, b
             if egg in removed or egg / "EGG-INFO/PKG-INFO" in removed
         }
         lines = read_exactly(site / EGG_LIST).splitlines(keepends=True)
-        left = [
-            line
-            for line in lines
-            if os.path.realpath(site / line.strip()) not in (gone - kept) | eggs
-        ]
+        unwanted = (gone - kept) | eggs
+        left = [line for line in lines if os.path.realpath(site / line.strip()) not in unwanted]
         if left != lines:
             rewritten[site / EGG_LIST] = os.fsencode("".join(left))
     return rewritten

@@ -27,13 +27,8 @@ ENTRY_AREAS = ("wheels", "sources", "downloads", "tools")
 
 def temporary_root() -> Path:
     """Return a private folder with a shell-safe path, under TMPDIR if possible."""
-    candidates = [
-        Path(os.path.abspath(os.environ.get("TMPDIR") or "/tmp")),
-        Path("/tmp"),
-        Path("/var/tmp"),
-    ]
-    for base in candidates:
-        folder = base / f"installkit-{os.geteuid()}"
+    for base in (os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), "/tmp", "/var/tmp"):
+        folder = Path(base, f"installkit-{os.geteuid()}")
         with contextlib.suppress(OSError):
             if is_shell_safe(folder):
                 folder.mkdir(mode=0o700, exist_ok=True)
@@ -51,9 +46,9 @@ def is_shell_safe(path: Path) -> bool:
 
 def _under_home(variable: str, default: str, leaf: str) -> Path:
     base = os.environ.get(variable, "")
-    folder = (
-        Path(base if os.path.isabs(base) else os.path.expanduser(f"~/{default}")) / "installkit"
-    )
+    if not os.path.isabs(base):
+        base = os.path.expanduser(f"~/{default}")
+    folder = Path(base, "installkit")
     return folder if folder.is_absolute() and can_write(folder) else temporary_root() / leaf
 
 

@@ -24,6 +24,7 @@ from installkit.target.distributions import (
     EGG_LIST,
     Distribution,
     Installed,
+    all_except,
     canonical,
     installed_in,
     version_in_name,
@@ -91,9 +92,7 @@ def _undo(
         for found in installed.get(package, ())
         if ownership.is_in_target(target, found) and not _is_from(change, found)
     }
-    bystanders = [
-        found for name in installed if name not in replacements for found in installed[name]
-    ]
+    bystanders = all_except(installed, replacements)
     touched = {path for change in replacements.values() for path in (*change.old, *change.new)}
     theirs = ownership.claimed(touched, [*bystanders, *installed_since.values()])
     for found in installed_since.values():
@@ -141,9 +140,8 @@ def _changed_by_hand(
         return None
     reason = f"{package} has been edited since ({abbreviate(names)})"
     if change.old:
-        reason += (
-            f"; the files that it replaced are in {displaced.keep(target, package, change.old)}"
-        )
+        kept = displaced.keep(target, package, change.old)
+        reason += f"; the files that it replaced are in {kept}"
     return reason
 
 
@@ -165,9 +163,8 @@ def _is_old(change: Replacement, path: Path) -> bool:
     if not backup or not files.is_file(path):
         return False
     if backup.is_symlink() or path.is_symlink():
-        return (
-            backup.is_symlink() and path.is_symlink() and os.readlink(backup) == os.readlink(path)
-        )
+        are_links = backup.is_symlink() and path.is_symlink()
+        return are_links and os.readlink(backup) == os.readlink(path)
     return backup.is_file() and (backup.samefile(path) or filecmp.cmp(backup, path, shallow=False))
 
 

@@ -39,9 +39,8 @@ def save(path: Path, data: dict[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and load(path) is None:
         set_aside(path)
-    write_atomically(
-        path, json.dumps({"format": FORMAT, "checksum": digest.of_data(data), "data": data})
-    )
+    stored = {"format": FORMAT, "checksum": digest.of_data(data), "data": data}
+    write_atomically(path, json.dumps(stored))
 
 
 def set_aside(path: Path) -> None:

@@ -17,7 +17,7 @@ from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.process.run import run
 from installkit.target import displaced, files, journal, obstacles, ownership, storage
-from installkit.target.distributions import Installed, canonical, installed_in
+from installkit.target.distributions import Installed, all_except, canonical, installed_in
 from installkit.target.interpreter import Target
 from installkit.target.journal import NO_PACKAGE, Replacement
 from installkit.target.places import space_findings
@@ -63,9 +63,8 @@ def transaction(
     try:
         staged, new = _stage_wheels(target, packages)
         wheel_files = {package: sorted(paths) for package, paths in new.items()}
-        changes = _Changes(
-            old=obstacles.files_to_remove(target, installed, packages), new=new, staged=staged
-        )
+        old = obstacles.files_to_remove(target, installed, packages)
+        changes = _Changes(old=old, new=new, staged=staged)
         _add_other_files(target, changes, {*packages, *receipted}, rewritten or {})
         _add_files_in_the_way(target, changes)
         unlisted = _unlisted_files(target, installed, changes)
@@ -136,12 +135,7 @@ def _write_journal(target: Target, installed: Installed, changes: _Changes) -> d
         )
         for package, old in changes.old.items()
     }
-    others = [
-        found.info.name
-        for name in installed
-        if name not in replacements
-        for found in installed[name]
-    ]
+    others = [found.info.name for found in all_except(installed, replacements)]
     journal.save(target, replacements, others)
     return backups
 
@@ -155,9 +149,8 @@ def _space_findings(target: Target, wheels: Sequence[Path]) -> list[Finding]:
     from installkit.target.unpack import unpacked_size
 
     needed = int(sum(map(unpacked_size, wheels)) * 1.1)
-    return space_findings(
-        target.prefix, needed, "Installing", "Free some space there; nothing was changed."
-    )
+    remedy = "Free some space there; nothing was changed."
+    return space_findings(target.prefix, needed, "Installing", remedy)
 
 
 def _stage_wheels(
