@@ -58,12 +58,8 @@ def _include_dirs(home: Path) -> list[Path]:
 
 def inspect_toolkit(home: Path, origin: str, search: Search) -> Toolkit:
     if ":" in str(home):
-        return Toolkit(
-            home,
-            origin,
-            problem="it must name one folder, with no colon",
-            cause="cuda-home-malformed",
-        )
+        problem = "it must name one folder, with no colon"
+        return Toolkit(home, origin, problem=problem, cause="cuda-home-malformed")
     nvcc = home / "bin/nvcc"
     if not is_executable(nvcc):
         problem = "it has no bin/nvcc" if os.path.isdir(home) else "it does not exist"

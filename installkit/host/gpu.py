@@ -64,10 +64,8 @@ def find_gpus(search: Search) -> Gpus:
         return Gpus()
     complaint = ""
     for program in search.on_path("nvidia-smi")[:1]:
-        outcome = run(
-            [program, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"],
-            env=search.env,
-        )
+        query = "--query-gpu=name,compute_cap,driver_version"
+        outcome = run([program, query, "--format=csv,noheader"], env=search.env)
         if outcome.ok and (gpus := parse_gpus(outcome.output)).devices:
             return gpus
         if "No devices were found" in outcome.output:

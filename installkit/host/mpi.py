@@ -69,11 +69,8 @@ def parse_wrapper_flags(output: str) -> tuple[str, ...]:
 
 
 def parse_header_kind(header: str) -> str:
-    for kind, macro in (
-        ("openmpi", "OPEN_MPI"),
-        ("intel", "I_MPI_VERSION"),
-        ("mpich", "MPICH_VERSION"),
-    ):
+    macros = {"openmpi": "OPEN_MPI", "intel": "I_MPI_VERSION", "mpich": "MPICH_VERSION"}
+    for kind, macro in macros.items():
         if re.search(rf"(?m)^#define[ \t]+{macro}\b", header):
             return kind
     return ""
@@ -94,12 +91,9 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     if flags:
         includes.append(home / "include")
     folders = [Path(flag[2:]) for flag in flags if flag.startswith("-L")]
-    library = first_file(
-        [*folders, home / "lib", home / "lib64", *search.library_dirs()], *_LIBRARY_NAMES[kind]
-    )
-    extension = text_of(
-        first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h")
-    )
+    folders += [home / "lib", home / "lib64", *search.library_dirs()]
+    library = first_file(folders, *_LIBRARY_NAMES[kind])
+    extension = first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h")
     cuda_support = r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)"
     return Mpi(
         launcher=launcher,
@@ -111,7 +105,7 @@ def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
         cc=cc if is_executable(cc) else None,
         flags=flags,
         header_kind=parse_header_kind(text_of(first_file(includes, "mpi.h"))),
-        cuda_aware=bool(re.search(cuda_support, extension + banner.output)),
+        cuda_aware=bool(re.search(cuda_support, text_of(extension) + banner.output)),
     )
 
 
@@ -128,17 +122,14 @@ def launchers_in(folder: Path) -> list[Path]:
     """Return the folder's launchers, with those that Debian keeps under a suffix for each MPI."""
     plain = [path for name in ("mpirun", "mpiexec") if is_executable(path := folder / name)][:1]
     plain = [path for path in plain if not is_relay(path)]
-    return plain + [
-        path for path in glob(folder, "mpirun.*") if path.suffix in (".openmpi", ".mpich")
-    ]
+    suffixed = [path for path in glob(folder, "mpirun.*") if path.suffix in (".openmpi", ".mpich")]
+    return plain + suffixed
 
 
 def launcher_places(search: Search) -> list[tuple[Path, str]]:
     folders = [(search.prefix / "bin", IN_TARGET)]
-    folders += [
-        (home / "bin", origin)
-        for home, origin in search.named_by("MPI_HOME", "MPI_ROOT", "I_MPI_ROOT")
-    ]
+    homes = search.named_by("MPI_HOME", "MPI_ROOT", "I_MPI_ROOT")
+    folders += [(home / "bin", origin) for home, origin in homes]
     folders += [(folder, "PATH") for folder in search.path_dirs()]
     hidden = search.matching(
         "usr/lib64/*mpi*/bin", "usr/local/*mpi*/bin", "opt/*mpi*/bin", "usr/mpi/gcc/*/bin"

@@ -29,9 +29,8 @@ class Nccl:
 
 
 def parse_nccl_version(header: str) -> str:
-    parts = dict(
-        re.findall(r"(?m)^#define[ \t]+NCCL_(MAJOR|MINOR|PATCH)[ \t]+([0-9]{1,9})", header)
-    )
+    pattern = r"(?m)^#define[ \t]+NCCL_(MAJOR|MINOR|PATCH)[ \t]+([0-9]{1,9})"
+    parts = dict(re.findall(pattern, header))
     if "MAJOR" not in parts:
         return ""
     return ".".join(parts.get(name, "0") for name in ("MAJOR", "MINOR", "PATCH"))
@@ -70,9 +69,8 @@ def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
     others += [folder.parent for folder in search.path_dirs("LD_LIBRARY_PATH")]
     others += search.matching("usr/local/nccl*", "opt/nccl*", "usr/local", "usr")
     others += [path for home, _ in search.named_by("HOME") for path in glob(home, "nccl*")]
-    found += [
-        nccl for home in others if (nccl := inspect_nccl(home, "installed")).header or nccl.library
-    ]
+    candidates = (inspect_nccl(home, "installed") for home in others)
+    found += [nccl for nccl in candidates if nccl.header or nccl.library]
     distinct: dict[str, Nccl] = {}
     for nccl in found:
         distinct.setdefault(os.path.realpath(nccl.library or nccl.home), nccl)

@@ -35,12 +35,8 @@ def _groups(root: Path) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    return [
-        int(word)
-        for file in files
-        for word in text_of(file).split()
-        if re.fullmatch(r"[0-9]{1,20}", word)
-    ]
+    words = (word for file in files for word in text_of(file).split())
+    return [int(word) for word in words if re.fullmatch(r"[0-9]{1,20}", word)]
 
 
 def find_resources(root: Path = Path("/")) -> Resources:

@@ -19,9 +19,8 @@ class Search:
     root: Path = Path("/")
 
     def path_dirs(self, variable: str = "PATH") -> list[Path]:
-        return [
-            Path(os.path.abspath(entry)) for entry in self.env.get(variable, "").split(":") if entry
-        ]
+        entries = self.env.get(variable, "").split(":")
+        return [Path(os.path.abspath(entry)) for entry in entries if entry]
 
     def on_path(self, name: str) -> list[Path]:
         return [folder / name for folder in self.path_dirs() if is_executable(folder / name)]
@@ -33,11 +32,8 @@ class Search:
 
     def named_by(self, *variables: str) -> list[tuple[Path, str]]:
         """Return the folders that these variables name, each with its origin."""
-        return [
-            (Path(os.path.abspath(self.env[name])), f"${name}")
-            for name in variables
-            if self.env.get(name)
-        ]
+        named = filter(self.env.get, variables)
+        return [(Path(os.path.abspath(self.env[name])), f"${name}") for name in named]
 
     def matching(self, *patterns: str) -> list[Path]:
         return [path for pattern in patterns for path in glob(self.root, pattern)]
@@ -64,10 +60,8 @@ def is_executable(path: Path) -> bool:
 
 
 def first_file(folders: Iterable[Path], *names: str) -> Path | None:
-    return next(
-        (folder / name for folder in folders for name in names if os.path.isfile(folder / name)),
-        None,
-    )
+    paths = (folder / name for folder in folders for name in names)
+    return next(filter(os.path.isfile, paths), None)
 
 
 def text_of(path: Path | None) -> str:

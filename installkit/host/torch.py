@@ -62,11 +62,8 @@ def expected_torch(version: str, cuda: str) -> Torch:
 
 
 def _signature(folder: Path, fields: dict[str, str]) -> str:
-    libraries = [
-        (path.name, os.path.getsize(path))
-        for path in glob(folder, "lib/*.so*")
-        if os.path.exists(path)
-    ]
+    present = filter(os.path.exists, glob(folder, "lib/*.so*"))
+    libraries = [(path.name, os.path.getsize(path)) for path in present]
     return digest.of_data([fields, libraries])
 
 
