@@ -32,10 +32,13 @@ class Choice(Generic[T]):
             for candidate in self.suitable[1:]
         ]
 
+    @property
+    def causes(self) -> list[str]:
+        return [objection.cause for _, objection in self.rejected]
+
     def cause(self, *preferred: str, otherwise: str) -> str:
         """Return the first of these finding ids that applies to a rejected candidate."""
-        causes = [objection.cause for _, objection in self.rejected]
-        return next((cause for cause in preferred if cause in causes), otherwise)
+        return next((cause for cause in preferred if cause in self.causes), otherwise)
 
     def confirmed(self, object_to: Callable[[T], Objection | None]) -> Choice[T]:
         """Run a slow test on each suitable candidate, in order, until one passes."""

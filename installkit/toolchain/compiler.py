@@ -25,29 +25,24 @@ class CompilerNeeds:
     def object_to_version(self, version: str) -> Objection | None:
         major = release(version)[0]
         if self.torch and major < self.torch.oldest_gcc:
-            return Objection(
-                "gcc-too-old", f"{self.torch} needs gcc {self.torch.oldest_gcc} or newer"
-            )
+            reason = f"{self.torch} needs gcc {self.torch.oldest_gcc} or newer"
+            return Objection("gcc-too-old", reason)
         if self.toolkit and self.toolkit.newest_gcc and major > self.toolkit.newest_gcc:
             reason = f"nvcc {self.toolkit.version} accepts gcc {self.toolkit.newest_gcc} at most"
             return Objection("gcc-too-new-for-nvcc", reason)
         if not satisfies(version, self.limits):
-            newer_would_do = any(
-                satisfies(str(newer), self.limits) for newer in range(major + 1, major + 30)
-            )
-            return Objection(
-                "gcc-too-old" if newer_would_do else "gcc-unsuitable",
-                f"the recipe needs gcc {self.limits}",
-            )
+            later_majors = range(major + 1, major + 30)
+            newer_would_do = any(satisfies(str(newer), self.limits) for newer in later_majors)
+            cause = "gcc-too-old" if newer_would_do else "gcc-unsuitable"
+            return Objection(cause, f"the recipe needs gcc {self.limits}")
         return None
 
     def object_to(self, compiler: Compiler) -> Objection | None:
         if compiler.problem:
             return Objection("cxx-compiler-missing", f"it does not run: {compiler.problem}")
         if compiler.family != "gcc":
-            return Objection(
-                "gcc-unsuitable", "torch's Linux builds need extensions built with gcc"
-            )
+            reason = "torch's Linux builds need extensions built with gcc"
+            return Objection("gcc-unsuitable", reason)
         return self.object_to_version(compiler.version)
 
     def suitable_majors(self) -> list[int]:
@@ -60,11 +55,7 @@ def choose_compiler(compilers: Sequence[Compiler], needs: CompilerNeeds) -> Choi
 
 def no_compiler(choice: Choice[Compiler], needs: CompilerNeeds, system: System) -> Finding:
     majors = needs.suitable_majors()
-    other_causes = [
-        objection.cause
-        for _, objection in choice.rejected
-        if objection.cause != "cxx-compiler-missing"
-    ]
+    other_causes = [cause for cause in choice.causes if cause != "cxx-compiler-missing"]
     cause = choice.cause(
         "gcc-too-new-for-nvcc", "gcc-too-old", *other_causes, otherwise="cxx-compiler-missing"
     )

@@ -26,18 +26,16 @@ class ToolkitNeeds:
         if toolkit.problem:
             return Objection(toolkit.cause, toolkit.problem)
         if release(toolkit.version)[0] != release(self.torch.cuda)[0]:
-            return Objection(
-                "cuda-torch-mismatch", f"{self.torch} was built with CUDA {self.torch.cuda}"
-            )
+            reason = f"{self.torch} was built with CUDA {self.torch.cuda}"
+            return Objection("cuda-torch-mismatch", reason)
         if not satisfies(toolkit.version, self.limits):
             return Objection("cuda-torch-mismatch", f"the recipe needs CUDA {self.limits}")
         for arch in map(base_arch, self.archs):
             if toolkit.archs and arch not in toolkit.archs:
                 too_new = release(arch) > release(toolkit.archs[-1])
                 reason = f"its nvcc cannot build for {arch}, only for {', '.join(toolkit.archs)}"
-                return Objection(
-                    "nvcc-too-old-for-gpu" if too_new else "cuda-arch-unsupported", reason
-                )
+                cause = "nvcc-too-old-for-gpu" if too_new else "cuda-arch-unsupported"
+                return Objection(cause, reason)
         return None
 
 

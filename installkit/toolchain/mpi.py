@@ -23,10 +23,8 @@ class MpiNeeds:
         if mpi.problem:
             return Objection("mpi-unusable", mpi.problem)
         if mpi.header_kind and mpi.header_kind != mpi.kind:
-            return Objection(
-                "mpi-launcher-mismatch",
-                f"the compiler wrapper beside it belongs to {mpi.header_kind}",
-            )
+            reason = f"the compiler wrapper beside it belongs to {mpi.header_kind}"
+            return Objection("mpi-launcher-mismatch", reason)
         if self.headers and not (mpi.cxx and mpi.header_kind):
             return Objection("mpi-dev-missing", "it has no mpicxx or no mpi.h")
         if not mpi.library:
@@ -35,9 +33,8 @@ class MpiNeeds:
             return Objection("mpi-not-cuda-aware", "it was built without CUDA support")
         if mpi.origin == OFF_PATH and not self.required:
             # Launchers prefer MPI once it is built in, and would then fail to find mpirun.
-            return Objection(
-                "mpi-dev-missing", f"it is not on PATH; --set mpi_home={mpi.home} would use it"
-            )
+            reason = f"it is not on PATH; --set mpi_home={mpi.home} would use it"
+            return Objection("mpi-dev-missing", reason)
         return None
 
 
@@ -47,9 +44,7 @@ def choose_mpi(found: Sequence[Mpi], needs: MpiNeeds) -> Choice[Mpi]:
 
 def no_mpi(choice: Choice[Mpi], needs: MpiNeeds, system: System) -> Finding:
     evidence = choice.passed_over or ["no mpirun or mpiexec was found"]
-    cause = choice.cause(
-        *(objection.cause for _, objection in choice.rejected), otherwise="mpi-dev-missing"
-    )
+    cause = choice.cause(*choice.causes, otherwise="mpi-dev-missing")
     if needs.cuda_aware:
         return error(
             choice.cause("mpi-not-cuda-aware", otherwise=cause),

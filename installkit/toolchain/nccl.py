@@ -15,15 +15,13 @@ from installkit.toolchain.choice import Choice, Objection, sift
 def choose_nccl(found: Sequence[Nccl], limits: str, cuda: str) -> Choice[Nccl]:
     def object_to(nccl: Nccl) -> Objection | None:
         if not nccl.version or not nccl.library:
-            return Objection(
-                "nccl-not-found", f"it has no {'shared libnccl' if nccl.version else 'nccl.h'}"
-            )
+            reason = f"it has no {'shared libnccl' if nccl.version else 'nccl.h'}"
+            return Objection("nccl-not-found", reason)
         if not satisfies(nccl.version, limits):
             return Objection("nccl-not-found", f"the recipe needs NCCL {limits}")
         if nccl.cuda and release(nccl.cuda)[0] != release(cuda)[0]:
-            return Objection(
-                "nccl-built-for-other-cuda", f"it is for CUDA {nccl.cuda}, and torch for {cuda}"
-            )
+            reason = f"it is for CUDA {nccl.cuda}, and torch for {cuda}"
+            return Objection("nccl-built-for-other-cuda", reason)
         return None
 
     return sift(found, object_to)

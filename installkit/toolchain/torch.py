@@ -32,9 +32,8 @@ NEWEST_KNOWN_TORCH = (2, 14)
 
 def flavours(version: str) -> tuple[str, tuple[str, ...]]:
     """Return PyPI's flavour of this release, and those of PyTorch's index."""
-    return next(
-        (pypi, ("cpu", *own)) for since, pypi, own in _FLAVOURS if release(version) >= since
-    )
+    number = release(version)
+    return next((pypi, ("cpu", *own)) for since, pypi, own in _FLAVOURS if number >= since)
 
 
 def cuda_of(flavour: str) -> str:
@@ -59,16 +58,13 @@ class TorchNeeds:
         if not cuda:
             return Objection("torch-cpu-only", "it has no CUDA")
         if not driver_runs(self.driver, cuda):
-            return Objection(
-                "driver-too-old",
-                f"it needs driver {oldest_driver(cuda)}, and this is {self.driver}",
-            )
+            reason = f"it needs driver {oldest_driver(cuda)}, and this is {self.driver}"
+            return Objection("driver-too-old", reason)
         for arch in map(base_arch, self.archs):
             dropped = release(cuda) >= (13,) and release(arch) < (7, 5)
             if dropped or (release(cuda) < (12, 8) and release(arch) >= (10,)):
-                return Objection(
-                    "torch-unknown-cuda-arch", f"CUDA {cuda} has no code for architecture {arch}"
-                )
+                reason = f"CUDA {cuda} has no code for architecture {arch}"
+                return Objection("torch-unknown-cuda-arch", reason)
         return None
 
 
