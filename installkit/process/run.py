@@ -53,15 +53,12 @@ def run(
     """
     import subprocess  # an apply with nothing to do may start no process
 
-    variables = {
-        os.fsencode(name): os.fsencode(value)
-        for name, value in (os.environ if env is None else env).items()
-    }
+    env = os.environ if env is None else env
+    variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items()}
     if sys.flags.utf8_mode and variables.get(b"PYTHONUTF8") == b"0":
         variables[b"PYTHONUTF8"] = b"1"  # pip, venv and the target must read paths as we do
-    order = marshal.dumps(
-        ([os.fsencode(word) for word in argv], variables, os.fsencode(cwd or os.getcwd()))
-    )
+    words = [os.fsencode(word) for word in argv]
+    order = marshal.dumps((words, variables, os.fsencode(cwd or os.getcwd())))
     guard = subprocess.Popen(
         [sys.executable, "-I", "-S", _GUARD],
         stdin=subprocess.PIPE,
