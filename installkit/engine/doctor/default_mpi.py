@@ -42,16 +42,11 @@ def wrapper(inspection: Inspection) -> Iterator[Finding]:
             yield inspection.finding(objection.cause, severity, [f"{mpi}: {objection.reason}"])
         elif mpi.cc and not inspection.compiler.problem:
             outcome = run([mpi.cc, "--version"], env=inspection.env)
+            has_conda_linker = "compiler_compat" in inspection.target.link_command
             if not outcome.ok:
-                yield inspection.finding(
-                    "mpi-wrapper-compiler-missing",
-                    "warning",
-                    [f"`{mpi.cc} --version` {outcome.ending}"],
-                )
-            elif (
-                "compiler_compat" in inspection.target.link_command
-                and mpi.home != inspection.target.prefix
-            ):
+                evidence = [f"`{mpi.cc} --version` {outcome.ending}"]
+                yield inspection.finding("mpi-wrapper-compiler-missing", "warning", evidence)
+            elif has_conda_linker and mpi.home != inspection.target.prefix:
                 yield from _conda_linker(inspection, str(mpi.cc))
 
 
@@ -61,31 +56,26 @@ def _conda_linker(inspection: Inspection, mpicc: str) -> Iterator[Finding]:
     flags = [flag for flag in shlex.split(inspection.target.link_command)[1:] if flag != "-shared"]
     outcome = run([mpicc, *flags, source, "-o", source.with_suffix("")], env=inspection.env)
     if not outcome.ok and "compiler_compat" in outcome.output:
-        yield inspection.finding(
-            "conda-compiler-compat-ld", "info", ["a build by hand would fail to link with MPI"]
-        )
+        evidence = ["a build by hand would fail to link with MPI"]
+        yield inspection.finding("conda-compiler-compat-ld", "info", evidence)
 
 
 def open_mpi_limits(inspection: Inspection) -> Iterator[Finding]:
     launcher, env = inspection.launcher, inspection.env
     if not launcher or launcher.kind != "openmpi" or not _users(inspection):
         return
-    if _is_root() and not (
-        env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
-    ):
-        yield inspection.finding(
-            "mpi-run-as-root", "info", ["you are root: this stops a plain mpirun"]
-        )
-    has_agent = (
-        inspection.on_path("ssh") or inspection.on_path("rsh") or "OMPI_MCA_plm_rsh_agent" in env
-    )
+    allows_root = env.get("OMPI_ALLOW_RUN_AS_ROOT") and env.get("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM")
+    if _is_root() and not allows_root:
+        evidence = ["you are root: this stops a plain mpirun"]
+        yield inspection.finding("mpi-run-as-root", "info", evidence)
+    remote_shell = inspection.on_path("ssh") or inspection.on_path("rsh")
+    has_agent = remote_shell or "OMPI_MCA_plm_rsh_agent" in env
     if not has_agent and launcher.version[0] < "5" and "SLURM_JOB_ID" not in env:
         yield inspection.finding("mpi-ssh-agent-missing", "warning", ["no ssh or rsh on PATH"])
     gpus, cores = len(inspection.host.gpus.devices), find_resources(inspection.search.root).cores
     if cores < gpus and "OMPI_MCA_rmaps_base_oversubscribe" not in env:
-        yield inspection.finding(
-            "mpi-not-enough-slots", "warning", [f"{gpus} GPUs, and cores for only {cores} ranks"]
-        )
+        evidence = [f"{gpus} GPUs, and cores for only {cores} ranks"]
+        yield inspection.finding("mpi-not-enough-slots", "warning", evidence)
 
 
 CHECKS = (one_mpi, wrapper, open_mpi_limits)

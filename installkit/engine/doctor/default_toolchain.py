@@ -15,6 +15,7 @@ from installkit.toolchain.compiler import CompilerNeeds
 from installkit.toolchain.cuda import ToolkitNeeds
 
 _HEADERS = ("cuda_runtime_api.h", "cublas_v2.h", "cusparse.h", "cusolverDn.h")
+_LIBRARIES = ("libcudart.so", "libcurand.so")
 
 
 def _working_toolkit(inspection: Inspection) -> Toolkit | None:
@@ -25,6 +26,7 @@ def _working_toolkit(inspection: Inspection) -> Toolkit | None:
 def compiler(inspection: Inspection) -> Iterator[Finding]:
     default, toolkit = inspection.compiler, _working_toolkit(inspection)
     objection = CompilerNeeds("", inspection.torch, toolkit).object_to(default)
+    toolset = Toolset(inspection.target, inspection.search, default)
     if objection and objection.cause != "gcc-unsuitable":
         yield inspection.finding(
             objection.cause,
@@ -33,28 +35,19 @@ def compiler(inspection: Inspection) -> Iterator[Finding]:
             needed_version=inspection.torch and inspection.torch.oldest_gcc,
             newest_version=toolkit and toolkit.newest_gcc,
         )
-    elif (
-        not objection
-        and Toolset(inspection.target, inspection.search, default).needs_static_libstdcxx()
-    ):
-        yield inspection.finding(
-            "glibcxx-too-old", inspection.build_severity, [f"{default} has a newer libstdc++"]
-        )
+    elif not objection and toolset.needs_static_libstdcxx():
+        evidence = [f"{default} has a newer libstdc++"]
+        yield inspection.finding("glibcxx-too-old", inspection.build_severity, evidence)
     if not (inspection.target.headers / "Python.h").is_file():
-        yield inspection.finding(
-            "python-headers-missing",
-            inspection.toolchain_severity,
-            [f"no Python.h in {inspection.target.headers}"],
-        )
+        evidence = [f"no Python.h in {inspection.target.headers}"]
+        yield inspection.finding("python-headers-missing", inspection.toolchain_severity, evidence)
 
 
 def toolkit(inspection: Inspection) -> Iterator[Finding]:
     default, torch = inspection.toolkit, inspection.torch
     if default and default.problem and default.origin.startswith("$"):
-        good = next(
-            (home for home in str(default.home).split(":") if os.path.isfile(f"{home}/bin/nvcc")),
-            "",
-        )
+        homes = str(default.home).split(":")
+        good = next((home for home in homes if os.path.isfile(f"{home}/bin/nvcc")), "")
         evidence = [f"{default}: {default.problem}"]
         yield inspection.finding(
             default.cause, "warning", evidence, cuda_home=default.home, good_home=good
@@ -62,18 +55,17 @@ def toolkit(inspection: Inspection) -> Iterator[Finding]:
     elif not torch or not torch.cuda:
         return
     elif not default:
-        yield inspection.finding(
-            "cuda-toolkit-missing", inspection.build_severity, ["no CUDA_HOME, and no nvcc on PATH"]
-        )
+        evidence = ["no CUDA_HOME, and no nvcc on PATH"]
+        yield inspection.finding("cuda-toolkit-missing", inspection.build_severity, evidence)
     elif objection := ToolkitNeeds(torch, inspection.host.gpus.archs).object_to(default):
         cause = objection.cause.replace("cuda-arch-unsupported", "nvcc-too-old-for-gpu")
-        values = {
-            "nvcc_version": default.version,
-            "torch_cuda": torch.cuda,
-            "cuda_home": default.home,
-        }
         yield inspection.finding(
-            cause, inspection.toolchain_severity, [f"{default}: {objection.reason}"], **values
+            cause,
+            inspection.toolchain_severity,
+            [f"{default}: {objection.reason}"],
+            nvcc_version=default.version,
+            torch_cuda=torch.cuda,
+            cuda_home=default.home,
         )
     else:
         yield from _gaps(inspection, default)
@@ -81,19 +73,14 @@ def toolkit(inspection: Inspection) -> Iterator[Finding]:
 
 def _gaps(inspection: Inspection, default: Toolkit) -> Iterator[Finding]:
     search = inspection.search
-    includes = [
-        *default.include_dirs,
-        *search.path_dirs("CPATH"),
-        *search.path_dirs("CPLUS_INCLUDE_PATH"),
-    ]
+    on_include_path = search.path_dirs("CPATH") + search.path_dirs("CPLUS_INCLUDE_PATH")
+    includes = [*default.include_dirs, *on_include_path]
     if missing := [name for name in _HEADERS if not first_file(includes, name)]:
         yield inspection.finding(
             "cuda-dev-headers-missing", inspection.build_severity, [str(default)], header=missing[0]
         )
     libraries = [default.home / "lib64", *search.path_dirs("LIBRARY_PATH"), *search.library_dirs()]
-    if missing := [
-        name for name in ("libcudart.so", "libcurand.so") if not first_file(libraries, name)
-    ]:
+    if missing := [name for name in _LIBRARIES if not first_file(libraries, name)]:
         evidence = [f"no {' or '.join(missing)} in {default.home}/lib64"]
         yield inspection.finding("cuda-libs-not-on-link-path", inspection.build_severity, evidence)
 

@@ -19,9 +19,8 @@ def driver(inspection: Inspection) -> Iterator[Finding]:
     if gpus.devices and torch and torch.cuda:
         yield from driver_findings(gpus.driver, torch.cuda)
     elif gpus.devices and torch:
-        yield inspection.finding(
-            "torch-cpu-only", "warning", [f"{torch}, on a host with {gpus.devices[0].name}"]
-        )
+        evidence = [f"{torch}, on a host with {gpus.devices[0].name}"]
+        yield inspection.finding("torch-cpu-only", "warning", evidence)
 
 
 def architectures(inspection: Inspection) -> Iterator[Finding]:
@@ -40,15 +39,11 @@ def nccl(inspection: Inspection) -> Iterator[Finding]:
         return
     wheels = [name for name in inspection.installed if name.startswith("nvidia-nccl-cu")]
     if len(wheels) > 1:
-        yield inspection.finding(
-            "nccl-older-than-torch", "warning", [f"{' and '.join(wheels)} write the same files"]
-        )
+        evidence = [f"{' and '.join(wheels)} write the same files"]
+        yield inspection.finding("nccl-older-than-torch", "warning", evidence)
     for found in find_nccls(inspection.search):
-        if (
-            found.origin not in (TORCH_OWN, "installed")
-            and found.cuda
-            and release(found.cuda)[0] != release(cuda)[0]
-        ):
+        is_named = found.origin not in (TORCH_OWN, "installed")
+        if is_named and found.cuda and release(found.cuda)[0] != release(cuda)[0]:
             yield inspection.finding(
                 "nccl-built-for-other-cuda",
                 "warning",
@@ -64,9 +59,8 @@ def peer_to_peer(inspection: Inspection) -> Iterator[Finding]:
         return
     groups = inspection.search.matching("sys/bus/pci/drivers/nvidia/*/iommu_group/type")
     if any(text_of(group).startswith("DMA") for group in groups):
-        yield inspection.finding(
-            "nccl-p2p-hang", "info", ["an IOMMU translates the GPUs' addresses, so this may happen"]
-        )
+        evidence = ["an IOMMU translates the GPUs' addresses, so this may happen"]
+        yield inspection.finding("nccl-p2p-hang", "info", evidence)
 
 
 CHECKS = (driver, architectures, nccl, peer_to_peer)

@@ -59,7 +59,7 @@ class Inspection:
         return next((found.version for found in self.installed.get(package, ())), "")
 
     def on_path(self, name: str) -> Path | None:
-        """As it is with the environment activated."""
+        """Return the program that this name starts once the environment is activated."""
         own = self.target.scripts / name
         return own if os.access(own, os.X_OK) else next(iter(self.search.on_path(name)), None)
 
@@ -87,18 +87,14 @@ class Inspection:
     def compiler(self) -> Compiler:
         """The one that torch's builder would run."""
         named = self.env.get("CXX", "").strip()
-        return inspect_compiler(
-            locate_compiler(named or "c++", self.search), "$CXX" if named else "PATH", self.search
-        )
+        path = locate_compiler(named or "c++", self.search)
+        return inspect_compiler(path, "$CXX" if named else "PATH", self.search)
 
     @cached_property
     def toolkit(self) -> Toolkit | None:
         """The one that torch's builder would take."""
-        places = [
-            (Path(self.env[name]), f"${name}")
-            for name in ("CUDA_HOME", "CUDA_PATH")
-            if self.env.get(name)
-        ]
+        variables = filter(self.env.get, ("CUDA_HOME", "CUDA_PATH"))
+        places = [(Path(self.env[name]), f"${name}") for name in variables]
         places += [(nvcc.parent.parent, "PATH") for nvcc in self.search.on_path("nvcc")]
         places += [(home, "the default") for home in self.search.matching("usr/local/cuda")]
         return inspect_toolkit(*places[0], self.search) if places else None

@@ -22,10 +22,7 @@ from installkit.target.receipts import load_receipts
 
 
 def for_target(
-    findings: Iterable[Finding],
-    recipe: Recipe | None,
-    target: Target,
-    source_flags: Sequence[str],
+    findings: Iterable[Finding], recipe: Recipe | None, target: Target, source_flags: Sequence[str]
 ) -> list[Finding]:
     """Return the findings, ranked, without the actions that cannot act on this target.
 

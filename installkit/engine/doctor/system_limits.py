@@ -24,31 +24,23 @@ def free_space(inspection: Inspection) -> Iterator[Finding]:
         severity: Severity = "warning" if inspection.host.gpus.present else "info"
         yield inspection.finding("shm-too-small", severity, [f"/dev/shm has {size(free)} free"])
     if os.path.isdir(temporary) and (free := shutil.disk_usage(temporary).free) < _TEMPORARY_BYTES:
-        yield inspection.finding(
-            "disk-or-tmp-full", "warning", [f"{temporary} has {size(free)} free"]
-        )
+        evidence = [f"{temporary} has {size(free)} free"]
+        yield inspection.finding("disk-or-tmp-full", "warning", evidence)
 
 
 def locked_memory(inspection: Inspection) -> Iterator[Finding]:
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     if inspection.search.matching("dev/infiniband/uverbs*") and 0 <= limit <= _LOCKED_BYTES:
-        yield inspection.finding(
-            "memlock-limit",
-            "warning",
-            [f"there is InfiniBand, and the limit is {limit // 1024} kB"],
-        )
+        evidence = [f"there is InfiniBand, and the limit is {limit // 1024} kB"]
+        yield inspection.finding("memlock-limit", "warning", evidence)
 
 
 def interface(inspection: Inspection) -> Iterator[Finding]:
     """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
     stated = inspection.env.get("NCCL_SOCKET_IFNAME", "")
     present = [path.name for path in inspection.search.matching("sys/class/net/*")]
-    names, exact = stated.lstrip("^=").split(","), stated.lstrip("^").startswith("=")
-    listed = [
-        one
-        for one in present
-        if any(one == name if exact else one.startswith(name) for name in names)
-    ]
+    names, exact = tuple(stated.lstrip("^=").split(",")), stated.lstrip("^").startswith("=")
+    listed = [one for one in present if (one in names if exact else one.startswith(names))]
     if stated and present and len(listed) == (len(present) if stated.startswith("^") else 0):
         evidence = [f"NCCL_SOCKET_IFNAME={stated} leaves none of {', '.join(present)}"]
         yield inspection.finding("nccl-wrong-interface", "error", evidence)
