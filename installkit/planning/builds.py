@@ -85,9 +85,7 @@ def with_source(build: PlannedBuild, source: PlannedSource) -> PlannedBuild:
 
 
 def unknown_requirements(spec: BuildSpec) -> Finding:
-    summary = (
-        f"Only a build can tell what {spec.package} requires, so those packages are not listed"
-    )
+    summary = f"Only a build can tell what {spec.package} requires, so that is not listed"
     return warning("requirements-unknown", summary)
 
 

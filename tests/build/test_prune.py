@@ -15,6 +15,7 @@ CONDA = """
 mkdir -p "$5/bin"
 for name in gcc g++; do ln -s {0}/$name "$5/bin/$(uname -m)-conda-linux-gnu-$name"; done
 """
+TOOL = "requires: [setuptools]"
 
 
 def cache(world, *arguments, **options):
@@ -37,11 +38,19 @@ def pause(world):
 
 
 @pytest.fixture
-def provided_compiler(world, toy):
+def toy(toy):
+    """With a build tool, and none of the downloads that a world starts with."""
+    shutil.rmtree(toy.world.cache / "downloads")
+    toy.write_recipe(build=TOOL)
+    return toy
+
+
+@pytest.fixture
+def provided_compiler(world, toy, index):
     folder = os.path.dirname(shutil.which("g++"))
     conda = world.write("conda/micromamba", CONDA.format(folder), executable=True)
     world.env["PATH"] = f"{conda.parent}:{world.path_without('g++', 'c++', 'conda', 'mamba')}"
-    toy.write_recipe(before="  - compiler: {}")
+    toy.write_recipe(before="  - compiler: {}", build=TOOL)
 
 
 @pytest.mark.usefixtures("provided_compiler")
@@ -88,9 +97,9 @@ def test_a_killed_apply_holds_nothing(world, toy):
 
 @pytest.mark.usefixtures("provided_compiler")
 def test_every_use_renews_an_entry(world, toy):
-    write_wheel(world.cache / "downloads", "needed", "1.0")
+    write_wheel(world.packages, "needed", "1.0")
     toy.publish("1.0", requires=["needed"])
-    toy.write_recipe(before="  - compiler: {}")
+    toy.write_recipe(before="  - compiler: {}", build=TOOL)
     toy.apply()
     age(world)
     world.prefix = world.new_venv("second")

@@ -27,7 +27,7 @@ class Team:
         for name in ("installkit", "recipes"):
             shutil.copytree(ROOT / name, folder / "code" / name)
         self.world.write("builds", "")
-        write_wheel(self.world.cache / "downloads", "helper", "1.0")
+        write_wheel(self.world.packages, "helper", "1.0")
         self.toy.write_recipe(build="requires: [helper]")
         self.world.call("sh", "-c", f"chgrp -R {GROUP} .; chmod -R g+rwX .")
         self.world.env["INSTALLKIT_TRUST_CACHE"] = "1"
@@ -61,7 +61,7 @@ def team():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)
-        for library in ("installer", "packaging", "tenacity", "yaml"):
+        for library in ("installer", "packaging", "pyproject_hooks", "tenacity", "yaml"):
             shutil.copytree(
                 Path(sysconfig.get_path("purelib"), library), folder / "libraries" / library
             )
@@ -85,8 +85,6 @@ def test_a_closed_part_is_named_and_the_remedy_opens_it(team):
     team.apply(ADA)
     team.call(ADA, "chmod", "-R", "g-w", *team.world.cache.glob("[wst]*"))
     assert team.cli(BEN, "cache", "prune", "--all").ids("warning") == ["cache-not-writable"]
-    team.world.call("cp", *team.world.packages.glob("*.whl"), team.world.cache / "downloads")
-    write_wheel(team.world.cache / "downloads", "helper", "1.0")
     finding = team.apply(BEN, code=3).finding("cache-not-writable")
     assert f"{team.world.cache}/wheels belongs to" in finding["evidence"][0]
     for command in finding["commands"]:

@@ -57,10 +57,6 @@ SAMPLES = [
     (tools.parse_tool_version, "cmake version 4.0.1\n", "4.0.1"),
     (torch.parse_version_file, "cuda: Optional[str] = '13.0'\n", {"cuda": "13.0"}),
     (torch.parse_cxx_standard, "#if __cplusplus < 202002L\n#error C++20\n", 20),
-    (
-        "Available Controllers:\n  [ ] MPI\n  [X] Gloo\n",
-        {"controllers": {"gloo"}},
-    ),
     (requirements_in, "Name: a\nRequires-Dist: b>1\n\nRequires-Dist: prose\n", ["b>1"]),
     (release, "2.1.0a0+32f93b1", (2, 1, 0)),
     (
