@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error
 from installkit.host.search import text_of
 from installkit.model.errors import StepError, failure
+from installkit.model.records import dataclass
 from installkit.process.log import Log
 from installkit.process.run import Outcome, run
 from installkit.target.distributions import canonical

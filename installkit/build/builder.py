@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from installkit.build.workspace import Workspace, prepare, unpacked_tools
 from installkit.diagnose.failures import diagnose_failure
 from installkit.model import digest
 from installkit.model.errors import StepError, TransientError, failure
+from installkit.model.records import dataclass
 from installkit.packages.index import Index
 from installkit.packages.resolver import resolve
 from installkit.process.reporter import Reporter

@@ -8,13 +8,13 @@ import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.build.wheel_cache import MANIFEST, read_manifest
 from installkit.diagnose.findings import warning
 from installkit.host.search import glob
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.target.leases import exclusively, sweep_leases
 from installkit.target.locks import open_lock, try_lock
 from installkit.target.places import ENTRY_AREAS, cache_root, fill_lock, not_writable, sweep

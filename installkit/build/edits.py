@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.diagnose.findings import error
 from installkit.model.errors import StepError
+from installkit.model.records import dataclass
 
 
 @dataclass(frozen=True)

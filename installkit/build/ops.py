@@ -10,7 +10,6 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from installkit.host.system import find_system
 from installkit.model.actions import Shell
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding, errors
+from installkit.model.records import dataclass
 from installkit.model.wording import suggestion
 from installkit.process.reporter import Reporter
 from installkit.process.run import Argv

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from installkit.diagnose.findings import error
 from installkit.host.search import glob, text_of
 from installkit.model.errors import StepError, failure
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 from installkit.target.distributions import requirements_in
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from installkit.build.environment import keyed
 from installkit.build.toolset import Toolset
 from installkit.build.wheel_cache import BUILD_LOGIC
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.secrets import hidden
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
 from installkit.diagnose.findings import error
 from installkit.model import digest
 from installkit.model.errors import StepError, failure
+from installkit.model.records import dataclass
 from installkit.process.run import run
 from installkit.target.places import cache_root, state_root
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.build.environment import inherited
@@ -17,6 +16,7 @@ from installkit.host.nccl import Nccl
 from installkit.host.search import Search, first_file, glob
 from installkit.host.torch import Torch
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.process.run import Argv, run
 from installkit.target.interpreter import Target
 from installkit.target.places import is_shell_safe

@@ -6,11 +6,12 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.host.search import glob
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.secrets import differing
 from installkit.target import storage
 from installkit.target.leases import Hold, no_hold

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from installkit.build.toolset import link
 from installkit.diagnose.findings import error
 from installkit.model import digest
 from installkit.model.errors import failure
+from installkit.model.records import dataclass
 from installkit.packages.files import Package
 from installkit.packages.index import Index
 from installkit.process.reporter import Reporter

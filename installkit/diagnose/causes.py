@@ -6,7 +6,6 @@ import functools
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import yaml
 from installkit.model import actions
 from installkit.model.actions import Action, Shell
 from installkit.model.findings import Finding, Severity
+from installkit.model.records import dataclass
 
 _PACKAGE = Path(__file__).absolute().parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.

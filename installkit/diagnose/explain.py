@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +18,7 @@ from installkit.diagnose.scanning import Occurrence, Scanner
 from installkit.diagnose.signs import Sign, compile_signs
 from installkit.model.actions import Apply, Doctor
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 
 _SUCCESS = Phrase("Successfully built")
 _LAST_LINES = 6

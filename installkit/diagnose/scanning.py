@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 from installkit.diagnose.phrases import Phrase, letters, squeeze
 from installkit.diagnose.reading import without_prefix
+from installkit.model.records import dataclass
 
 # Past this many characters, a phrase is only tried where its words are, unbroken.
 _READ_CLOSELY = 2 << 20

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from installkit.diagnose.phrases import Phrase, alternatives
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 
 _shared_phrase = functools.cache(Phrase)

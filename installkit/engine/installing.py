@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.build import wheel_cache
@@ -18,6 +18,7 @@ from installkit.model import digest
 from installkit.model.actions import Apply
 from installkit.model.errors import StepError
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.report import PackageChange
 from installkit.model.wording import abbreviate
 from installkit.packages.files import Package

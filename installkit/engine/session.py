@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 
@@ -18,6 +17,7 @@ from installkit.model import secrets
 from installkit.model.errors import InstallkitError, RecipeError, refusal
 from installkit.model.events import Listener
 from installkit.model.findings import Finding, ranked
+from installkit.model.records import dataclass
 from installkit.model.report import Report
 from installkit.planning.inputs import Options
 from installkit.recipe.loader import load

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from installkit.model.records import dataclass
 
 # What each x86-64 level adds, as /proc/cpuinfo names it.
 _LEVELS = (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import mmap
 import re
 import struct
-from dataclasses import dataclass
 from pathlib import Path
 
+from installkit.model.records import dataclass
 from installkit.model.versions import Release, release
 
 MAGIC = b"\x7fELF\x02\x01"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from dataclasses import dataclass
 
 from installkit.host.search import Search, text_of
+from installkit.model.records import dataclass
 from installkit.process.run import run
 
 # Ask the driver's library, because drivers before 510 have no `compute_cap` field and some

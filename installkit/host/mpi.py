@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from installkit.host.search import Search, first_file, glob, is_executable, text_of
+from installkit.model.records import dataclass
 from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import Search, first_file, glob, text_of
+from installkit.model.records import dataclass
 
 TORCH_OWN = "torch's own"
 

@@ -6,10 +6,10 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import text_of
+from installkit.model.records import dataclass
 
 COMPILER_BYTES = 2_400_000_000  # the peak of one compiler on torch's headers
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from installkit.model.records import dataclass
 
 # Activation hooks, ours among them, save a variable's earlier value under such a name.
 _SAVED_VALUES = ("_", "CONDA_BACKUP_")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import text_of
+from installkit.model.records import dataclass
 
 _INSTALLERS = {
     "debian": "apt-get install -y",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import Search, is_executable
+from installkit.model.records import dataclass
 from installkit.process.run import run
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import Search, glob, text_of
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 
 

@@ -8,12 +8,12 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from installkit.diagnose.findings import error
 from installkit.model.errors import StepError, TransientError, failure
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 from installkit.model.wording import size
 from installkit.packages.files import IndexFile

@@ -10,7 +10,6 @@ import json
 import re
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -18,6 +17,7 @@ from packaging.version import InvalidVersion, Version
 
 from installkit.diagnose.findings import error
 from installkit.model.errors import PrerequisiteError, TransientError, failure, refusal
+from installkit.model.records import dataclass
 from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile, Package, Planned
 from installkit.packages.index import Index

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from installkit.build.wheel_cache import same_version
+from installkit.model.records import dataclass
 from installkit.model.secrets import differing
 from installkit.model.wording import abbreviate
 from installkit.planning.spec import BuildSpec

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from installkit.diagnose.findings import error, warning
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import satisfies
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope

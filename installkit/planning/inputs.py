@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, Protocol, TypeVar
 
 from installkit.diagnose.findings import info
+from installkit.model.records import dataclass
 from installkit.process.reporter import Reporter
 
 if TYPE_CHECKING:

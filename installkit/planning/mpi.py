@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.diagnose.findings import warning
@@ -19,6 +19,7 @@ from installkit.host.mpi import (
 from installkit.host.search import Search
 from installkit.model import digest
 from installkit.model.errors import refusal
+from installkit.model.records import dataclass
 from installkit.planning.inputs import named_place, note_choice
 from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from installkit.host.mpi import Mpi
 from installkit.host.nccl import Nccl
 from installkit.host.torch import Torch
 from installkit.model.errors import refusal
+from installkit.model.records import dataclass
 from installkit.planning import cuda, mpi
 from installkit.planning.compiler import named_compiler, pick_compiler
 from installkit.planning.inputs import Options, Services, named_place

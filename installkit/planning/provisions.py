@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.build import tools
@@ -15,6 +15,7 @@ from installkit.host.search import Search, first_file, glob, is_executable
 from installkit.host.torch import Torch
 from installkit.model.errors import PrerequisiteError, StepError, TransientError, refusal
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 from installkit.planning.inputs import Services
 from installkit.planning.lazy import Undecided

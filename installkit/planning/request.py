@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.build import tools
@@ -18,6 +18,7 @@ from installkit.diagnose.findings import error, warning
 from installkit.host.search import Search
 from installkit.model import digest
 from installkit.model.errors import PrerequisiteError, refusal
+from installkit.model.records import dataclass
 from installkit.model.secrets import hidden
 from installkit.model.versions import release
 from installkit.packages.files import IndexFile

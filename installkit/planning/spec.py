@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from installkit.build.wheel_cache import BuiltWheel
 from installkit.host.elf import read_linkage
 from installkit.host.mpi import Mpi
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.secrets import differing, hidden, is_secret_name, storable
 from installkit.model.versions import release
 from installkit.planning.stack import Stack, package_of

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, Union
 
@@ -16,6 +15,7 @@ from installkit.build import wheel_cache
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.host.resources import find_resources
 from installkit.host.torch import Torch
+from installkit.model.records import dataclass
 from installkit.planning import parts
 from installkit.planning.frameworks import Frameworks, pick_frameworks, wants_pytorch
 from installkit.planning.inputs import Options, Services

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from installkit.diagnose.findings import error, warning
 from installkit.host.gpu import Gpus
 from installkit.host.torch import Torch, expected_torch
 from installkit.model.actions import PipUninstall
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import release, satisfies
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import CudaStep, TorchStep

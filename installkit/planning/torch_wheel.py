@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from installkit.diagnose.findings import error, warning
 from installkit.host.torch import Torch, expected_torch
 from installkit.model.errors import TransientError, refusal
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import release, satisfies
 from installkit.model.wording import size
 from installkit.planning.inputs import note_choice

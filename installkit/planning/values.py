@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.model.errors import InstallkitError
+from installkit.model.records import dataclass
 from installkit.model.report import StepStatus
 from installkit.planning.drift import Drift
 from installkit.planning.spec import BuildSpec

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from installkit.model.records import dataclass
 from installkit.process.log import Log
 
 

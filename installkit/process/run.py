@@ -9,10 +9,10 @@ import select
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 
+from installkit.model.records import dataclass
 from installkit.process.parallel import raise_if_cancelled
 
 Argv = Sequence[Union[str, Path]]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.report import ProofResult
 from installkit.process.run import Argv, Outcome
 from installkit.proving.launching import script

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from installkit.diagnose.findings import error, warning
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.report import ProofResult
 from installkit.process.reporter import Reporter
 from installkit.proving.commands import Command, commands_for

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, warning
 from installkit.model.actions import Shell
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.report import ProofResult
 from installkit.process.parallel import run_parallel
 from installkit.process.reporter import Reporter

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from installkit.host.mpi import Mpi
+from installkit.model.records import dataclass
 from installkit.recipe.scope import Scope
 from installkit.target.receipts import Receipt
 from installkit.target.snapshot import Snapshot

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from installkit.model.records import dataclass
 from installkit.model.versions import compare
 from installkit.recipe.template import expand, references
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.model.secrets import is_secret_name
 from installkit.recipe.conditions import Condition
 from installkit.recipe.document import Text, text_at

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Protocol
 
+from installkit.model.records import dataclass
 from installkit.model.wording import suggestion
 from installkit.recipe import requirements
 from installkit.recipe.conditions import Condition, parse_condition

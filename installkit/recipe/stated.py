@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
+from installkit.model.records import dataclass
 from installkit.recipe.conditions import Condition
 from installkit.recipe.problems import Where
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import ClassVar
 
 from installkit.build.edits import Edit
+from installkit.model.records import dataclass
 from installkit.recipe.conditions import Condition
 from installkit.recipe.problems import Where
 

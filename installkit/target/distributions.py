@@ -7,10 +7,10 @@ import csv
 import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.host.search import text_of
+from installkit.model.records import dataclass
 
 EGG_LIST = "easy-install.pth"  # setuptools puts its eggs and `develop` folders on sys.path with it
 _VERSIONED = re.compile(r"(\w[\w.-]*?)-([0-9][^-]*?)(?:-py.*)?\.(dist-info|egg-info|egg)")

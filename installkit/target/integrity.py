@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Protocol
 
 from installkit.model import digest
+from installkit.model.records import dataclass
 from installkit.target import files, ownership
 from installkit.target.distributions import Distribution, Installed, installed_in
 from installkit.target.interpreter import Target

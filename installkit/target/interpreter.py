@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.diagnose.findings import error
@@ -15,6 +15,7 @@ from installkit.host.search import Search, glob, is_executable
 from installkit.model.actions import Apply
 from installkit.model.errors import RecipeError, failure, refusal
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 from installkit.process.run import run
 

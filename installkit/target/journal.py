@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from installkit.host.search import text_of
+from installkit.model.records import dataclass
 from installkit.target import files, storage
 from installkit.target.distributions import canonical, parse_record
 from installkit.target.interpreter import Target

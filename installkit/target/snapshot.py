@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
 from installkit.host.facts import Host
 from installkit.host.torch import Torch, find_torch
+from installkit.model.records import dataclass
 from installkit.target.distributions import Installed, installed_in
 from installkit.target.interpreter import Target, inspect_target
 from installkit.target.ownership import path_files

@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.process.run import run
 from installkit.target import displaced, files, journal, obstacles, ownership, storage
 from installkit.target.distributions import Installed, all_except, canonical, installed_in

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from installkit.diagnose.findings import error
 from installkit.host.cuda import Toolkit
@@ -11,6 +10,7 @@ from installkit.host.system import System
 from installkit.host.torch import Torch
 from installkit.model.actions import Shell
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.model.versions import release, satisfies
 from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Choice, Objection, sift

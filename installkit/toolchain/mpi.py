@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from installkit.diagnose.findings import error
 from installkit.host.mpi import OFF_PATH, Mpi
 from installkit.host.system import System
 from installkit.model.actions import Shell
 from installkit.model.findings import Finding
+from installkit.model.records import dataclass
 from installkit.toolchain.choice import Choice, Objection, sift
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from installkit.model.records import dataclass
 from installkit.model.versions import release
 from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Choice, Objection, sift

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from installkit.model.findings import Severity
+from installkit.model.records import dataclass
 from installkit.process.run import Outcome, run
 from installkit.proving.launching import script
 
