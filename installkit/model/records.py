@@ -43,7 +43,7 @@ def _refuse_change(self: Any, name: str, value: object = None) -> None:
 
 def _frozen(cls: Any) -> Any:
     cls.__doc__ = cls.__doc__ or cls.__name__  # or dataclasses would work out a signature for it
-    dataclasses.dataclass(cls, init=False, repr=False, eq=False)  # type: ignore[call-overload]
+    dataclasses.dataclass(cls, init=False, repr=False, eq=False)
     cls._record_fields = dataclasses.fields(cls)
     cls.__init__, cls.__repr__ = _init, _repr
     cls.__setattr__ = cls.__delattr__ = _refuse_change
