@@ -12,7 +12,13 @@ from installkit.build import wheel_cache
 from installkit.diagnose.findings import error
 from installkit.engine.installing import compiled_wheel
 from installkit.engine.session import Session
-from installkit.model.errors import RecipeError, refusal
+from installkit.model.errors import (
+    PrerequisiteError,
+    RecipeError,
+    StepError,
+    TransientError,
+    refusal,
+)
 from installkit.model.versions import release
 from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile
@@ -53,7 +59,11 @@ def make_bundle(session: Session, output: Path, python_version: str | None, *, b
                     collect = partial(_for_build, spec, session, output if built else None)
                 else:
                     collect = partial(_for_part, step, stack, snapshot, session, built=built)
-                names = _copy(session.services.retrying(step.name, collect), output)
+                files = session.services.retrying(step.name, collect)
+                if spec:
+                    find_pip = partial(_newer_pip, step.name, snapshot, session)
+                    files += session.services.retrying(step.name, find_pip)
+                names = _copy(files, output)
             except Undecided as why:
                 summary = f"{step.name} cannot go on: {why}"
                 raise refusal(error("prerequisite-unmet", summary)) from None
@@ -158,11 +168,22 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
         files.append(source.result().path)
     requirements = builds.with_dependencies([*requirements, *(project.dependencies or ())], spec)
     tools = request.tool_requirements(spec, project.requires, None)[1]
-    if release(spec.snapshot.target.version) < (3, 9):  # its own pip may be too old to resolve
-        tools.append("pip>=22.2")
     for wanted in (requirements, tools):  # apart, as they may need different versions
         files += _wheels(wanted, name, session, ignored=ignored)
     return files
+
+
+def _newer_pip(step: str, snapshot: Snapshot, session: Session) -> list[Path]:
+    """An older Python's own pip may be too old to resolve. It may do, if no index has another."""
+    if release(snapshot.target.version) >= (3, 10):
+        return []
+    try:
+        return _wheels(["pip>=22.2"], step, session)
+    except TransientError:
+        raise
+    except (PrerequisiteError, StepError) as failure:
+        session.output.reporter(step).notice(f"pip is not bundled: {failure}")
+        return []
 
 
 def _copy(files: Sequence[Path], output: Path) -> list[str]:

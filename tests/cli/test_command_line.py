@@ -17,7 +17,7 @@ from tests.support.world import COMMAND
         (["apply", "horovod", "--set", "gpu_operations=Nccl"], "Did you mean 'NCCL'"),
         (["apply", "horovod", "--set", "HOROVOD_Nccl_HOME=/x"], "HOROVOD_NCCL_HOME"),
         (["apply", "horovod", "--set", "cuda_archs=hopper"], "Write it like 9.0"),
-        (["apply", "horovod", "--set", "frameworks=jax"], "pytorch,tensorflow,mxnet"),
+        (["apply", "horovod", "--set", "frameworks=jax"], "tensorflow, mxnet"),
         (["apply", "horovod", "--set", "torch"], "is not NAME=VALUE"),
         (["apply", "horovod", "--python", "packages"], "use --venv"),
         (["apply", "horovod", "--venv", "packages"], "is not a virtual environment"),

@@ -42,7 +42,9 @@ def test_a_built_wheel_that_was_damaged_on_the_way_is_refused(world, toy):
 def test_a_bundle_for_another_python(world, toy):
     for tag in ("cp38-cp38-manylinux2014_x86_64", "cp312-cp312-manylinux2014_x86_64"):
         write_wheel(world.packages, "needed", "2.0", tag=tag)
+    write_wheel(world.packages, "pip", "24.0")  # the node's own may be too old
     files = toy.run("bundle", "-o", "house", "--python-version", "3.8").report["files"]
+    assert "pip-24.0-py3-none-any.whl" in files
     assert [name for name in files if name.startswith("needed")] == [
         "needed-2.0-cp38-cp38-manylinux2014_x86_64.whl"
     ]
