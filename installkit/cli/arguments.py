@@ -60,7 +60,7 @@ def _add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_target(parser: argparse.ArgumentParser) -> None:
-    meaning = "the target's interpreter (default: the one running installkit)"
+    meaning = "the target's interpreter (default: installkit's own; under pipx, the active one)"
     parser.add_argument("--python", metavar="PATH", help=meaning)
     meaning = "a virtual environment; apply creates it, from --python, if absent"
     parser.add_argument("--venv", metavar="DIR", help=meaning)
@@ -148,6 +148,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     for name in ("apply", "plan"):
         _add_flag(commands[name], "--force", "rebuild, ignoring cached wheels")
     _add_recipe(commands["doctor"], optional=True)
+    for name in ("apply", "plan", "doctor"):
+        meaning = "let the new --venv see its base Python's packages, such as torch"
+        _add_flag(commands[name], "--system-site-packages", meaning)
+        meaning = "change a Python that the operating system manages, as in a container"
+        _add_flag(commands[name], "--break-system-packages", meaning)
     _add_flag(commands["doctor"], "--markdown", "for a bug report, with names removed")
     commands["explain"].add_argument(
         "log", metavar="LOG", nargs="?", default="-", help="default: standard input"

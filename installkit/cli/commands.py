@@ -16,13 +16,13 @@ from installkit.cli.arguments import UsageError
 from installkit.engine import api
 from installkit.engine.session import (
     Request,
-    existing_target,
+    must_exist,
     open_session,
     reporting,
     wheelhouse_path,
 )
 from installkit.host.system import find_system
-from installkit.model.events import Listener
+from installkit.model.events import Event, Listener
 from installkit.model.report import Report
 from installkit.model.wording import size
 from installkit.planning.inputs import Options
@@ -31,8 +31,10 @@ from installkit.recipe.aliases import ENV_FILE_MALFORMED
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
+from installkit.target.choosing import default_notes, find_target
 from installkit.target.distributions import canonical
 from installkit.target.env_files import render, update_env_file
+from installkit.target.interpreter import Target
 from installkit.target.places import cache_root
 
 
@@ -49,7 +51,15 @@ def _common(args: Namespace, on_event: Listener) -> dict[str, Any]:
 
 
 def _sources(args: Namespace) -> dict[str, Any]:
-    return {"offline": args.offline, "wheelhouse": args.wheelhouse}
+    """Return the options of the commands that install, or predict an install."""
+    names = ("offline", "wheelhouse", "system_site_packages", "break_system_packages")
+    return {name: getattr(args, name) for name in names}
+
+
+def _existing_target(args: Namespace, on_event: Listener) -> Target:
+    for note in default_notes(args.python, args.venv):
+        on_event(Event("notice", None, note.summary))
+    return must_exist(find_target(args.python, args.venv))
 
 
 def apply(args: Namespace, on_event: Listener) -> Answer:
@@ -132,10 +142,10 @@ def cache(args: Namespace, _: Listener) -> Answer:
     )
 
 
-def env(args: Namespace, _: Listener) -> Answer:
+def env(args: Namespace, on_event: Listener) -> Answer:
     report = Report("env")
     with reporting(report):
-        target = existing_target(args.python, args.venv)
+        target = _existing_target(args, on_event)
         variables = activation.run_time_variables(target, os.environ)
         if args.env_file:
             path = Path(args.env_file)
@@ -143,11 +153,9 @@ def env(args: Namespace, _: Listener) -> Answer:
     return Answer(report, render(variables, args.format), {"env": variables})
 
 
-def execute(args: Namespace, _: Listener) -> Answer:
+def execute(args: Namespace, on_event: Listener) -> Answer:
     with reporting(Report("exec")):
-        variables = activation.run_time_variables(
-            existing_target(args.python, args.venv), os.environ
-        )
+        variables = activation.run_time_variables(_existing_target(args, on_event), os.environ)
     complaint = exec_process(args.argv, {**os.environ, **variables})
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # they were reset for the command
         signal.signal(number, signal.SIG_IGN)

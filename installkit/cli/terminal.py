@@ -26,6 +26,7 @@ _COLOURS = {
 }
 _STATUSES = ("ok", "changed", "would-change", "unknown", "skipped", "failed")
 _PLAIN_PROGRESS_SECONDS = 15
+_DETAILS = ("toolchain-choice", "ambient-variables")  # notes that only -v shows
 
 
 def duration(seconds: float) -> str:
@@ -58,6 +59,7 @@ class Terminal:
         self._last_activity = ""
         self._proofs: list[Event] = []
         self._packages: list[str] = []
+        self._notices: set[str] = set()
         self._live: LiveLine | None = None
 
     def configure(self, *, as_json: bool, verbose: bool, quiet: bool) -> None:
@@ -80,6 +82,7 @@ class Terminal:
             self._show_progress(event)
         elif event.kind == "notice":
             line = f"{event.step}: {event.message}" if event.step else event.message
+            self._notices.add(line)
             self._write(line, sys.stderr)
         elif event.kind == "output" and self._verbose:
             self._write(event.message, sys.stderr)
@@ -132,10 +135,8 @@ class Terminal:
         stream = sys.stdout if findings_are_output else sys.stderr
         if text:
             print(text, flush=True)
-        for finding in report.findings:
-            silenced = self._quiet and finding.severity == "info"
-            if not silenced and finding.id != "shipped-recipe-used":
-                lines += finding_lines(finding, stream)
+        for finding in filter(self._is_shown, report.findings):
+            lines += finding_lines(finding, stream)
         if report.error and not any(finding.severity == "error" for finding in report.findings):
             lines.append(f"{_paint('error', stream)}: {report.error['message']}")
         lines += [
@@ -145,6 +146,13 @@ class Terminal:
             print("\n".join(lines), file=stream, flush=True)
         if report.ok and text is None and not self._quiet:
             print(self._closing_line(report), flush=True)
+
+    def _is_shown(self, finding: Finding) -> bool:
+        if finding.severity != "info":
+            return True
+        if self._quiet or finding.summary in self._notices:
+            return False
+        return self._verbose or finding.id not in _DETAILS
 
     def _closing_line(self, report: Report) -> str:
         proofs = [proof.status for step in report.steps for proof in step.proofs]

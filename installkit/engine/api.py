@@ -13,7 +13,7 @@ from typing import IO
 from installkit.engine.apply import Apply
 from installkit.engine.plan import show_plan
 from installkit.engine.proofs import refuse_deferred_proofs
-from installkit.engine.session import Request, StrPath, open_session, reporting, wheelhouse_path
+from installkit.engine.session import Request, open_session, reporting, wheelhouse_path
 from installkit.engine.verify import verify as verify_steps
 from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.events import Listener
@@ -22,6 +22,7 @@ from installkit.model.report import Report
 from installkit.planning.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
+from installkit.target.choosing import StrPath
 
 
 def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) -> Recipe:
@@ -57,12 +58,20 @@ def apply(
     wheelhouse: StrPath | None = None,
     force: bool = False,
     require_proofs: bool = False,
+    system_site_packages: bool = False,
+    break_system_packages: bool = False,
     on_event: Listener | None = None,
 ) -> Report:
     """Bring the target to what the recipe states, and prove it."""
-    request, report = Request(recipe, python, venv, vars, on_event), Report("apply")
-    house = wheelhouse_path(wheelhouse)
-    options = Options(force=force, offline=offline, wheelhouse=house, writes_cache=True)
+    request = Request(recipe, python, venv, vars, on_event, system_site_packages)
+    report = Report("apply")
+    options = Options(
+        force=force,
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        break_system_packages=break_system_packages,
+        writes_cache=True,
+    )
     with open_session(request, options, report, keeps_logs=True) as session:
         Apply(session).run()
         if require_proofs:
@@ -79,11 +88,19 @@ def plan(
     offline: bool = False,
     wheelhouse: StrPath | None = None,
     force: bool = False,
+    system_site_packages: bool = False,
+    break_system_packages: bool = False,
     on_event: Listener | None = None,
 ) -> Report:
     """Say what `apply` would do and why, changing nothing."""
-    request, report = Request(recipe, python, venv, vars, on_event), Report("plan")
-    options = Options(force=force, offline=offline, wheelhouse=wheelhouse_path(wheelhouse))
+    request = Request(recipe, python, venv, vars, on_event, system_site_packages)
+    report = Report("plan")
+    options = Options(
+        force=force,
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        break_system_packages=break_system_packages,
+    )
     with open_session(request, options, report, keeps_logs=False) as session:
         show_plan(session)
     return report
@@ -116,6 +133,8 @@ def doctor(
     vars: Mapping[str, object] | None = None,
     offline: bool = False,
     wheelhouse: StrPath | None = None,
+    system_site_packages: bool = False,
+    break_system_packages: bool = False,
     on_event: Listener | None = None,
 ) -> Report:
     """Inspect the host and the target. A fault is the answer, so it only makes `ok` false."""
@@ -125,10 +144,12 @@ def doctor(
     with reporting(report):
         if vars and not recipe:
             raise RecipeError("Variables belong to a recipe: name one")
-    request = Request(recipe or Recipe("doctor", "", Path(), {}, ()), python, venv, vars, on_event)
+    no_recipe = Recipe("doctor", "", Path(), {}, ())
+    request = Request(recipe or no_recipe, python, venv, vars, on_event, system_site_packages)
     options = Options(
         offline=offline,
         wheelhouse=wheelhouse_path(wheelhouse),
+        break_system_packages=break_system_packages,
         asks_indexes=offline,  # a doctor does not wait for the network
         always_picks_toolchain=True,
         imports_torch=False,  # it does that itself

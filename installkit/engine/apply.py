@@ -24,7 +24,6 @@ from installkit.target.interpreter import (
     create_venv,
     forget_unfinished_venv,
     inspect_target,
-    objections_to,
     read_only,
     venv_is_ready,
 )
@@ -74,7 +73,7 @@ class Apply:
         for planned in plan.steps:
             if planned.errors:
                 self._output.finish(planned.step.name, "failed", planned.reason)
-        objections = objections_to(target)
+        objections = session.objections_to(self._snapshot)
         if not objections and plan.changes and not target.writable:
             objections.append(read_only(target))
         raise_unmet(plan, objections)

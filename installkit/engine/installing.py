@@ -23,7 +23,7 @@ from installkit.model.report import PackageChange
 from installkit.model.wording import abbreviate
 from installkit.packages.files import Package
 from installkit.packages.requirements import closure
-from installkit.planning import checks
+from installkit.planning import imports
 from installkit.planning.builds import requirements_of
 from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
@@ -70,7 +70,7 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
             stack = resolve_stack(session.recipe, snapshot, session.options, services)
             if stack.mpi:
                 stack.mpi.running.result()
-        elif failures := checks.torch_failures(
+        elif failures := imports.torch_failures(
             snapshot, plan.stack.torch.wanted.device, name, services
         ):
             raise StepError(failures[0].summary, failures)

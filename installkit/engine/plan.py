@@ -20,7 +20,7 @@ from installkit.proving.jit_cache import leftovers
 from installkit.proving.prover import recorded
 from installkit.recipe.steps import RunStep
 from installkit.target import recovery
-from installkit.target.interpreter import objections_to, read_only
+from installkit.target.interpreter import read_only
 
 _INCOMPLETE = "wheelhouse-incomplete"
 
@@ -48,7 +48,7 @@ def show_plan(session: Session, *, asks_commands: bool = True) -> None:
             subject = build_subject(build.spec, snapshot.receipts[build.spec.package], snapshot)
             output.results[step.name].proofs = recorded(build.spec.step.verify, subject)
         output.finish(step.name, status, reason)
-    raise_unmet(plan, objections_to(snapshot.target))
+    raise_unmet(plan, session.objections_to(snapshot))
 
 
 def describe(planned: PlannedStep, session: Session) -> None:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Union
 
 from installkit.diagnose.findings import error as error_finding
 from installkit.diagnose.findings import info
@@ -22,12 +20,10 @@ from installkit.model.report import Report
 from installkit.planning.inputs import Options
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
-from installkit.target import interpreter_cache
+from installkit.target.choosing import StrPath, default_notes, find_target, objections_to
 from installkit.target.history import History
-from installkit.target.interpreter import Target, inspect_target, inspect_venv
+from installkit.target.interpreter import Target
 from installkit.target.snapshot import Snapshot
-
-StrPath = Union[str, "os.PathLike[str]"]
 
 
 @dataclass(frozen=True)
@@ -37,22 +33,7 @@ class Request:
     venv: StrPath | None = None
     vars: Mapping[str, object] | None = None
     on_event: Listener | None = None
-
-
-def find_target(python: StrPath | None, venv: StrPath | None, *, remember: bool = False) -> Target:
-    named = Path(venv, "bin/python") if venv else python or sys.executable
-    if os.sep in os.fspath(named) and (
-        known := interpreter_cache.load(Path(os.path.abspath(named)))
-    ):
-        return known
-    target = inspect_venv(venv, python or sys.executable) if venv else inspect_target(named)
-    if remember and not target.created_from:
-        interpreter_cache.save(target)
-    return target
-
-
-def existing_target(python: StrPath | None, venv: StrPath | None) -> Target:
-    return must_exist(find_target(python, venv))
+    system_site_packages: bool = False
 
 
 def must_exist(target: Target) -> Target:
@@ -112,6 +93,19 @@ class Session:
     def snapshot(self, target: Target | None = None) -> Snapshot:
         return Snapshot.take(target or self.target, self.env)
 
+    def objections_to(self, snapshot: Snapshot) -> list[Finding]:
+        """Return the reasons why installkit must not change the target."""
+
+        def may_break() -> bool:
+            # pip is slow to ask, and its variable outranks its files.
+            variable = self.env.get("PIP_BREAK_SYSTEM_PACKAGES", "").lower()
+            if self.options.break_system_packages or variable in ("1", "true", "yes", "on"):
+                return True
+            return self.services.index.may_break_system_packages(self.output.reporter(""))
+
+        has_torch = snapshot.target.externally_managed and bool(snapshot.torch)
+        return objections_to(snapshot.target, has_torch=has_torch, may_break=may_break)
+
 
 @contextlib.contextmanager
 def open_session(
@@ -124,13 +118,19 @@ def open_session(
             recipe, env = _recipe_of(request), dict(os.environ)
             if options.wheelhouse and not options.wheelhouse.is_dir():
                 raise RecipeError(f"--wheelhouse: {options.wheelhouse} is not a folder")
-            target = find_target(request.python, request.venv, remember=options.writes_cache)
+            target = find_target(
+                request.python,
+                request.venv,
+                with_base=request.system_site_packages,
+                remember=options.writes_cache,
+            )
             history = History(target) if keeps_logs else None
             output = Output(recipe, report, history, request.on_event)
             services = CommandServices(recipe, target, env, options, output, cleanup)
-            for notice in recipe.notices:
-                output.emit("notice", None, notice)
-                output.note(info("shipped-recipe-used", notice))
+            notes = [info("shipped-recipe-used", notice) for notice in recipe.notices]
+            for note in (*notes, *default_notes(request.python, request.venv)):
+                output.emit("notice", None, note.summary)
+                output.note(note)
             session = Session(
                 recipe=recipe,
                 target=target,
@@ -154,5 +154,7 @@ def _for_target(findings: list[Finding], session: Session) -> list[Finding]:
     flags = ["--wheelhouse", str(options.wheelhouse)] if options.wheelhouse else []
     if options.offline:
         flags.append("--offline")
+    if options.break_system_packages:
+        flags.append("--break-system-packages")
     recipe = session.recipe if session.recipe.steps else None
     return for_target(findings, recipe, session.target, flags)

@@ -10,7 +10,7 @@ from installkit.engine.session import Session, must_exist
 from installkit.model.errors import StepError, failure
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
-from installkit.planning import checks
+from installkit.planning import imports
 from installkit.planning.drift import find_damage, find_drift
 from installkit.planning.lazy import Undecided
 from installkit.planning.parts import MpiPart, TorchPart
@@ -65,7 +65,7 @@ def _verify(step: Step, stack: Stack, snapshot: Snapshot, session: Session) -> s
     if isinstance(part, TorchPart):
         if not snapshot.torch:
             raise failure(error("not-installed", "torch is not installed", remedy=_APPLY))
-        _raise(checks.torch_failures(snapshot, part.wanted.device, step.name, session.services))
+        _raise(imports.torch_failures(snapshot, part.wanted.device, step.name, session.services))
         return str(snapshot.torch)
     planned = survey(step, session.recipe, stack, snapshot, session.options, session.services)
     if planned.errors:
@@ -133,7 +133,9 @@ def _why_undone(
         if part.wanted.version:
             return f"{snapshot.torch or 'no torch'} is installed"
         if is_stale and not _is_torch_proven_by_a_build(session):
-            _raise(checks.torch_failures(snapshot, part.wanted.device, step.name, session.services))
+            _raise(
+                imports.torch_failures(snapshot, part.wanted.device, step.name, session.services)
+            )
     elif isinstance(part, MpiPart):
         part.running.result()
     return None

@@ -20,6 +20,7 @@ class Torch:
     cxx_standard: int = 17  # the lowest that its headers accept
     oldest_gcc: int = 5
     cxx11_abi: bool = True
+    hip: str = ""  # the ROCm version of a build for AMD's GPUs
     signature: str = ""  # tells two builds of one version apart
 
     def __str__(self) -> str:
@@ -80,6 +81,7 @@ def _inspect_torch(folder: Path, fields: dict[str, str]) -> Torch:
     return Torch(
         version=version,
         cuda=fields.get("cuda", ""),
+        hip=fields.get("hip", ""),
         folder=folder,
         cxx_standard=standard,
         oldest_gcc=max(floors),

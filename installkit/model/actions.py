@@ -17,6 +17,7 @@ class Apply:
     force: bool = False
     venv: str = ""  # a new environment, in place of the target
     recipe: str = ""  # the one to name when neither the recipe in use nor a receipt decides
+    flags: Sequence[str] = field(default=(), hash=False)
 
 
 @dataclass(frozen=True)
@@ -91,4 +92,5 @@ def _installkit_arguments(action: Apply | Doctor) -> list[str]:
         options.append("--force")
     if action.venv:
         options += ["--venv", action.venv]
+    options += action.flags
     return ["apply", recipe or "RECIPE", *options]

@@ -33,7 +33,8 @@ def _values(self: Any) -> tuple[object, ...]:
 
 
 def _repr(self: Any) -> str:
-    fields = (f"{field.name}={getattr(self, field.name)!r}" for field in self._record_fields)
+    shown = (field.name for field in self._record_fields if field.repr)
+    fields = (f"{name}={getattr(self, name)!r}" for name in shown)
     return f"{type(self).__qualname__}({', '.join(fields)})"
 
 

@@ -73,6 +73,10 @@ class Index:
             self.run_pip("settings", reporter).check("pip could not read its settings")
         return bool(self._configured)
 
+    def may_break_system_packages(self, reporter: Reporter) -> bool:
+        """Whether pip's settings allow changes to a Python that the operating system manages."""
+        return bool(self.run_pip("settings", reporter).data.get("break_system_packages"))
+
     def wheels_of(self, project: str, reporter: Reporter, *, place: str = "") -> list[IndexFile]:
         """Return the wheels that fit the target, best first. `place` is one index or folder."""
         answer = self._list(project, place, reporter, sources=False)

@@ -421,6 +421,7 @@ def run_pip() -> int:
         options.retries = min(options.retries, 1)  # installkit retries the whole step
         with contextlib.suppress(ValueError, AttributeError):
             options.deprecated_features_enabled.remove("legacy-resolver")
+        answer["break_system_packages"] = getattr(options, "override_externally_managed", False)
         settings = {key for key, _ in command.parser._get_ordered_configuration_items()}
         ordered_indexes = choose_sources(options, settings)
         if action != "fetch-pip":

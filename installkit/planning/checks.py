@@ -7,49 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from installkit.build import environment
-from installkit.build.toolset import ambient_settings, without
-from installkit.diagnose.failures import diagnose_failure
+from installkit.build.toolset import ambient_settings
 from installkit.diagnose.findings import error, info, warning
 from installkit.model.actions import PipInstall, Shell
 from installkit.model.findings import Finding
-from installkit.planning.inputs import Services
 from installkit.planning.spec import BuildSpec
-from installkit.process.run import Argv
-from installkit.proving.launching import script
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.target import places
-from installkit.target.snapshot import Snapshot
 
 _BUILD_BYTES = 500_000_000
-
-
-def torch_failures(snapshot: Snapshot, device: str, step: str, services: Services) -> list[Finding]:
-    on_gpu = device == "cuda" and bool(snapshot.host.gpus.devices)
-    summary = f"{snapshot.torch} does not work"
-    if on_gpu:
-        summary += " on this host's GPU"
-    argv = [str(script("torch_works")), "cuda" if on_gpu else "cpu"]
-    return _python_failures(argv, summary, "torch-broken", snapshot, step, services)
-
-
-def framework_failures(
-    name: str, version: str, snapshot: Snapshot, step: str, services: Services
-) -> list[Finding]:
-    summary = f"{name} {version} cannot be imported"
-    argv = ["-c", f"import {name}"]
-    return _python_failures(argv, summary, "framework-broken", snapshot, step, services)
-
-
-def _python_failures(
-    argv: Argv, summary: str, cause: str, snapshot: Snapshot, step: str, services: Services
-) -> list[Finding]:
-    def probe() -> list[Finding]:
-        env = without(snapshot.env, ambient_settings(snapshot.env, upstream_prefixes()))
-        command, log = [snapshot.target.python, *argv], services.reporter(step).log
-        outcome = log.run(command, env=env, cwd=services.scratch(), timeout=600, live=False)
-        return [] if outcome.ok else diagnose_failure(summary, outcome, cause)
-
-    return services.once([argv, snapshot.torch], probe)
 
 
 def incompatibilities(spec: BuildSpec) -> list[Finding]:
@@ -104,7 +70,7 @@ def notes_on_variables(spec: BuildSpec, variable_files: Sequence[Path]) -> list[
     meant.update(environment.likely_switches(shell, package))
     if not spec.stack.compiler:  # which would take them as candidates
         meant.update(shell.keys() & {"CC", "CXX"})
-    ignored = sorted(meant - environment.inherited(shell).keys())
+    ignored = sorted(filter(shell.get, meant - environment.inherited(shell).keys()))
     for name in ignored:
         if slip := misspelling(name, shell[name], variable_files):
             summary = f"In your environment, {slip[0]}"

@@ -22,6 +22,7 @@ class Options:
     force: bool = False
     offline: bool = False
     wheelhouse: Path | None = None
+    break_system_packages: bool = False
     writes_cache: bool = False  # without it, nothing large is downloaded
     asks_indexes: bool = True
     keeps_torch: bool = False  # whichever version the recipe names

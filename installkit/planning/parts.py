@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,10 +79,9 @@ def kept_torch(torch: Torch | None, snapshot: Snapshot) -> TorchPart:
 def torch_part(step: TorchStep, wanted: WantedTorch, scope: Scope, given: Given) -> TorchPart:
     snapshot, options, services = given.snapshot, given.options, given.services
     if not wanted.version or options.keeps_torch:
-        kept = WantedTorch(None, wanted.device, wanted.mode, wanted.archs)
-        return TorchPart(kept, known(None), known(snapshot.torch))
+        return TorchPart(replace(wanted, version=None), known(None), known(snapshot.torch))
     if not options.asks_indexes or "torch" in options.skip:
-        expected = torch_by_table(wanted.version, wanted.device, snapshot.host.gpus)
+        expected = torch_by_table(wanted, snapshot.host.gpus)
         return TorchPart(wanted, known(None), known(expected))
 
     def find() -> TorchWheel:

@@ -8,7 +8,7 @@ from functools import partial
 
 from installkit.model.errors import InstallkitError, refusal
 from installkit.model.findings import Finding, errors
-from installkit.planning import checks
+from installkit.planning import checks, imports
 from installkit.planning.drift import find_drift
 from installkit.planning.inputs import Options, Services
 from installkit.planning.lazy import Lazy, Undecided
@@ -17,7 +17,7 @@ from installkit.planning.parts import CompilerPart, CudaPart, MpiPart, NcclPart,
 from installkit.planning.runs import plan_run
 from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import FrameworksPart, Stack, resolve_stack
-from installkit.planning.torch import torch_findings, torch_requirements
+from installkit.planning.torch import rocm_findings, torch_findings, torch_requirements
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.process.parallel import run_parallel
 from installkit.recipe.spec import Recipe
@@ -25,6 +25,7 @@ from installkit.recipe.steps import BuildStep, RunStep, Step, TorchStep
 from installkit.target.obstacles import obstacles_to_replacing
 from installkit.target.places import space_findings
 from installkit.target.snapshot import Snapshot
+from installkit.toolchain.driver import driver_runs
 
 _NOT_NEEDED = "not needed: nothing to build"
 
@@ -133,6 +134,7 @@ class _Planner:
     def _survey_torch(self, planned: PlannedStep, part: TorchPart) -> PlannedStep:
         step, snapshot = planned.step, self._snapshot
         assert isinstance(step, TorchStep)
+        _refuse(rocm_findings(snapshot.torch))
         torch, wheel = part.torch.result(), part.wheel.result()
         if not torch:
             return planned
@@ -144,12 +146,24 @@ class _Planner:
         _refuse(findings)
         self._services.reporter(step.name).note(*findings)
         if not wheel:
+            if self._is_driver_in_doubt(part):
+                _refuse(imports.torch_failures(snapshot, "cuda", step.name, self._services))
             return replace(planned, reason=str(torch))
         requirements = torch_requirements(torch, snapshot.installed)
         before = f"torch {snapshot.torch.version} ->" if snapshot.torch else "not installed;"
         return PlannedStep(step, "would-change", f"{before} {wheel}", requirements=requirements)
 
+    def _is_driver_in_doubt(self, part: TorchPart) -> bool:
+        """With cuda-compat a driver runs a newer CUDA than the table says, so torch is asked."""
+        torch = self._snapshot.torch
+        if not torch or not torch.cuda or part.wanted.device != "cuda":
+            return False
+        driver = self._snapshot.host.gpus.driver
+        return self._options.imports_torch and not driver_runs(driver, torch.cuda)
+
     def _survey_build(self, planned: PlannedStep, spec: BuildSpec) -> PlannedStep:
+        if "torch" in spec.step.against:
+            _refuse(rocm_findings(self._snapshot.torch))
         drift = find_drift(spec, force=self._options.force)
         build = PlannedBuild(spec, drift)
         _refuse(checks.incompatibilities(spec))
@@ -184,9 +198,9 @@ class _Planner:
             part.building.result()
         elif isinstance(part, FrameworksPart):
             for module, version in part.frameworks.result().others.items():
-                _refuse(checks.framework_failures(module, version, snapshot, name, self._services))
+                _refuse(imports.framework_failures(module, version, snapshot, name, self._services))
         elif isinstance(part, TorchPart) and snapshot.torch and self._options.imports_torch:
-            _refuse(checks.torch_failures(snapshot, part.wanted.device, name, self._services))
+            _refuse(imports.torch_failures(snapshot, part.wanted.device, name, self._services))
         return planned
 
     def _check_build(self, planned: PlannedStep, build: PlannedBuild) -> PlannedStep:

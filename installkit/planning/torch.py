@@ -16,8 +16,14 @@ from installkit.recipe.steps import CudaStep, TorchStep
 from installkit.target.distributions import Installed
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.archs import parse_archs
-from installkit.toolchain.driver import driver_findings, unusable_gpu
-from installkit.toolchain.torch import TorchNeeds, choose_flavour, cuda_of, flavours
+from installkit.toolchain.driver import driver_findings, driver_needed, unusable_gpu
+from installkit.toolchain.torch import (
+    TorchNeeds,
+    alternatives_to,
+    choose_flavour,
+    cuda_of,
+    flavours,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,8 @@ class WantedTorch:
     device: str
     mode: str = ""  # what the recipe says of CUDA: auto, required, no or nothing
     archs: Sequence[str] = ()  # those that the recipe names
+    driver: str = ""  # the one that the recipe names
+    alternatives: Sequence[str] = ()  # release series that will do when no build of `version` suits
 
 
 def wanted_torch(
@@ -38,7 +46,7 @@ def wanted_torch(
     needed: bool = True,
 ) -> WantedTorch:
     """`needed` is false when every build is for other frameworks alone."""
-    version = _version_to_install(step, scope, snapshot.torch) if needed else None
+    version = _version_to_install(step, scope, snapshot) if needed else None
     archs = [arch for cuda in cuda_steps for arch in parse_archs(scope.expand(cuda.archs))]
     stated = scope.switch(step.cuda)
     mode = stated or ("required" if any(not cuda.when for cuda in cuda_steps) else "auto")
@@ -52,14 +60,30 @@ def wanted_torch(
     else:
         # A login node must not undo what a GPU node built in the environment that they share.
         on_gpu = bool(archs) or built_for_gpus or snapshot.host.gpus.present
-    return WantedTorch(version, "cuda" if on_gpu else "cpu", mode=stated, archs=archs)
+    alternatives = []
+    if version and scope.expand(step.version) == "auto":
+        alternatives = alternatives_to(version, scope.expand(step.supported))
+    driver = scope.expand(step.driver)
+    return WantedTorch(
+        version=version,
+        device="cuda" if on_gpu else "cpu",
+        mode=stated,
+        archs=archs,
+        driver="" if driver == "auto" else driver,
+        alternatives=alternatives,
+    )
 
 
-def _version_to_install(step: TorchStep, scope: Scope, installed: Torch | None) -> str | None:
-    asked = scope.expand(step.version)
+def _version_to_install(step: TorchStep, scope: Scope, snapshot: Snapshot) -> str | None:
+    asked, installed = scope.expand(step.version), snapshot.torch
     if asked == "auto":
         return None if installed else scope.expand(step.default)
-    return None if installed and _is_version(installed.version, asked) else asked
+    if not installed:
+        return asked
+    # A site's label may be in the metadata alone.
+    listed = [found.version for found in snapshot.installed.get("torch", ())[:1]]
+    versions = [installed.version, *(one for one in listed if _is_version(one, installed.version))]
+    return None if any(_is_version(version, asked) for version in versions) else asked
 
 
 def _is_version(installed: str, asked: str) -> bool:
@@ -76,13 +100,22 @@ def torch_requirements(torch: Torch, installed: Installed) -> list[str]:
     return ["torch", "numpy<2"] if is_old and "numpy" not in installed else ["torch"]
 
 
-def torch_by_table(asked: str, device: str, gpus: Gpus) -> Torch:
+def torch_by_table(wanted: WantedTorch, gpus: Gpus) -> Torch:
     """Return the torch that would be installed, without asking an index."""
-    version, _, flavour = asked.partition("+")
-    on_pypi, offered = flavours(version)
-    needs = TorchNeeds(version, device == "cuda", gpus.driver)
-    flavour = flavour or choose_flavour(offered, needs).best or on_pypi
-    return expected_torch(f"{version}+{flavour}", cuda_of(flavour))
+    asked, _, flavour = (wanted.version or "").partition("+")
+    driver, archs = wanted.driver or gpus.driver, wanted.archs or gpus.archs
+    for version in () if flavour else (asked, *wanted.alternatives):
+        needs = TorchNeeds(version, wanted.device == "cuda", driver, archs)
+        if best := choose_flavour(flavours(version)[1], needs).best:
+            return expected_torch(f"{version}+{best}", cuda_of(best))
+    flavour = flavour or flavours(asked)[0]
+    return expected_torch(f"{asked}+{flavour}", cuda_of(flavour))
+
+
+def rocm_findings(torch: Torch | None) -> list[Finding]:
+    if not torch or not torch.hip:
+        return []
+    return [error("torch-rocm", f"{torch} is a build for ROCm {torch.hip}, which is not supported")]
 
 
 def torch_findings(torch: Torch, wanted: WantedTorch, limits: str, gpus: Gpus) -> list[Finding]:
@@ -91,14 +124,14 @@ def torch_findings(torch: Torch, wanted: WantedTorch, limits: str, gpus: Gpus) -
         summary = f"The recipe needs torch {limits}, and this is {torch.version}"
         findings.append(error("torch-unsupported", summary))
     if wanted.device == "cuda":
-        findings += _gpu_findings(torch, gpus)
+        findings += _gpu_findings(torch, wanted, gpus)
     elif torch.cuda and wanted.mode == "auto":
         summary = f"There is no GPU here, so this is for the CPU although {torch} has CUDA"
         findings.append(warning("building-for-cpu", summary))
     return findings
 
 
-def _gpu_findings(torch: Torch, gpus: Gpus) -> list[Finding]:
+def _gpu_findings(torch: Torch, wanted: WantedTorch, gpus: Gpus) -> list[Finding]:
     findings = [unusable_gpu(gpus.problem)] if gpus.problem else []
     if not torch.cuda:
         remedy = (
@@ -107,6 +140,8 @@ def _gpu_findings(torch: Torch, gpus: Gpus) -> list[Finding]:
         )
         summary, removal = f"{torch} has no CUDA support", PipUninstall(("torch",))
         findings.append(error("torch-cpu-only", summary, remedy=remedy, actions=[removal]))
-    elif gpus.devices:
-        findings += driver_findings(gpus.driver, torch.cuda)
+    elif wanted.driver and not wanted.version:
+        findings += driver_findings(wanted.driver, torch.cuda)
+    elif not gpus.present and not wanted.driver:
+        findings.append(driver_needed(torch.cuda, is_chosen=bool(wanted.version)))
     return findings

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import zipfile
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from installkit.diagnose.findings import error, warning
-from installkit.host.torch import Torch, expected_torch
+from installkit.diagnose.findings import error, info, warning
+from installkit.host.gpu import newest_cuda
+from installkit.host.torch import Torch, expected_torch, parse_version_file
+from installkit.model.actions import Apply
 from installkit.model.errors import TransientError, refusal
 from installkit.model.findings import Finding
 from installkit.model.records import dataclass
@@ -16,12 +21,15 @@ from installkit.planning.inputs import note_choice
 from installkit.planning.torch import WantedTorch
 from installkit.process.reporter import Reporter
 from installkit.target.snapshot import Snapshot
-from installkit.toolchain.choice import Choice
+from installkit.toolchain.choice import Choice, Objection
+from installkit.toolchain.driver import driver_runs, oldest_driver
 from installkit.toolchain.torch import (
     NEWEST_KNOWN_TORCH,
     TorchNeeds,
+    alternatives_to,
     choose_flavour,
     cuda_of,
+    flavour_of,
     flavours,
 )
 
@@ -58,86 +66,134 @@ def find_torch_wheel(
 ) -> TorchWheel:
     """`root` is PyTorch's index or a mirror of it, or `auto`."""
     assert wanted.version
-    version, _, flavour = wanted.version.partition("+")
-    needs = TorchNeeds(version, cuda=False)
-    if wanted.device == "cuda":
-        gpus = snapshot.host.gpus
-        toolkits = [toolkit.version for toolkit in snapshot.host.toolkits]
-        archs = wanted.archs or gpus.archs
-        needs = TorchNeeds(version, cuda=True, driver=gpus.driver, archs=archs, toolkits=toolkits)
-    if release(version)[:2] > NEWEST_KNOWN_TORCH and not flavour:
-        summary = f"torch {version} is newer than installkit's table of CUDA builds"
+    asked, _, label = wanted.version.partition("+")
+    if release(asked)[:2] > NEWEST_KNOWN_TORCH and not label:
+        summary = f"torch {asked} is newer than installkit's table of CUDA builds"
         reporter.note(warning("version-untested", f"{summary}; it is checked once installed"))
-    search = _Search(flavour, needs, index, reporter)
-    if index.wheelhouse and (found := search.look_in(str(index.wheelhouse))):
+    needs = _needs(wanted, snapshot)
+    search = _Search(label, root, index, reporter)
+    for version in (asked, *wanted.alternatives):
+        if not (found := search.find(replace(needs, version=version))):
+            continue
+        note_choice(reporter, found.torch, search.passed_over)
+        if version != asked:
+            summary = f"No build of torch {asked} on offer suits this host; {found.torch} does"
+            reporter.note(info("torch-stepped-down", summary, search.passed_over[:4]))
         return found
-    if not index.offline and (root != "auto" or not index.is_configured(reporter)):
-        try:
-            if found := search.on_pytorch_index(PYTORCH_INDEX if root == "auto" else root):
-                return found
-        except TransientError:
-            if root != "auto":
-                raise
-            reporter.notice(f"{PYTORCH_INDEX} cannot be reached; trying PyPI")
-    if root == "auto" and (found := search.look_in("")):
-        return found
-    raise refusal(search.nothing_suits(wanted.version, snapshot.target.short_version))
+    raise refusal(search.nothing_suits(wanted, needs, snapshot.target.short_version))
+
+
+def _needs(wanted: WantedTorch, snapshot: Snapshot) -> TorchNeeds:
+    if wanted.device != "cuda":
+        return TorchNeeds("", cuda=False)
+    host = snapshot.host
+    driver = wanted.driver or host.gpus.driver
+    if driver and not wanted.driver and (cuda := newest_cuda(host.search)):
+        driver = driver if driver_runs(driver, cuda) else oldest_driver(cuda)  # cuda-compat
+    toolkits = [toolkit.version for toolkit in host.toolkits]
+    archs = wanted.archs or host.gpus.archs
+    return TorchNeeds("", cuda=True, driver=driver, archs=archs, toolkits=toolkits)
 
 
 class _Search:
-    """Keeps what was seen and passed over, for the message when nothing suits."""
+    """Looks in each place in turn, and keeps what it passed over."""
 
-    def __init__(self, flavour: str, needs: TorchNeeds, index: Index, reporter: Reporter) -> None:
-        self._flavour, self._needs = flavour, needs
+    def __init__(self, label: str, root: str, index: Index, reporter: Reporter) -> None:
+        self._label, self._root = label, root
         self._index, self._reporter = index, reporter
-        self._choice: Choice[str] = Choice([], [])
+        self._is_pytorch_down = False
         self._versions: set[str] = set()
+        self._rejected: dict[str, Objection] = {}
 
-    def on_pytorch_index(self, root: str) -> TorchWheel | None:
+    @property
+    def passed_over(self) -> list[str]:
+        return Choice([], list(self._rejected.items())).passed_over
+
+    def find(self, needs: TorchNeeds) -> TorchWheel | None:
+        index, is_named = self._index, self._root != "auto"
+        if index.wheelhouse and (found := self._look_in(str(index.wheelhouse), needs)):
+            return found
+        if is_named:
+            return None if index.offline else self._on_pytorch_index(self._root, needs)
+        if not (index.offline or self._is_pytorch_down or index.is_configured(self._reporter)):
+            try:
+                if found := self._on_pytorch_index(PYTORCH_INDEX, needs):
+                    return found
+            except TransientError:
+                self._is_pytorch_down = True
+                self._reporter.notice(f"{PYTORCH_INDEX} cannot be reached; trying PyPI")
+        return self._look_in("", needs)
+
+    def _on_pytorch_index(self, root: str, needs: TorchNeeds) -> TorchWheel | None:
         """That index has a separate page for each flavour."""
-        candidates = [self._flavour] if self._flavour else flavours(self._needs.version)[1]
-        choice = choose_flavour(candidates, self._needs)
+        pages = [self._label] if self._label else flavours(needs.version)[1]
+        choice = choose_flavour(pages, needs)
         for flavour in choice.suitable:
-            if found := self.look_in(f"{root.rstrip('/')}/{flavour}", flavour):
+            if found := self._look_in(f"{root.rstrip('/')}/{flavour}", needs, flavour):
                 return found
-        self._choice = Choice([], choice.rejected)
+        for flavour, objection in choice.rejected:
+            self._rejected[f"torch {needs.version}+{flavour}"] = objection
         return None
 
-    def look_in(self, place: str, page_flavour: str = "") -> TorchWheel | None:
+    def _look_in(self, place: str, needs: TorchNeeds, page: str = "") -> TorchWheel | None:
         wheels: dict[str, TorchWheel] = {}
         for file in self._index.wheels_of("torch", self._reporter, place=place):
             version, _, label = file.version.partition("+")
             self._versions.add(version)
-            flavour = (label or page_flavour or _pypi_flavour(version)).partition(".")[0]
-            if self._is_wanted(version) and self._flavour in ("", flavour):
-                torch = expected_torch(f"{version}+{flavour}", cuda_of(flavour))
-                wheels.setdefault(flavour, TorchWheel(torch, file, place if page_flavour else ""))
-        if not wheels:
-            return None
-        choice = self._choice = choose_flavour(list(wheels), self._needs)
-        if not choice.best:
-            return None
-        passed_over = choice.passed_over if choice.rejected else ()
-        note_choice(self._reporter, wheels[choice.best].torch, passed_over)
-        return wheels[choice.best]
+            if not _is_release(version, needs.version):
+                continue
+            flavour = _flavour(file, page)
+            if self._label in ("", label, flavour):
+                torch = expected_torch(f"{version}+{label or flavour}", cuda_of(flavour))
+                wheels.setdefault(flavour, TorchWheel(torch, file, place if page else ""))
+        choice = choose_flavour(list(wheels), needs)
+        for flavour, objection in choice.rejected:
+            self._rejected[str(wheels[flavour].torch)] = objection
+        return wheels[choice.best] if choice.best else None
 
-    def _is_wanted(self, version: str) -> bool:
-        is_final = version.partition(".post")[0].replace(".", "").isdigit()
-        asked = self._needs.version
-        return version == asked or (is_final and satisfies(version, asked))
-
-    def nothing_suits(self, asked: str, python: str) -> Finding:
+    def nothing_suits(self, wanted: WantedTorch, needs: TorchNeeds, python: str) -> Finding:
         newest = ", ".join(sorted(self._versions, key=release)[-8:]) or "none"
-        evidence = self._choice.passed_over or [f"versions on offer for Python {python}: {newest}"]
-        remedy = (
-            "Ask for another with --set torch=VERSION, "
-            f"or look further with --set torch_index={PYTORCH_INDEX}"
-        )
+        evidence = self.passed_over[:8] or [f"versions on offer for Python {python}: {newest}"]
+        causes = Choice([], list(self._rejected.items()))
+        cause = causes.cause("driver-too-old", "torch-rocm", otherwise="torch-wheel-not-found")
+        summary = f"No build of torch {wanted.version} on offer suits this host"
+        if wanted.alternatives:
+            summary = f"No build of torch {wanted.version}, or of another version, suits this host"
         if self._index.offline:
             remedy = "Put its wheel, and those that it depends on, in the wheelhouse."
-        cause = self._choice.cause("driver-too-old", otherwise="torch-wheel-not-found")
-        summary = f"No build of torch {asked} on offer suits this host"
-        return error(cause, summary, evidence, remedy=remedy)
+        else:
+            remedy = f"Look further with --set torch_index={PYTORCH_INDEX}"
+        actions = []
+        if not wanted.alternatives and (other := self._nearest(wanted.version or "", needs)):
+            remedy = f"{other} is on offer, and suits. {remedy}"
+            actions = [Apply(settings={"torch": other.version.partition("+")[0]})]
+        return error(cause, summary, evidence, remedy=remedy, actions=actions)
+
+    def _nearest(self, version: str, needs: TorchNeeds) -> Torch | None:
+        search = _Search("", self._root, self._index, self._reporter)
+        search._is_pytorch_down = self._is_pytorch_down
+        others = (search.find(replace(needs, version=one)) for one in alternatives_to(version, ""))
+        return next((found.torch for found in others if found), None)
+
+
+def _is_release(version: str, asked: str) -> bool:
+    is_final = version.partition(".post")[0].replace(".", "").isdigit()
+    return version == asked or (is_final and satisfies(version, asked))
+
+
+def _flavour(file: IndexFile, page: str) -> str:
+    """A site's own build has a label of its own, or none, so only the wheel itself can tell."""
+    version, _, label = file.version.partition("+")
+    if stated := re.match(r"cpu|cu[0-9]+|rocm|xpu", label or page):
+        return stated[0]
+    if not file.is_local:
+        return _pypi_flavour(version)  # the install is checked before it is kept
+    try:
+        with zipfile.ZipFile(file.location) as wheel:
+            fields = parse_version_file(wheel.read("torch/version.py").decode(errors="replace"))
+    except (KeyError, zipfile.BadZipFile):
+        return _pypi_flavour(version)  # resolving it reports a broken wheel
+    return "rocm" if fields.get("hip") else flavour_of(fields.get("cuda", ""))
 
 
 def _pypi_flavour(version: str) -> str:

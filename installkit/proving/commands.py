@@ -31,6 +31,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict)
     on_gpu: bool = False
     timeout: float | None = None
+    alone: Command | None = None  # the same with one rank, if that proves something
 
     @property
     def isolated(self) -> bool:
@@ -66,12 +67,14 @@ def _command(proof: Proof, subject: Subject, scope: Scope) -> Command:
     assert isinstance(proof, ScriptProof)
     ranks, device = scope.expand(proof.ranks), scope.expand(proof.device)
     launcher = _launcher(proof, subject, scope)
+    may_be_alone = ranks != "1" and scope.switch(proof.alone) == "yes"
     return replace(
         command,
         argv=[*launcher, script("rank"), proof.script, *map(scope.expand, proof.args)],
         ranks=int(ranks),
         env={"PROOF_DEVICE": device, "PROOF_RANKS": ranks, **scope.settings(proof.env)},
         on_gpu=on_gpu or device == "cuda",
+        alone=_command(replace(proof, ranks="1"), subject, scope) if may_be_alone else None,
     )
 
 

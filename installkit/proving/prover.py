@@ -74,9 +74,10 @@ def prove(
         for number, (result, findings) in sorted(runner.run(due).items()):
             results[number] = result
             failures += findings
-            passed.pop(keys[number], None)
             if result.status == "ok":
                 passed[keys[number]] = result.reason
+            elif result.status == "failed":
+                passed.pop(keys[number], None)
         if passes:
             passes.save(passed)
     ordered = sorted(results.items())

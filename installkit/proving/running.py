@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, warning
+from installkit.host.gpu_use import GpuUse, find_use, lacked_room, others_hold
+from installkit.host.resources import find_resources
 from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.records import dataclass
@@ -18,11 +21,18 @@ from installkit.process.reporter import Reporter
 from installkit.process.run import Outcome
 from installkit.proving.commands import Command, judge
 from installkit.proving.launching import launch_env, without_source_trees
+from installkit.proving.placing import Placement, batches, place, why_no_room
 from installkit.proving.subject import Subject
 from installkit.target import activation, integrity
 
 _NO_P2P = "NCCL_P2P_DISABLE"
 Judged = tuple[ProofResult, list[Finding]]
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    result: ProofResult
+    outcome: Outcome = Outcome(0, "")
 
 
 @dataclass(frozen=True)
@@ -35,37 +45,70 @@ class Runner:
 
     def run(self, commands: Mapping[int, Command]) -> dict[int, Judged]:
         """A recipe's `run` proofs may depend on each other, so only the rest run side by side."""
-        isolated = [number for number, command in commands.items() if command.isolated]
+        isolated = {number: command for number, command in commands.items() if command.isolated}
         root = self.scratch() if isolated else Path()
-        jobs = [partial(self._prove, commands[number], root) for number in isolated]
-        judged = dict(zip(isolated, run_parallel(jobs)))
-        for number, command in commands.items():
-            if not command.isolated:
-                judged[number] = self._prove(command, root)
+        uses = self._gpu_use() if any(command.on_gpu for command in commands.values()) else []
+        groups = batches(isolated, find_resources(), uses)
+        groups += [[number] for number in commands if number not in isolated]
+        judged = {}
+        for group in groups:
+            jobs = [partial(self._attempt, commands[number], uses, root) for number in group]
+            for number, attempt in zip(group, run_parallel(jobs)):
+                if uses and lacked_room(attempt.outcome):
+                    attempt = self._attempt_again(commands[number], root)
+                judged[number] = attempt.result, self._explain(attempt)
         return judged
 
-    def _prove(self, command: Command, root: Path) -> Judged:
-        target = self.subject.snapshot.target
-        env = dict(self.subject.env)
+    def _gpu_use(self) -> list[GpuUse]:
+        host = self.subject.snapshot.host
+        return find_use(host.gpus.devices, host.search)
+
+    def _attempt(self, command: Command, uses: Sequence[GpuUse], root: Path) -> _Attempt:
+        placement = place(command, uses)
+        if not placement:
+            return _Attempt(ProofResult(command.name, "deferred", why_no_room(command, uses)))
+        outcome, folder = self._start_despite_hangs(placement, root)
+        result = judge(placement.command, outcome, folder, self.subject.snapshot.target)
+        if result.status == "ok" and placement.remark:
+            reason = "; ".join(filter(None, [result.reason, placement.remark]))
+            result = replace(result, reason=reason)
+        return _Attempt(result, outcome)
+
+    def _attempt_again(self, command: Command, root: Path) -> _Attempt:
+        """Run it with no other proof beside it, so that what is in use is someone else's."""
+        attempt = self._attempt(command, self._gpu_use(), root)
+        if lacked_room(attempt.outcome) and command.on_gpu and others_hold(now := self._gpu_use()):
+            return _Attempt(ProofResult(command.name, "deferred", why_no_room(command, now)))
+        return attempt
+
+    def _start_despite_hangs(self, placement: Placement, root: Path) -> tuple[Outcome, Path]:
+        command, env = placement.command, dict(self.subject.env)
         if self.subject.package:
-            env |= activation.host_env(target).get(os.uname().nodename, {})
-        env |= command.env
+            env |= activation.host_env(self.subject.snapshot.target).get(os.uname().nodename, {})
+        env |= {**command.env, **placement.env}
         outcome, folder = self._start(command, env, root)
-        may_use_nccl = command.on_gpu and command.ranks > 1
-        if outcome.status is None and may_use_nccl and _NO_P2P not in env:
+        if outcome.status is not None or not command.on_gpu or command.ranks < 2:
+            return outcome, folder
+        # A first start can be slow for a cold file system, or for PTX that the driver compiles.
+        self.reporter.notice(f"{command.name} timed out; trying again")
+        outcome, folder = self._start(command, env, root)
+        if outcome.status is None and len(placement.gpus) > 1 and _NO_P2P not in env:
             # ACS or an IOMMU makes GPU-to-GPU copies hang, with no message.
-            self.reporter.notice(f"{command.name} hung; trying again with {_NO_P2P}=1")
+            self.reporter.notice(f"{command.name} hung twice; trying with {_NO_P2P}=1")
             retried, retry_folder = self._start(command, {**env, _NO_P2P: "1"}, root)
             if retried.ok:
-                outcome, folder = retried, retry_folder
                 self._report_hang()
-        result = judge(command, outcome, folder, target)
-        if result.status == "ok":
-            return result, []
-        summary = f"The proof '{command.name}' failed: {result.reason}"
+                return retried, retry_folder
+        return outcome, folder
+
+    def _explain(self, attempt: _Attempt) -> list[Finding]:
+        result = attempt.result
+        if result.status != "failed":
+            return []
+        summary = f"The proof '{result.name}' failed: {result.reason}"
         if self.quiet:
-            return result, [error("proof-failed", summary)]
-        return result, diagnose_failure(summary, outcome, "proof-failed")
+            return [error("proof-failed", summary)]
+        return diagnose_failure(summary, attempt.outcome, "proof-failed")
 
     def _start(self, command: Command, env: Mapping[str, str], root: Path) -> tuple[Outcome, Path]:
         subject, snapshot = self.subject, self.subject.snapshot

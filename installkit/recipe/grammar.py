@@ -153,6 +153,11 @@ STEPS: dict[str, Shape] = {
             "supported": _limits("The versions that the recipe can work with"),
             "cuda": Scalar("auto requires CUDA when there is a GPU", choices=_NEED),
             "index": _place("The root of PyTorch's wheel index, or of a mirror"),
+            "driver": Scalar(
+                "The NVIDIA driver that a torch to be installed must suit; auto is this host's",
+                pattern=r"auto|[0-9]{3,4}(\.[0-9]+)*",
+                example="550",
+            ),
         }
     ),
     "compiler": Record(
@@ -242,6 +247,7 @@ _PROOF = Record(
         "env": _ENV,
         "device": Scalar("cuda defers a script without a GPU", choices=("cpu", "cuda"), facts=True),
         "ranks": Scalar("How many processes run a script", pattern="[1-9][0-9]?", example="2"),
+        "alone": _switch("Run one rank where the only GPU is in exclusive mode"),
         "launcher": ListOf(Scalar(), "What starts the ranks: mpi, or a command", least=1),
     },
     one_of=list(PROOFS),

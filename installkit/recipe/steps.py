@@ -57,6 +57,7 @@ class ScriptProof(Proof):
     env: Sequence[Settings] = ()
     device: str = "cpu"
     ranks: str = "1"
+    alone: str = "no"  # whether one rank will do where a GPU takes no more
     launcher: Sequence[str] = ()  # ["mpi"], a command, or the arguments of `launcher_script`
     launcher_script: Path | None = None
 
@@ -109,6 +110,7 @@ class TorchStep(Step):
     supported: str = ""
     cuda: str = ""  # auto, required or no; empty when the recipe does not say
     index: str = "auto"
+    driver: str = "auto"  # that of the hosts which will run it
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,12 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from installkit.diagnose.findings import error
-from installkit.host.search import Search, glob, is_executable
-from installkit.model.actions import Apply
+from installkit.host.search import Search, glob, is_executable, text_of
 from installkit.model.errors import RecipeError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.records import dataclass
@@ -21,10 +20,11 @@ from installkit.process.run import run
 
 _DESCRIBE = Path(__file__).with_name("describe.py")
 _UNFINISHED = "creating-venv"
+_BASE_PACKAGES = "installkit-base.pth"
 _VENV_ENTRIES = {".installkit", ".gitignore", "bin", "include", "lib", "lib64", "pyvenv.cfg"}
 _BOOTSTRAP = re.compile(  # what ensurepip installs
     r"(pip|setuptools)(-[^-]+\.dist-info)?|pkg_resources|_distutils_hack|distutils-precedence\.pth"
-    r"|easy_install\.py|__pycache__"
+    r"|easy_install\.py|__pycache__|installkit-base\.pth"
 )
 
 
@@ -108,7 +108,9 @@ def inspect_target(python: str | os.PathLike[str]) -> Target:
     )
 
 
-def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> Target:
+def inspect_venv(
+    venv: str | os.PathLike[str], base: Callable[[], Target], *, with_base: bool = False
+) -> Target:
     """Describe the venv in this folder, or else the one that `base` would create there."""
     prefix = Path(os.path.abspath(os.path.expanduser(venv)))
     if not _is_unfinished(prefix):
@@ -123,7 +125,8 @@ def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> 
                 f"--venv: {prefix} exists and is not a virtual environment. "
                 "Name a new or empty folder."
             )
-    parent = inspect_target(base)
+    parent = base()
+    shared = [site for site in parent.site_dirs if with_base and site.name.endswith("-packages")]
     site = prefix / f"lib/python{parent.short_version}/site-packages"
     scheme = {
         "purelib": site,
@@ -137,7 +140,7 @@ def inspect_venv(venv: str | os.PathLike[str], base: str | os.PathLike[str]) -> 
         python=prefix / "bin/python",
         prefix=prefix,
         scheme={name: str(path) for name, path in scheme.items()},
-        site_dirs=(site,),
+        site_dirs=(site, *shared),
         externally_managed=False,
         created_from=parent.python,
     )
@@ -175,6 +178,15 @@ def create_venv(target: Target) -> Target:
                 link.unlink()
     (target.home / _UNFINISHED).touch()
     command = [str(target.runnable), "-m", "venv", str(target.prefix)]
+    shared = target.site_dirs[1:]
+    # From another venv, venv's own option would show the packages of that one's base instead.
+    is_from_venv = os.path.exists(target.runnable.parent.parent / "pyvenv.cfg")
+    if shared and not is_from_venv:
+        command.append("--system-site-packages")
+    elif shared:
+        target.site_dirs[0].mkdir(parents=True, exist_ok=True)
+        lines = [f"import site; site.addsitedir({str(site)!a})\n" for site in shared]
+        (target.site_dirs[0] / _BASE_PACKAGES).write_text("".join(lines))
     # Debian ships ensurepip apart from Python, and we can do without it.
     if not run(command, timeout=600).ok and not (outcome := run([*command, "--without-pip"])).ok:
         summary = f"Could not create {target.prefix}"
@@ -183,17 +195,11 @@ def create_venv(target: Target) -> Target:
     return inspect_target(target.python)
 
 
-def objections_to(target: Target) -> list[Finding]:
-    """Return the reasons why installkit must not change this environment."""
-    actions = [Apply(venv=".venv")]
-    if target.externally_managed:
-        summary = f"{target.python} is managed by the operating system"
-        return [error("target-externally-managed", summary, actions=actions)]
-    for marker, tool in (("pipx_metadata.json", "pipx"), ("uv-receipt.toml", "uv tool")):
-        if os.path.exists(target.prefix / marker):
-            summary = f"{target.prefix} is the private environment of a {tool} install"
-            return [error("target-tool-environment", summary, actions=actions)]
-    return []
+def sees_base(target: Target) -> bool:
+    """Whether this venv was made to see the packages of the Python that made it."""
+    setting = r"(?im)^include-system-site-packages\s*=\s*true"
+    has_option = re.search(setting, text_of(target.prefix / "pyvenv.cfg"))
+    return bool(has_option) or os.path.exists(Path(target.scheme["purelib"], _BASE_PACKAGES))
 
 
 def read_only(target: Target) -> Finding:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from installkit.diagnose.findings import error, warning
+from installkit.diagnose.findings import error, finding, warning
 from installkit.model.findings import Finding
 from installkit.model.versions import release
 
@@ -29,8 +29,8 @@ def driver_findings(driver: str, cuda: str) -> list[Finding]:
             f"which needs {oldest_driver(cuda)} or newer"
         )
         remedy = (
-            "Use a torch build for an older CUDA (apply to an empty venv, and installkit picks "
-            "one), or ask an administrator for a newer driver."
+            "Use a torch build for an older CUDA (remove torch and apply again, and installkit "
+            "picks one), or ask an administrator for a newer driver or for cuda-compat."
         )
         return [error("driver-too-old", summary, remedy=remedy)]
     if driver and release(cuda)[0] > NEWEST_KNOWN_MAJOR:
@@ -42,9 +42,23 @@ def driver_findings(driver: str, cuda: str) -> list[Finding]:
     return []
 
 
+def driver_needed(cuda: str, *, is_chosen: bool) -> Finding:
+    """Return the note for a build on a host with no driver. `is_chosen`: we picked this torch."""
+    summary = (
+        f"The hosts that run this need NVIDIA driver {oldest_driver(cuda)} or newer, "
+        f"for torch's CUDA {cuda}"
+    )
+    if not is_chosen:
+        return finding("info", "driver-needed", summary, remedy="")
+    return warning("driver-needed", summary)
+
+
 def unusable_gpu(problem: str) -> Finding:
     cause = "driver-library-mismatch" if "mismatch" in problem else "gpu-unusable"
-    remedy = "An administrator must repair the driver; after an upgrade, a reboot does it."
+    remedy = (
+        "An administrator must repair the driver; after an upgrade, a reboot does it. "
+        "To do without the GPU, set CUDA_VISIBLE_DEVICES to nothing."
+    )
     if "CUDA error 802" in problem:
         cause = "fabric-manager-down"
         remedy = "An administrator must start nvidia-fabricmanager, at the driver's version."

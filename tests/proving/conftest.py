@@ -3,7 +3,6 @@ import os
 import pytest
 
 from installkit import load_recipe
-from installkit.host.gpu import Gpus
 from installkit.process.log import Log
 from installkit.process.reporter import Reporter
 from installkit.proving.prover import Subject, prove
@@ -11,6 +10,7 @@ from installkit.recipe.scope import Scope
 from installkit.target.interpreter import inspect_target
 from installkit.target.receipts import Receipt
 from installkit.target.snapshot import Snapshot
+from tests.support.hosts import with_gpus
 
 
 class Installed:
@@ -42,6 +42,12 @@ def installed(inside):
 
 
 @pytest.fixture
-def gpu(monkeypatch):
-    """Pretend that the host has a GPU."""
-    monkeypatch.setattr(Gpus, "present", True)
+def gpus(inside, monkeypatch):
+    """Return a function that gives the host so many made-up GPUs."""
+
+    def gpus(count):
+        with_gpus(inside, *["9.0"] * count)
+        monkeypatch.setenv("PATH", inside.env["PATH"])
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+
+    return gpus

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from installkit.target import activation
 from tests.support.world import processes_marked
 
@@ -13,7 +15,8 @@ def recorded(installed):
     return activation.host_env(installed.target).get(os.uname().nodename, {})
 
 
-def test_a_hang_that_the_setting_cures_is_recorded_with_a_warning(installed, gpu, tmp_path):
+def test_a_hang_that_the_setting_cures_is_recorded_with_a_warning(installed, gpus, tmp_path):
+    gpus(2)
     verdict = installed.prove(PROOF % tmp_path, HANG % "NCCL_P2P_DISABLE", saves_host_env=True)
     (warning,) = installed.notes
     assert (verdict.results[0].status, warning.id) == ("ok", "nccl-p2p-hang")
@@ -23,6 +26,21 @@ def test_a_hang_that_the_setting_cures_is_recorded_with_a_warning(installed, gpu
     assert "NCCL_P2P_DISABLE" not in os.environ
 
 
-def test_a_hang_that_it_does_not_cure_fails(installed, gpu, tmp_path):
-    verdict = installed.prove(PROOF % tmp_path, HANG % "NEVER_SET", saves_host_env=True)
+@pytest.mark.parametrize(("count", "cure"), [(2, "NEVER_SET"), (1, "NCCL_P2P_DISABLE")])
+def test_a_hang_that_is_not_between_gpus_fails(installed, gpus, tmp_path, count, cure):
+    gpus(count)
+    verdict = installed.prove(PROOF % tmp_path, HANG % cure, saves_host_env=True)
     assert (verdict.results[0].reason, recorded(installed)) == ("it timed out", {})
+
+
+def test_a_slow_first_start_is_not_taken_for_a_hang(installed, gpus, tmp_path):
+    gpus(2)
+    warm = str(tmp_path / "warm")
+    script = f"""
+        import os, time
+        if not os.path.exists({warm!r}):
+            open({warm!r}, "w")
+            time.sleep(600)
+    """
+    verdict = installed.prove(PROOF % tmp_path, script, saves_host_env=True)
+    assert (verdict.results[0].status, recorded(installed), installed.notes) == ("ok", {}, [])

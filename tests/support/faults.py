@@ -95,7 +95,10 @@ FAULTS = {
     "driver-library-mismatch": lambda host: host.program(
         "usr/bin/nvidia-smi", "echo Driver/library version mismatch; exit 18"
     ),
-    "driver-too-old": lambda host: host.gpus("8.0", driver="470.42.01"),
+    "driver-too-old": lambda host: (
+        host.gpus("8.0", driver="470.42.01"),
+        host.torch("2.4.0+cu121", "12.1", code="import sys\nassert 'cuda' not in sys.argv"),
+    ),
     "fabric-manager-down": lambda host: host.raising(
         "torch", "Error 802: system not yet initialized"
     ),

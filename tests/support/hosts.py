@@ -1,5 +1,7 @@
 """Made-up hosts for testing choices and parsers: scripts that answer as the real tools do."""
 
+import shlex
+
 from installkit.host.facts import Host
 from installkit.host.search import Search
 
@@ -48,11 +50,21 @@ class MadeUpHost:
             self.file(f"{home}/{name}")
         return self.root / home
 
-    def gpus(self, *archs, driver="580.65.06"):
-        self.program(
-            "usr/bin/nvidia-smi",
-            "\n".join(f"echo 'NVIDIA Test, {arch}, {driver}'" for arch in archs),
+    def gpus(self, *archs, driver="580.65.06", held=(), mode="Default"):
+        """`held` has the numbers of the GPUs whose memory another process has taken."""
+        uuids = [self.uuid(number) for number in range(len(archs))]
+        listing = [f"NVIDIA Test, {arch}, {driver}, {id}" for arch, id in zip(archs, uuids)]
+        memory = ["100, 81000" if number in held else "81000, 0" for number in range(len(archs))]
+        use = [f"{id}, {mebibytes}, {mode}" for id, mebibytes in zip(uuids, memory)]
+        answers = {"*memory.free*": use, "*compute-apps*": [uuids[n] for n in held], "*": listing}
+        cases = "".join(
+            f"{query}) printf '%s\\n' {shlex.join(lines)};; " for query, lines in answers.items()
         )
+        self.program("usr/bin/nvidia-smi", f'case "$1" in {cases}esac')
+
+    @staticmethod
+    def uuid(number):
+        return f"GPU-{number}bcdef01-2345-6789-abcd-ef0123456789"
 
     def nccl(self, folder, version="2.18.3", lib="lib"):
         macros = zip(("MAJOR", "MINOR", "PATCH"), version.split("."))
@@ -96,6 +108,16 @@ class MadeUpHost:
     @property
     def facts(self):
         return Host(self.search)
+
+
+def with_gpus(world, *archs, **options):
+    """Put a made-up nvidia-smi first on the world's PATH. Call again to change what it says."""
+    host = MadeUpHost(world.folder / "host", world.prefix)
+    host.gpus(*archs, **options)
+    world.env["PATH"] = f"{host.env['PATH']}:{world.env['PATH']}"
+    if world.env.get("CUDA_VISIBLE_DEVICES") == "":
+        del world.env["CUDA_VISIBLE_DEVICES"]
+    return host
 
 
 def torch_files(version, cuda=None, standard=17, code=""):

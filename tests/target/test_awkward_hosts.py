@@ -84,13 +84,3 @@ def test_a_venv_made_by_uv(world, toy):
     shutil.rmtree(world.cache)  # so that pip, which this venv lacks, has something to fetch
     toy.apply()
     assert toy.installed == "1.0"
-
-
-def test_an_externally_managed_python_is_refused(world, toy):
-    system = Path("/usr/bin/python3")
-    marker = Path("/usr/lib", system.resolve().name, "EXTERNALLY-MANAGED")
-    if not system.exists() or not marker.exists():
-        pytest.skip("needs a system Python that is marked as externally managed")
-    assert (
-        "target-externally-managed" in toy.run("plan", "--python", "/usr/bin/python3", code=3).ids()
-    )

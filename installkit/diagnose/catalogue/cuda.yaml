@@ -170,8 +170,8 @@ driver-too-old:
     - "[[provided PTX was compiled with an unsupported toolchain|cudaErrorInsufficientDriver]]"
     - forward compatibility was attempted on non supported HW
   remedy: >-
-    Install a torch build for an older CUDA (an apply to an empty venv picks one), or ask for a
-    newer driver.
+    Install a torch build for an older CUDA (once torch is removed, an apply picks one), or ask for
+    a newer driver.
   actions: [nvidia-smi]
 
 driver-library-mismatch:
@@ -211,6 +211,35 @@ cuda-arch-unsupported:
 gpu-unusable:
   summary: This host has a GPU that cannot be used
   remedy: An administrator must repair the driver; after an upgrade, a reboot does it.
+
+gpu-busy:
+  summary: The GPU has no room, because its memory is full or another process has it exclusively
+  signs:
+    - CUDA-capable device(s) is/are busy or unavailable
+    - all CUDA-capable devices are busy or unavailable
+    - cudaErrorDevicesUnavailable
+    - {text: CUDA out of memory, weak: yes}
+    - {text: "CUDA error: out of memory", weak: yes}
+  remedy: >-
+    The install is not at fault. See what holds the GPU, and name a free one in
+    CUDA_VISIBLE_DEVICES. If only your job is there, it needs less memory or a GPU for each rank.
+  actions: [nvidia-smi]
+
+driver-needed:
+  summary: There is no driver here to choose torch's CUDA by
+  remedy: >-
+    If theirs is older, name it with --set driver=VERSION before torch is installed. nvidia-smi on a
+    GPU node prints it.
+
+torch-rocm:
+  summary: torch is a build for ROCm, and installkit builds only for CUDA and the CPU
+  remedy: >-
+    Nothing was changed. Build for AMD's GPUs as each package's manual says, or use another
+    environment with --venv DIR.
+
+torch-stepped-down:
+  summary: No build of the default torch suits this host, so the nearest that does was taken
+  note: The evidence says why. `--set torch=VERSION` takes that version or none.
 
 building-for-cpu:
   summary: There is no GPU here, so the build is for the CPU

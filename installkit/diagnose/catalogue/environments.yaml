@@ -4,7 +4,13 @@ target-unusable:
 
 target-externally-managed:
   summary: The target's Python is managed by the operating system
-  remedy: Name your own environment with --python PATH, or have one made with --venv DIR.
+  remedy: >-
+    Have an environment made with --venv DIR; with --system-site-packages it sees this Python's
+    torch. Or, in a container, install right here with --break-system-packages.
+
+other-environment-active:
+  summary: The target is the environment that runs installkit, and another one is activated
+  note: Name the one that you mean with --python.
 
 target-tool-environment:
   summary: The target is the private environment of a pipx or uv tool

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from installkit.engine.doctor.inspection import Inspection
+from installkit.host.gpu_use import lacked_room
 from installkit.host.nccl import TORCH_OWN, find_nccls
 from installkit.host.search import text_of
-from installkit.model.findings import Finding
+from installkit.model.findings import Finding, errors
 from installkit.model.versions import release
+from installkit.process.run import Argv, run
+from installkit.proving.launching import script
 from installkit.toolchain.driver import driver_findings, unusable_gpu
 
 
@@ -16,11 +19,22 @@ def driver(inspection: Inspection) -> Iterator[Finding]:
     gpus, torch = inspection.host.gpus, inspection.torch
     if gpus.problem:
         yield unusable_gpu(gpus.problem)
-    if gpus.devices and torch and torch.cuda:
-        yield from driver_findings(gpus.driver, torch.cuda)
+    if torch and torch.hip:
+        yield inspection.finding("torch-rocm", "warning", [f"{torch}, for ROCm {torch.hip}"])
+    elif gpus.devices and torch and torch.cuda:
+        by_table = driver_findings(gpus.driver, torch.cuda)
+        if not errors(by_table) or not _computes_on_gpu(inspection):
+            yield from by_table
     elif gpus.devices and torch:
         evidence = [f"{torch}, on a host with {gpus.devices[0].name}"]
         yield inspection.finding("torch-cpu-only", "warning", evidence)
+
+
+def _computes_on_gpu(inspection: Inspection) -> bool:
+    """With cuda-compat a driver runs a newer CUDA than the table says."""
+    argv: Argv = [inspection.target.python, "-B", script("torch_works"), "cuda"]
+    outcome = run(argv, env=inspection.env, cwd=inspection.scratch, timeout=120)
+    return outcome.ok or lacked_room(outcome)  # a driver that cannot run it says so first
 
 
 def architectures(inspection: Inspection) -> Iterator[Finding]:

@@ -26,7 +26,7 @@ def for_target(
 ) -> list[Finding]:
     """Return the findings, ranked, without the actions that cannot act on this target.
 
-    `source_flags` are --offline and --wheelhouse, as given. A second call changes nothing.
+    `source_flags` are --offline and the like, as given. A second call changes nothing.
     """
     rendered = []
     for finding in findings:
@@ -72,7 +72,8 @@ def _target_flags(action: Apply | Doctor, target: Target) -> list[str]:
     flags = ["--python", str(target.created_from or target.python)]
     names_a_venv = isinstance(action, Apply) and action.venv
     if target.created_from and not names_a_venv:
-        return ["--venv", str(target.prefix), *flags]
+        sharing = ["--system-site-packages"] if len(target.site_dirs) > 1 else []
+        return ["--venv", str(target.prefix), *sharing, *flags]
     return flags
 
 
@@ -89,7 +90,7 @@ def _find_recipe(action: Apply | Doctor, current: Recipe | None, target: Target)
         return current
     if action.package:
         return _recipe_for(action.package, action.recipe or action.package, target)
-    if isinstance(action, Apply) and action.venv:
+    if isinstance(action, Apply) and (action.venv or action.flags):
         return current
     if current and not all(isinstance(step, RunStep) for step in current.steps):
         return current
