@@ -23,7 +23,7 @@ def _python(snapshot: Snapshot, step: str, services: Services) -> _RunPython:
     env = without(snapshot.env, ambient_settings(snapshot.env, upstream_prefixes()))
 
     def run(argv: Argv, settings: Mapping[str, str]) -> Outcome:
-        command, log = [snapshot.target.python, *argv], services.reporter(step).log
+        command, log = [snapshot.target.runnable, *argv], services.reporter(step).log
         variables = {**env, **settings}
         return log.run(command, env=variables, cwd=services.scratch(), timeout=600, live=False)
 

@@ -117,13 +117,12 @@ def test_one_bad_extra_index_does_not_stop_the_choice(world, index, recipe, stat
 
 def test_a_torch_that_computes_on_the_gpu_overrules_the_driver_table(world, toy):
     host = with_gpus(world, "8.0", driver="535.183.01")
-    host.torch("2.9.0a0+145a3a7bda.nv25.10", "13.0")
+    version = "2.9.0a0+145a3a7bda.nv25.10"
+    host.torch(version, "13.0")
     toy.write_recipe(before="  - torch: {}")
     toy.apply()
     assert "driver-too-old" not in world.run("doctor", code=None).ids()
-    host.torch(
-        "2.9.0a0+145a3a7bda.nv25.10", "13.0", code="import sys\nassert 'cuda' not in sys.argv"
-    )
+    host.torch(version, "13.0", code="import sys\nassert 'cuda' not in sys.argv")
     assert toy.run("plan", code=3).ids()[0] == "driver-too-old"
     assert "driver-too-old" in world.run("doctor", code=3).ids()
 
