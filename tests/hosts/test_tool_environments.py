@@ -54,7 +54,7 @@ def test_a_tool_acts_on_the_activated_environment_or_on_none(world, toy, tool):
 
 
 def test_elsewhere_the_default_stays_with_a_notice(world):
-    recipe = world.write("r.yaml", "steps: [{run: [touch, '${python.prefix}/never']}]")
+    recipe = world.write("r.yaml", "steps: [{name: mark, run: [touch, '${python.prefix}/never']}]")
     noticed = world.cli("plan", recipe, env={"VIRTUAL_ENV": world.prefix})
     assert noticed.err.count(f"--python {world.python}") == 1
     assert f"The target is {sys.prefix}" in noticed.err

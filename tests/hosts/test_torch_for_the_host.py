@@ -77,7 +77,7 @@ def test_on_pytorchs_index_blackwell_with_an_older_driver_steps_down(world, inde
     ):
         publish(world.packages / version[-5:], version, cuda)
     with_gpus(world, "12.0", driver="570.86")
-    assert chosen(world.run("plan", recipe, f"--set=index={index.url}")) == "2.11.0+cu128"
+    assert chosen(world.run("apply", recipe, f"--set=index={index.url}")) == "2.11.0+cu128"
 
 
 def test_a_named_version_is_never_swapped_but_the_one_that_suits_is_offered(world, recipe):
