@@ -1,4 +1,4 @@
-"""Start two ranks with the `deepspeed` launcher.
+"""Start PROOF_RANKS ranks with the `deepspeed` launcher.
 
 Usage: launch.py SCRIPTS SCRIPT [ARGUMENT...]
 """
@@ -7,9 +7,11 @@ import os
 import sys
 
 if __name__ == "__main__":
-    # The launcher would hand out GPUs 0 and 1, which on a shared server may be someone else's.
+    ranks = os.environ["PROOF_RANKS"]
+    # The launcher takes GPUs only by number, and with --num_gpus hands out the host's first ones,
+    # which may be someone else's. It opens none of them, and each rank goes back to this list.
     os.environ["PROOF_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "all")
-    os.environ["LOCAL_SIZE"] = "2"
+    os.environ["LOCAL_SIZE"] = ranks
     launcher = os.path.join(sys.argv[1], "deepspeed")
-    options = ["--hostfile", "none", "--num_gpus", "2", "--no_local_rank"]
+    options = ["--hostfile", "none", "--num_gpus", ranks, "--no_local_rank"]
     os.execv(launcher, [launcher, *options, *sys.argv[2:]])

@@ -1,15 +1,17 @@
-"""One of two DeepSpeed ranks: with JIT blocked, each ZeRO stage must match one process."""
+"""One DeepSpeed rank: with JIT blocked, each ZeRO stage must match one process."""
 
 from __future__ import annotations
 
 import atexit
 import os
+import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
 import torch.utils.cpp_extension
 
+RANKS = int(os.environ["PROOF_RANKS"])
 STEPS = 4
 RATE, DECAY = 0.01, 0.1
 # The stage, whether the optimizer is offloaded, and its name. Offload takes cpu_adam, and the rest
@@ -30,12 +32,19 @@ def refuse_jit(*arguments: Any, **options: Any) -> NoReturn:
 
 
 def claim_gpu(rank: int) -> None:
-    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["PROOF_VISIBLE_DEVICES"]
-    if os.environ["CUDA_VISIBLE_DEVICES"] == "all":
+    """This comes before any other use of CUDA, which would open another rank's GPU."""
+    visible = os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["PROOF_VISIBLE_DEVICES"]
+    if visible == "all":
         del os.environ["CUDA_VISIBLE_DEVICES"]
-    if torch.cuda.device_count() < 2:
+    if visible.startswith(("GPU-", "MIG-")):
+        # To ask NVML for the free memory, DeepSpeed before 0.20 reads that list as numbers.
+        # Without the module it asks torch.
+        sys.modules["pynvml"] = None  # type: ignore[assignment]
+    gpus = max(torch.cuda.device_count(), 1)  # torch 1.13 counts none that a UUID names
+    if gpus < RANKS:
         # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
-        os.environ.update(LOCAL_RANK="0", NCCL_HOSTID=f"rank-{rank}", NCCL_IB_DISABLE="1")
+        os.environ.update(NCCL_HOSTID=f"rank-{rank}", NCCL_IB_DISABLE="1")
+    os.environ["LOCAL_RANK"] = str(rank % gpus)
     torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
 
 
@@ -53,7 +62,7 @@ def trained_alone() -> Any:
     """Under either name, DeepSpeed's optimizer decays weights as AdamW does."""
     model = new_model()
     optimizer = torch.optim.AdamW(model.parameters(), lr=RATE, weight_decay=DECAY)
-    inputs, wanted = (torch.cat(parts) for parts in zip(batch(0), batch(1)))
+    inputs, wanted = (torch.cat(parts) for parts in zip(*map(batch, range(RANKS))))
     for _ in range(STEPS):
         optimizer.zero_grad()
         torch.nn.functional.mse_loss(model(inputs), wanted).backward()
@@ -77,7 +86,7 @@ def trained_together(device: str, stage: int, offload: bool, optimizer: str) -> 
     parameters = model.parameters()
     engine = deepspeed.initialize(model=model, model_parameters=parameters, config=config)[0]
     ranks = torch.distributed.get_world_size()
-    if engine.device.type != device or ranks != 2:
+    if engine.device.type != device or ranks != RANKS:
         raise RuntimeError(f"it runs on {engine.device} with {ranks} ranks")
     inputs, wanted = (tensor.to(engine.device) for tensor in batch(torch.distributed.get_rank()))
     for _ in range(STEPS):
@@ -90,7 +99,7 @@ def highest_stage(device: str) -> int:
     """Stage 3 needs a reduce-scatter, which the Gloo of an older torch lacks."""
     if device == "cpu":
         try:
-            torch.distributed.reduce_scatter_tensor(torch.zeros(1), torch.zeros(2))
+            torch.distributed.reduce_scatter_tensor(torch.zeros(1), torch.zeros(RANKS))
         except (AttributeError, RuntimeError):
             return 2
     return 3
@@ -98,7 +107,7 @@ def highest_stage(device: str) -> int:
 
 def check_runs(device: str, highest: int) -> float:
     """The largest difference of any run's predictions from those of one process on all the data."""
-    unseen = batch(2)[0]
+    unseen = batch(RANKS)[0]
     expected = trained_alone()(unseen).detach()
     errors = []
     for stage, offload, optimizer in RUNS:
@@ -132,13 +141,14 @@ def main() -> None:
     for segment in Path("/dev/shm").glob(
         f"deepspeed_allreduce_buffer_{os.getuid()}_*_{os.getppid()}_{rank}"
     ):
-        segment.unlink()  # both ranks have it open by now, and DeepSpeed would leave it behind
+        segment.unlink()  # every rank has it open by now, and DeepSpeed would leave it behind
 
     highest = highest_stage(device)
     error = check_runs(device, highest)
     where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
+    ranks = "1 rank" if RANKS == 1 else f"{RANKS} ranks"
     summary = (
-        f"2 ranks took {STEPS} steps on {where} at each of ZeRO 0 to {highest}, and of 1 to "
+        f"{ranks} took {STEPS} steps on {where} at each of ZeRO 0 to {highest}, and of 1 to "
         f"{highest} with CPU offload, compiling nothing, within {error:.0e} of torch's AdamW"
     )
     if highest < 3:
