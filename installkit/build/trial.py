@@ -89,6 +89,11 @@ class Trial:
         link = [self.env["CXX"], "-shared", "cuda.o", "-lcudart", "-o", "cuda.so"]
         return self._attempt("a trial link with CUDA's runtime", "cuda-libs-not-on-link-path", link)
 
+    def library(self, header: str, name: str) -> Objection | None:
+        argv = [self.env.get("CXX", "c++"), "-shared", "-fPIC", "-o", "library.so"]
+        argv += [self._source("library.cc", f"#include <{header}>\n"), f"-l{name}"]
+        return self._attempt(f"a trial build with -l{name}", "library-missing", argv)
+
     def mpi(self, launch_env: Mapping[str, str]) -> Objection | None:
         """Build with the wrapper's flags, and start two ranks with the launcher."""
         mpi = self.tools.mpi

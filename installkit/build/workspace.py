@@ -11,7 +11,7 @@ from installkit.build.backend import make_overlay
 from installkit.build.edits import apply_edits
 from installkit.build.request import JOBS, BuildRequest
 from installkit.build.sources import open_source
-from installkit.build.toolset import link
+from installkit.build.toolset import link, shell_safe_path
 from installkit.diagnose.findings import error
 from installkit.model import digest
 from installkit.model.errors import failure
@@ -84,6 +84,10 @@ def _environment(
         # Not CFLAGS, which newer setuptools lets replace Python's optimisation flags.
         "CPPFLAGS": "-g" if request.debug else "-g0",
     }
+    for library in request.libraries:
+        prefix = shell_safe_path(library.parent.parent, folder)
+        for name, place in (("CPATH", prefix / "include"), ("LIBRARY_PATH", prefix / "lib")):
+            env[name] = ":".join(filter(None, [str(place), env.get(name)]))
     stated = {name: value.replace(JOBS, str(jobs)) for name, value in request.env.items()}
     lines = [f"{name}={value}" for name, value in stated.items()]
     reporter.log.write("\n".join(lines) or "no variables")

@@ -155,7 +155,13 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
     source = Lazy(name, partial(request.fetch_source, spec, services))
     if built_into and not spec.prefers_prebuilt:
         build = PlannedBuild(spec, Drift("it is bundled"))
-        build = builds.with_request(build, source, session.options, services)
+        while build.lacks_wheel:
+            try:
+                build = builds.with_request(build, source, session.options, services)
+            except provisions.ToFetch as promise:
+                provisions.fetch(
+                    promise.provision, spec.snapshot, services, services.reporter(name)
+                )
         wheel = compiled_wheel(build.request, spec, session) if build.request else build.ready
         assert wheel
         wheel_cache.store(wheel, built_into / wheel_cache.BUNDLED)

@@ -40,7 +40,7 @@ class System:
 
     def install_commands(self, need: str, version: str = "") -> list[str]:
         """Return the command that installs it, or nothing on an unknown distribution."""
-        if self.family not in _INSTALLERS:
+        if self.family not in _INSTALLERS or need not in _PACKAGES:
             return []
         return [f"sudo {_INSTALLERS[self.family]} {_PACKAGES[need][self.family].format(version)}"]
 

@@ -18,6 +18,7 @@ from installkit.planning import checks, request
 from installkit.planning.drift import changed_inputs
 from installkit.planning.inputs import Options, Services
 from installkit.planning.lazy import Lazy, Undecided
+from installkit.planning.libraries import provided_libraries
 from installkit.planning.request import PlannedSource
 from installkit.planning.spec import BuildSpec
 from installkit.planning.values import PlannedBuild
@@ -109,6 +110,7 @@ def with_request(
             return replace(build, ready=wheel, requirements=requirements_of(wheel.path, spec))
         raise
     wanted = request.make_request(spec, source.result(), build_tools)
+    wanted = replace(wanted, libraries=provided_libraries(spec, wanted.toolset, services))
     if spec.ops and (spec.ops.everything or not _cached(wanted, options, services)):
         _require_what_ops_need(wanted, spec, options)
         wanted = request.with_ops(wanted, spec, services)

@@ -191,6 +191,7 @@ class _Planner:
 
     def _check_build(self, planned: PlannedStep, build: PlannedBuild) -> PlannedStep:
         from installkit.planning import builds, request
+        from installkit.planning.provisions import ToFetch
 
         spec, services, name = build.spec, self._services, planned.step.name
         fetch = partial(request.fetch_source, spec, services)
@@ -199,6 +200,8 @@ class _Planner:
             notes = checks.notes_on_variables(spec, self._recipe.variable_files)
             services.reporter(name).note(*notes)
             build = builds.with_request(build, source, self._options, services)
+        except ToFetch as promise:
+            planned = replace(planned, provision=promise.provision)
         except Undecided:
             pass  # it is planned again when the earlier steps are done
         except InstallkitError as error:
@@ -265,7 +268,7 @@ def _check_tool(planned: PlannedStep, part: CudaPart | CompilerPart | NcclPart) 
 
 
 def _with_archs(text: str, part: CudaPart) -> str:
-    return f"{text}; architectures {', '.join(part.archs.result())}"
+    return f"{text}; architectures {', '.join(part.known_archs())}"
 
 
 def describe_build(spec: BuildSpec) -> str:

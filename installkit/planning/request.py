@@ -123,6 +123,7 @@ def make_request(spec: BuildSpec, source: PlannedSource, build_tools: BuildTools
     identity = {**spec.inputs(lambda _, value: hidden(value)), **spec.platform()}
     with_tools = spec.edits_and_env([Role.IDENTITY, Role.TOOL], hidden_by_name)
     frameworks = spec.stack.frameworks
+    compiled = _as_compiled(spec)
     return BuildRequest(
         package=spec.package,
         version=spec.version,
@@ -135,12 +136,20 @@ def make_request(spec: BuildSpec, source: PlannedSource, build_tools: BuildTools
         facts=_toolchain_facts(spec, toolset),
         requires=scope.listed(step.requires),
         edits=[edit for when, edit in step.edits if scope.holds(when)],
-        env=_with_jobs_left_open(spec),
-        config_settings=spec.config_settings,
+        env=_with_jobs_left_open(compiled),
+        config_settings=compiled.config_settings,
         library_dirs=frameworks.library_dirs if frameworks else (),
         unity=scope.switch(step.unity) == "yes",
         debug=scope.switch(step.debug) == "yes",
     )
+
+
+def _as_compiled(spec: BuildSpec) -> BuildSpec:
+    """Return the spec with the architectures that the toolkit takes for the wanted ones."""
+    cuda = spec.stack.cuda
+    if not cuda or not spec.is_against("cuda"):
+        return spec
+    return replace(spec, scope=spec.scope.with_facts(cuda.arch_facts(cuda.archs)))
 
 
 def _with_jobs_left_open(spec: BuildSpec) -> dict[str, str]:
@@ -174,6 +183,8 @@ def _toolchain_facts(spec: BuildSpec, toolset: Toolset) -> dict[str, str]:
     if toolkit := toolset.toolkit:
         facts |= {"cuda.home": str(toolkit.home), "cuda.version": toolkit.version}
         facts["cuda.archs"] = ";".join(toolset.archs)
+        if spec.stack.cuda and (wanted := spec.stack.cuda.wanted_archs.get()) != toolset.archs:
+            facts["cuda.wanted_archs"] = ";".join(wanted)
     if nccl := toolset.nccl:
         facts |= {"nccl.home": str(nccl.home), "nccl.version": nccl.version}
     return facts

@@ -148,7 +148,7 @@ def _resolve_parts(
 
     has_torch_step = bool(steps.every(TorchStep))
     cudas = {
-        step.name: parts.cuda_part(step, scope, torch, given, has_torch_step=has_torch_step)
+        step.name: parts.cuda_part(step, scope, torch, given, builds, has_torch_step=has_torch_step)
         for step in steps.active(CudaStep, scope)
     }
     if cuda := _first(cudas):

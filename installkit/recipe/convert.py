@@ -87,6 +87,8 @@ class Converter:
         fields["edits"] = [_edit(edit) for edit in fields.get("edits", ())]
         limits = fields.get("compatibility", ())
         fields["compatibility"] = [steps.Limit(**_fields(limit)) for limit in limits]
+        for name, kind in (("libraries", steps.Library), ("cuda_minors", steps.CudaMinors)):
+            fields[name] = [kind(**_fields(record)) for record in fields.get(name, ())]
         for name in ("requires", "dependencies"):
             fields[name] = _entries(fields.get(name, ()))
         for name, reference in _only(fields, "probe", "causes").items():

@@ -36,6 +36,7 @@ FACTS = {
     "cuda.home": Role.PLACE,
     "cuda.archs": Role.IDENTITY,
     "cuda.arch_numbers": Role.IDENTITY,
+    "cuda.newest_arch": Role.IDENTITY,
     "nccl.version": Role.TOOL,
     "nccl.home": Role.PLACE,
     "mpi": Role.IDENTITY,

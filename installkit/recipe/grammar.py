@@ -66,6 +66,22 @@ _LIMIT = Record(
     {"when": _WHEN, "needs": _REQUIREMENT, "id": _NAME, "reason": _PROSE, "remedy": _PROSE},
     required=["needs", "reason"],
 )
+_LIBRARY = Record(
+    {
+        "conda": Scalar("Its name on conda-forge", pattern=_PACKAGE, example="zlib", literal=True),
+        "header": Scalar(pattern=r"[\w+./-]+", example="zlib.h", literal=True),
+        "link": Scalar("What follows -l", pattern=r"[\w+.-]+", example="z", literal=True),
+        "ops": ListOf(_NAME, "The ops that need it, when the rest of the build does not"),
+        "when": _WHEN,
+        "provide": _PROVIDE,
+        "id": _NAME,
+    },
+    required=["conda", "header", "link"],
+)
+_CUDA_MINORS = Record(
+    {"when": _WHEN, "versions": _limits("Outside these, the toolkit must be torch's exact CUDA")},
+    required=["versions"],
+)
 
 
 def _conditional(item: Shape, description: str) -> ListOf:
@@ -222,6 +238,8 @@ STEPS: dict[str, Shape] = {
             "prebuilt_when": _WHEN,
             "cuda_aware_mpi_when": _WHEN,
             "compatibility": ListOf(_LIMIT, "What other packages must be, for this one to work"),
+            "libraries": ListOf(_LIBRARY, "Small libraries; from conda-forge if the host has none"),
+            "cuda_minors": ListOf(_CUDA_MINORS, "The CUDA versions that the package lets mix"),
             "ops": _OPS,
             "probe": _file("A script with which `doctor` examines the package"),
             "causes": _file("A file of known errors, with their remedies"),

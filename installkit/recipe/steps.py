@@ -160,6 +160,27 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Library:
+    """A small shared library that a build links, and that conda-forge has."""
+
+    conda: str  # its package there
+    header: str
+    link: str  # what follows -l
+    ops: Sequence[str] = ()  # when only these need it
+    when: When = ()
+    provide: str = "yes"
+    id: str = "library-missing"
+
+
+@dataclass(frozen=True)
+class CudaMinors:
+    """The CUDA versions among which a package lets the toolkit's differ from torch's."""
+
+    versions: str
+    when: When = ()
+
+
+@dataclass(frozen=True)
 class Ops:
     """The optional compiled parts of a package, and the script that knows them."""
 
@@ -190,6 +211,8 @@ class BuildStep(Step):
     prebuilt_when: When | None = None
     cuda_aware_mpi_when: When | None = None
     compatibility: Sequence[Limit] = ()
+    libraries: Sequence[Library] = ()
+    cuda_minors: Sequence[CudaMinors] = ()
     ops: Ops | None = None
     probe: Path | None = None  # a script with which `doctor` examines the package
     causes: Path | None = None  # more entries for the catalogue
