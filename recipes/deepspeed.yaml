@@ -36,6 +36,15 @@ steps:
       dependencies:
         - setuptools  # torch's extension loader imports it, and Python 3.12 venvs have none
         - {name: nvidia-ml-py, when: [torch.device == cuda, package.version >= 0.15]}  # setup.py only says so while it builds
+      libraries:
+        - {conda: libaio, header: libaio.h, link: aio, ops: [async_io, gds], id: libaio-missing, provide: "${provide}"}
+      cuda_minors:  # each release lists those of its time, until 0.20 accepts any
+        - {versions: "<=12.1", when: [skip_cuda_check == no, package.version < 0.12.1]}
+        - {versions: "<=12.3", when: [skip_cuda_check == no, package.version < 0.14.3]}
+        - {versions: "<=12.5", when: [skip_cuda_check == no, package.version < 0.15.3]}
+        - {versions: "<=12.6", when: [skip_cuda_check == no, package.version < 0.16.4]}
+        - {versions: "<=12.8", when: [skip_cuda_check == no, package.version < 0.17.2]}
+        - {versions: "<=12.9", when: [skip_cuda_check == no, package.version < 0.20]}
       debug: ${debug}
       ops:
         script: deepspeed/ops.py

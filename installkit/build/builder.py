@@ -71,7 +71,8 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
         raise _failure(request, attempt, outcome)
     wheel = built_wheel(output, request.package, request.version)
     temporary = [places.cache_root(), places.temporary_root()]
-    relinker = Relinker(target, request.toolset.search, temporary, request.library_dirs)
+    provided = [library.parent for library in request.libraries]
+    relinker = Relinker(target, request.toolset.search, temporary, request.library_dirs, provided)
     portable = attempt.folder / wheel.name
     relinker.rewrite(wheel, portable)
     return BuiltWheel(

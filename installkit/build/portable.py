@@ -33,8 +33,14 @@ class Relinker:
         search: Search,
         temporary_dirs: Sequence[Path],
         library_dirs: Sequence[str] = (),
+        provided_dirs: Sequence[Path] = (),
     ) -> None:
-        """`library_dirs` are under site-packages, and hold other frameworks' libraries."""
+        """`library_dirs` are under site-packages, and hold other frameworks' libraries.
+
+        `provided_dirs` are in the cache, so the wheel carries what it needs from them.
+        """
+        self._provided_dirs = provided_dirs
+        self._to_carry: dict[str, Path] = {}  # by its name in the wheel
         self._target = target
         self._search = search
         self._temporary_dirs = [folder.resolve() for folder in temporary_dirs]
@@ -67,6 +73,12 @@ class Relinker:
                 is_huge = entry.file_size > 1 << 30
                 with library.open("rb") as copy, sink.open(entry, "w", force_zip64=is_huge) as out:
                     shutil.copyfileobj(copy, out)
+            while names := sorted(self._to_carry.keys() - rows.keys()):  # one may need another
+                shutil.copyfile(self._to_carry[names[0]], library)
+                if linkage := read_linkage(library):
+                    self._relink(library, names[0], linkage, bundled)
+                rows[names[0]] = _record_row(names[0], library)
+                sink.write(library, names[0])
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(rows.values())
             sink.writestr(record, text.getvalue())
@@ -74,11 +86,16 @@ class Relinker:
 
     def _relink(self, library: Path, name: str, linkage: Linkage, bundled: set[str]) -> None:
         entries = list(filter(None, linkage.runpath.split(":")))
-        runpath = [entry for entry in entries if entry.startswith("$")]
+        runpath = [entry.removesuffix("/.") for entry in entries if entry.startswith("$")]
         essential = list(runpath)
         folders = [*self._package_dirs, *map(Path, entries)]
         folders += self._search.path_dirs("LIBRARY_PATH")
         for needed in linkage.needed:
+            if needed not in bundled and (provided := first_file(self._provided_dirs, needed)):
+                self._to_carry[str(PurePosixPath(name).with_name(needed))] = provided
+                runpath.append("$ORIGIN")
+                essential.append("$ORIGIN")
+                continue
             found = first_file(folders, needed)
             folder = found.resolve().parent if found else None
             if needed in bundled or needed in _FROM_THE_DRIVER or folder in self._system_dirs:

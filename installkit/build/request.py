@@ -47,6 +47,7 @@ class BuildRequest:
     env: Mapping[str, str] = field(default_factory=dict)
     config_settings: Mapping[str, str] = field(default_factory=dict)
     library_dirs: Sequence[str] = ()  # under site-packages: those of other frameworks
+    libraries: Sequence[Path] = ()  # provided ones, each as PREFIX/lib/libNAME.so
     unity: bool = False
     debug: bool = False
 
@@ -65,6 +66,8 @@ class BuildRequest:
         key |= {name: tool.version for name, tool in tools.items() if tool}
         if toolset.archs:
             key["gpu code"] = ";".join(toolset.archs)
+        if self.libraries:
+            key["libraries"] = digest.of_data(list(map(digest.of_file, self.libraries)))
         if toolset.needs_static_libstdcxx():
             key["libstdc++"] = "static"
         return key

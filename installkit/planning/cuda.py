@@ -17,7 +17,8 @@ from installkit.planning.inputs import Services, named_place, note_choice
 from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
-from installkit.recipe.steps import CudaStep, NcclStep
+from installkit.recipe.steps import BuildStep, CudaStep, NcclStep
+from installkit.target.distributions import canonical
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.archs import choose_archs, missing_ptx, runs_on, with_ptx
 from installkit.toolchain.choice import Choice, Objection
@@ -29,7 +30,7 @@ from installkit.toolchain.nccl import choose_nccl, no_nccl
 def pick_archs(
     asked: str, built: Sequence[str], gpus: Gpus, reporter: Reporter, *, force: bool
 ) -> list[str]:
-    """Return what a build is told to compile. `built` is what an earlier build has."""
+    """Return what a build is for, whichever toolkit makes it. `built` is the earlier builds'."""
     chosen = choose_archs(asked, built, gpus.archs)
     if not chosen:
         summary = "There is no GPU here to take the architecture from: set cuda_archs"
@@ -48,6 +49,28 @@ def pick_archs(
         remedy = "Add it, unless this build is for other hosts."
         reporter.note(warning("no-kernel-image", summary, remedy=remedy))
     return archs
+
+
+def mixable_minors(
+    builds: Sequence[BuildStep], scope: Scope, snapshot: Snapshot
+) -> list[tuple[str, str]]:
+    """Return each package that is particular about the toolkit's minor, with its limits."""
+    found = []
+    for step in (step for step in builds if "cuda" in step.against):
+        name, _, version = map(str.strip, scope.expand(step.package).partition("=="))
+        if version == "auto":
+            version = _kept_version(canonical(name), snapshot) or scope.expand(step.default)
+        own = scope.with_values({"package.version": version})
+        for minors in step.cuda_minors:
+            if own.holds([*step.when, *minors.when]):
+                found.append((f"{name} {version}", own.expand(minors.versions)))
+    return found
+
+
+def _kept_version(package: str, snapshot: Snapshot) -> str:
+    if package in snapshot.installed:
+        return snapshot.installed[package][0].version.partition("+")[0]
+    return snapshot.receipts[package].version if package in snapshot.receipts else ""
 
 
 def pick_toolkit(

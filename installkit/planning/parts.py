@@ -21,7 +21,7 @@ from installkit.planning.inputs import Options, Services, named_place
 from installkit.planning.lazy import Lazy, Undecided, known
 from installkit.planning.torch import WantedTorch, torch_by_table
 from installkit.recipe.scope import Facts, Scope
-from installkit.recipe.steps import CompilerStep, CudaStep, MpiStep, NcclStep, TorchStep
+from installkit.recipe.steps import BuildStep, CompilerStep, CudaStep, MpiStep, NcclStep, TorchStep
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.archs import base_arch, parse_archs, without_ptx
 from installkit.toolchain.choice import Objection
@@ -96,7 +96,8 @@ def torch_part(step: TorchStep, wanted: WantedTorch, scope: Scope, given: Given)
 
 @dataclass(frozen=True)
 class CudaPart:
-    archs: Lazy[list[str]]
+    wanted_archs: Lazy[list[str]]  # these identify an install, and need no toolkit
+    archs: Lazy[list[str]]  # what the toolkit compiles for them
     toolkit: Lazy[Toolkit]
     named: Path | None
 
@@ -104,33 +105,51 @@ class CudaPart:
     def tool(self) -> Lazy[Toolkit]:
         return self.toolkit
 
-    def machine_code(self) -> list[str]:
-        """An install is identified by these, so that one without PTX stays valid."""
-        return [without_ptx(arch) for arch in self.archs.get()]
+    def known_archs(self) -> list[str]:
+        """Return the architectures to report, without looking for a toolkit."""
+        return self.archs.result() if self.toolkit.is_known() else self.wanted_archs.result()
 
     def facts(self, services: Services) -> Facts:
-        def numbers() -> str:
-            found = (base_arch(arch).replace(".", "") for arch in self.archs.get())
-            return ",".join(dict.fromkeys(found))
-
         return {
-            "cuda.archs": lambda: ";".join(self.machine_code()),
-            "cuda.arch_numbers": numbers,
+            **self.arch_facts(self.wanted_archs),
             "cuda.version": lambda: self.toolkit.get().version,
             "cuda.home": lambda: shell_safe_path(self.toolkit.get().home, services.scratch()),
         }
 
+    @staticmethod
+    def arch_facts(archs: Lazy[list[str]]) -> Facts:
+        """They leave PTX out, so that an install without it stays valid."""
+
+        def numbers() -> str:
+            found = (base_arch(arch).replace(".", "") for arch in archs.get())
+            return ",".join(dict.fromkeys(found))
+
+        return {
+            "cuda.archs": lambda: ";".join(map(without_ptx, archs.get())),
+            "cuda.arch_numbers": numbers,
+            "cuda.newest_arch": lambda: base_arch(archs.get()[-1]),
+        }
+
 
 def cuda_part(
-    step: CudaStep, scope: Scope, torch: TorchPart, given: Given, *, has_torch_step: bool
+    step: CudaStep,
+    scope: Scope,
+    torch: TorchPart,
+    given: Given,
+    builds: Sequence[BuildStep],
+    *,
+    has_torch_step: bool,
 ) -> CudaPart:
-    def pick_archs() -> list[str]:
-        built = parse_archs(";".join(given.recorded("cuda.archs")))
+    def pick_wanted_archs() -> list[str]:
+        recorded = [
+            facts.get("cuda.wanted_archs") or facts.get("cuda.archs", "")
+            for facts in given.earlier_builds
+        ]
         gpus, reporter = given.snapshot.host.gpus, given.services.reporter(step.name)
-        asked = scope.expand(step.archs)
+        asked, built = scope.expand(step.archs), parse_archs(";".join(recorded))
         return cuda.pick_archs(asked, built, gpus, reporter, force=given.options.force)
 
-    def pick_toolkit() -> Toolkit:
+    def needs() -> ToolkitNeeds:
         found = torch.torch.get()
         if not found or not found.cuda:
             if has_torch_step:
@@ -138,12 +157,28 @@ def cuda_part(
             summary = "The toolkit is chosen to suit a CUDA build of torch, and there is none"
             remedy = "Put a `torch: {cuda: required}` step before this one."
             raise refusal(error("torch-cpu-only", summary, remedy=remedy))
-        machine_code = [without_ptx(arch) for arch in archs.or_none() or ()]
-        needs = ToolkitNeeds(found, machine_code, scope.expand(step.version))
-        return cuda.pick_toolkit(step, scope, needs, given.snapshot, given.services)
+        return ToolkitNeeds(
+            torch=found,
+            archs=wanted.or_none() or (),
+            limits=scope.expand(step.version),
+            takes_nearest_archs=scope.expand(step.archs) == "auto",
+            mixable=cuda.mixable_minors(builds, scope, given.snapshot),
+        )
 
-    archs = Lazy(step.name, pick_archs)
-    return CudaPart(archs, Lazy(step.name, pick_toolkit), named_place(scope.expand(step.home)))
+    def pick_toolkit() -> Toolkit:
+        return cuda.pick_toolkit(step, scope, needs(), given.snapshot, given.services)
+
+    def pick_archs() -> list[str]:
+        asked, chosen = wanted.result(), toolkit.or_none()
+        return needs().archs_for(chosen) if chosen else asked
+
+    wanted, toolkit = Lazy(step.name, pick_wanted_archs), Lazy(step.name, pick_toolkit)
+    return CudaPart(
+        wanted_archs=wanted,
+        archs=Lazy(step.name, pick_archs),
+        toolkit=toolkit,
+        named=named_place(scope.expand(step.home)),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A CUDA toolkit or a compiler for a host that has none that suits. It goes into the cache."""
+"""A toolkit, a compiler or a library for a host with none that suits. It goes into the cache."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ class Provision:
     requirement: str = ""  # on a wheel
     conda_packages: Sequence[str] = ()
     is_compiler: bool = False
+    has_dependencies: bool = True  # else conda installs only the packages that are named
 
 
 class ToFetch(Undecided):
@@ -94,6 +95,22 @@ def compiler_provision(needs: CompilerNeeds) -> Provision | None:
     )
 
 
+def library_provision(package: str) -> Provision:
+    """It comes alone: a build would link conda's libgcc and libgomp in place of its compiler's."""
+    return Provision(
+        name=f"library-{package}",
+        title=f"{package} from conda-forge",
+        size="a small library",
+        conda_packages=[package],
+        has_dependencies=False,
+    )
+
+
+def refusal_to_fetch(provision: Provision, lack: Finding, obstacle: str) -> PrerequisiteError:
+    evidence = [*lack.evidence, f"installkit would fetch {provision.title}, but {obstacle}"]
+    return refusal(replace(lack, evidence=evidence))
+
+
 def provided_folder(
     provision: Provision | None,
     lack: Finding,
@@ -107,8 +124,7 @@ def provided_folder(
     if folder := tools.provided(provision.name, services.hold):
         return folder
     if obstacle := _obstacle(provision, snapshot, services, reporter):
-        evidence = [*lack.evidence, f"installkit would fetch {provision.title}, but {obstacle}"]
-        raise refusal(replace(lack, evidence=evidence))
+        raise refusal_to_fetch(provision, lack, obstacle)
     promise = ToFetch(provision)
     reporter.note(info("toolchain-provided", f"{lack.summary}; {promise}", lack.evidence))
     raise promise
@@ -143,7 +159,7 @@ def fetch(provision: Provision, snapshot: Snapshot, services: Services, reporter
             tools.unpack_tools(index.wheels(packages, reporter), folder, snapshot.target)
             return
         prefix = folder / "conda" if provision.is_compiler else folder
-        _conda_create(provision.conda_packages, prefix, search, services.work_folder(), reporter)
+        _conda_create(provision, prefix, search, services.work_folder(), reporter)
         if provision.is_compiler:
             _write_compiler_wrappers(folder, search)
 
@@ -179,9 +195,12 @@ def _conda(search: Search) -> Path | None:
 
 
 def _conda_create(
-    packages: Sequence[str], prefix: Path, search: Search, downloads: Path, reporter: Reporter
+    provision: Provision, prefix: Path, search: Search, downloads: Path, reporter: Reporter
 ) -> None:
+    packages = provision.conda_packages
     command = [str(_conda(search)), "create", "--yes", "--quiet", "--prefix", str(prefix)]
+    if not provision.has_dependencies:
+        command.append("--no-deps")
     command += ["--override-channels", "--channel", "conda-forge", *packages]
     env = {**search.env, "CONDA_PKGS_DIRS": str(downloads), "CONDA_REGISTER_ENVS": "false"}
     outcome = reporter.log.run(command, env=env, timeout=3600)

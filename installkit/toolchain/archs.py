@@ -10,6 +10,8 @@ from installkit.model.versions import release
 _PTX = "+PTX"
 _ONE = r"(?:sm_|compute_)?([0-9]{1,2})\.?([0-9])(a?)(\+PTX)?"
 ARCHS_PATTERN = rf"auto|{_ONE}(?:[,; ]+{_ONE})*"
+# Tegra chips, which neither run other GPUs' machine code nor have code that others run.
+_TEGRA = ("3.2", "5.3", "6.2", "7.2", "8.7", "8.8", "10.1")
 
 
 def parse_archs(text: str) -> list[str]:
@@ -59,6 +61,15 @@ def covers(built: Sequence[str], gpu: str) -> bool:
 def runs_on(built: Sequence[str], gpu: str) -> bool:
     """Whether the build has machine code for the GPU, or PTX that the driver can compile for it."""
     return covers(built, gpu) or any(arch.endswith(_PTX) and _reaches(arch, gpu) for arch in built)
+
+
+def nearest_known(arch: str, known: Sequence[str]) -> str:
+    """Return the newest of `known` whose machine code runs on `arch`, or else `arch` itself."""
+    number = base_arch(arch)
+    if number in known or number in _TEGRA or _is_for_one_chip(arch):
+        return arch
+    suitable = ordered(one for one in known if one not in _TEGRA and covers([one], number))
+    return arch.replace(number, suitable[-1]) if suitable else arch
 
 
 def missing_ptx(asked: Sequence[str], built: Sequence[str]) -> list[str]:

@@ -33,7 +33,9 @@ libaio-missing:
     - "libaio.h: No such file or directory"
     - {text: cannot find -laio, beside: [Error building extension 'async_io']}
     - "[[libaio.so.1: cannot open shared object file|undefined symbol: io_pgetevents]]"
-  remedy: Install libaio-dev (libaio-devel on RHEL, libaio from conda-forge), or leave async_io out.
+  remedy: >-
+    Install libaio-dev (libaio-devel on RHEL), or leave async_io out. Without root, put micromamba,
+    mamba or conda on PATH, and an apply with --set ops=async_io fetches it.
 
 op-needs-optional-dependency:
   summary: An op that was asked for needs oneCCL, CUTLASS, deepspeed-kernels or torch 1

@@ -6,6 +6,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import traceback
 from pathlib import Path
@@ -24,7 +25,8 @@ def text_of(path: Path) -> str:
 
 def check_libaio(facts: dict[str, Any]) -> None:
     if "async_io" in facts["ops"] and "async_io" not in facts["built"].get("ops", ""):
-        severity, why = "error", "async_io is asked for"
+        may_be_fetched = any(map(shutil.which, ("micromamba", "mamba", "conda")))
+        severity, why = "warning" if may_be_fetched else "error", "async_io is asked for"
     elif facts["version"] and os.environ.get("DS_BUILD_AIO") == "1":
         severity, why = "warning", "DS_BUILD_AIO=1"
     else:

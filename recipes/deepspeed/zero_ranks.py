@@ -37,7 +37,7 @@ def claim_gpu(rank: int) -> None:
     if visible == "all":
         del os.environ["CUDA_VISIBLE_DEVICES"]
     if visible.startswith(("GPU-", "MIG-")):
-        # To ask NVML for the free memory, DeepSpeed before 0.20 reads that list as numbers.
+        # To ask NVML for the free memory, DeepSpeed before 0.20.3 reads that list as numbers.
         # Without the module it asks torch.
         sys.modules["pynvml"] = None  # type: ignore[assignment]
     gpus = max(torch.cuda.device_count(), 1)  # torch 1.13 counts none that a UUID names

@@ -20,6 +20,12 @@ tool-missing:
   summary: A package in the step's `tools` has no program of its name
   note: Move it to the step's `requires`.
 
+library-missing:
+  summary: The host lacks a library in the step's `libraries`, and it cannot be fetched
+  remedy: >-
+    Install it with its headers. To have it fetched from conda-forge instead, put micromamba, mamba
+    or conda on PATH, and use neither --offline nor provide=no.
+
 wheel-not-portable:
   summary: The built wheel would not find one of its libraries once installed
   remedy: Install the package that has this library in the target, or leave out what needs it.
