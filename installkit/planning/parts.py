@@ -127,7 +127,7 @@ class CudaPart:
         return {
             "cuda.archs": lambda: ";".join(map(without_ptx, archs.get())),
             "cuda.arch_numbers": numbers,
-            "cuda.newest_arch": lambda: base_arch(archs.get()[-1]),
+            "gpu.newest_arch": lambda: base_arch(archs.get()[-1]),
         }
 
 

@@ -18,6 +18,7 @@ FACTS = {
     "python.scripts": Role.PLACE,
     "python.version": Role.IDENTITY,
     "gpu.count": Role.TOOL,
+    "gpu.newest_arch": Role.IDENTITY,  # of those that a build is for
     "jobs": Role.PLACE,
     "torch.version": Role.IDENTITY,
     "torch.cuda": Role.IDENTITY,
@@ -36,7 +37,6 @@ FACTS = {
     "cuda.home": Role.PLACE,
     "cuda.archs": Role.IDENTITY,
     "cuda.arch_numbers": Role.IDENTITY,
-    "cuda.newest_arch": Role.IDENTITY,
     "nccl.version": Role.TOOL,
     "nccl.home": Role.PLACE,
     "mpi": Role.IDENTITY,

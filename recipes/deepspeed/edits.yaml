@@ -63,21 +63,21 @@
 
 - &whole-major
   reason: It reads an architecture's first character as the major, so 12.0 becomes "compute_1." or is dropped as too old.
-  when: [package.version < 0.16.4, cuda.newest_arch >= 10]
+  when: [package.version < 0.16.4, gpu.newest_arch >= 10]
   file: op_builder/builder.py
   old: "ccs = self.filter_ccs(ccs)\n"
   new: "ccs = self.filter_ccs([cc.partition('.') for cc in ccs])\n"
 
 - &whole-minor
   reason: The minor is then all that follows the dot, with any +PTX.
-  when: [package.version < 0.16.4, cuda.newest_arch >= 10]
+  when: [package.version < 0.16.4, gpu.newest_arch >= 10]
   file: op_builder/builder.py
   old: "num = cc[0] + cc[2]\n"
   new: "num = cc[0] + cc[2].replace('+PTX', '')\n"
 
 - &ptx-after-minor
   reason: That is also where a request for PTX is found.
-  when: [package.version < 0.16.4, cuda.newest_arch >= 10]
+  when: [package.version < 0.16.4, gpu.newest_arch >= 10]
   file: op_builder/builder.py
   old: "if cc.endswith('+PTX'):\n"
   new: "if '+PTX' in cc[2]:\n"

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
-import torch.utils.cpp_extension
 
 RANKS = int(os.environ["PROOF_RANKS"])
 STEPS = 4
@@ -127,7 +126,10 @@ def main() -> None:
     device, rank = os.environ["PROOF_DEVICE"], int(os.environ["RANK"])
     if device == "cuda":
         claim_gpu(rank)
-    torch.utils.cpp_extension.load = refuse_jit
+    # Importing this starts CUDA, which reads its list of GPUs only once.
+    from torch.utils import cpp_extension
+
+    cpp_extension.load = refuse_jit
     # Nothing listens on this port, as the ranks meet in a file; it names their shared memory.
     os.environ["MASTER_PORT"] = str(os.getppid())
     import deepspeed

@@ -36,7 +36,7 @@ def source(request, tmp_path_factory):
     index = Index(inspect_target(sys.executable), os.environ, scratch=lambda: folder, **options)
     archive = index.fetch(index.find_source("deepspeed", request.param, "", reporter), reporter)
     root = open_source(archive).unpack(folder / "source")
-    facts = {"package.version": request.param, "cuda.newest_arch": "12.0"}
+    facts = {"package.version": request.param, "gpu.newest_arch": "12.0"}
     scope = Scope({**recipe.vars, "deepspeed": request.param}).with_values(facts)
     step = recipe.steps[-1]
     apply_edits(root, [edit for when, edit in step.edits if scope.holds(when)])

@@ -114,6 +114,19 @@ def test_a_recipes_variables_name_the_code_that_is_compiled(world, host, resolve
     assert_nothing_to_do(resolve(recipe))
 
 
+@pytest.mark.parametrize(
+    ("deepspeed", "gpu", "is_edited"),
+    [("0.15.4", "12.0", True), ("0.15.4", "9.0", False), ("0.16.9", "12.0", False)],
+)
+def test_only_a_build_that_would_misread_its_gpu_is_edited(
+    host, resolve, deepspeed, gpu, is_edited
+):
+    with_torch(host, "12.8", gpu)
+    host.cuda("12.8", archs=CODES["12.8"])
+    edits = request_of(resolve(deepspeed=deepspeed)).edits
+    assert any("filter_ccs" in edit.old for edit in edits) == is_edited
+
+
 def test_a_toolkit_with_the_exact_code_is_preferred(host, resolve):
     with_torch(host, "12.8", "10.3")
     host.env["CUDA_HOME"] = str(host.cuda("12.8", archs=CODES["12.8"]))
