@@ -201,7 +201,8 @@ class _Planner:
             services.reporter(name).note(*notes)
             build = builds.with_request(build, source, self._options, services)
         except ToFetch as promise:
-            planned = replace(planned, provision=promise.provision)
+            reason = f"{planned.reason}; {promise}"
+            planned = replace(planned, reason=reason, provision=promise.provision)
         except Undecided:
             pass  # it is planned again when the earlier steps are done
         except InstallkitError as error:

@@ -45,6 +45,7 @@ def source(request, tmp_path_factory):
     package.__path__ = [str(root / "op_builder")]
     sys.modules[package.__name__] = package
     return SimpleNamespace(
+        version=request.param,
         load=lambda name: importlib.import_module(f"{package.__name__}.{name}"),
         mixable=mixable_minors([step], scope, None),
     )
@@ -57,12 +58,16 @@ def source(request, tmp_path_factory):
 def test_architectures_of_two_digits_reach_nvcc(source, monkeypatch, module, kind):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "9.0;10.0;12.0+PTX")
     builder = getattr(source.load(module), kind)()
-    assert builder.compute_capability_args() == [
-        "-gencode=arch=compute_90,code=sm_90",
-        "-gencode=arch=compute_100,code=sm_100",
-        "-gencode=arch=compute_120,code=sm_120",
-        "-gencode=arch=compute_120,code=compute_120",
-    ]
+    flags = builder.compute_capability_args()
+    if source.version.startswith("0.20."):  # it has torch make the flags
+        assert (flags, os.environ["TORCH_CUDA_ARCH_LIST"]) == ([], "9.0;10.0;12.0+PTX")
+    else:
+        assert flags == [
+            "-gencode=arch=compute_90,code=sm_90",
+            "-gencode=arch=compute_100,code=sm_100",
+            "-gencode=arch=compute_120,code=sm_120",
+            "-gencode=arch=compute_120,code=compute_120",
+        ]
     assert builder.enable_bf16
 
 

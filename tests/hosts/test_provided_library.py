@@ -55,7 +55,7 @@ def test_async_io_is_built_and_outlives_the_cache_on_a_host_with_no_libaio(tmp_p
     refused = world.run("plan", "deepspeed", ONLY_AIO, "--set=provide=no", under=under, code=3)
     assert refused.ids() == ["libaio-missing"]
     planned = world.run("plan", "deepspeed", ONLY_AIO, under=under)
-    assert "will fetch libaio from conda-forge" in planned.finding("toolchain-provided")["summary"]
+    assert "will fetch libaio from conda-forge" in planned.step("deepspeed")["reason"]
     assert not list(world.cache.rglob("libaio*"))
 
     result = world.run("apply", "deepspeed", ONLY_AIO, under=under)
@@ -101,8 +101,8 @@ def conda(world, toy):
 
 
 def test_plan_names_the_library_and_apply_carries_it_in_the_wheel(world, toy, conda):
-    promise = toy.run("plan", hook=BUILD).finding("toolchain-provided")
-    assert "will fetch libanswer from conda-forge" in promise["summary"]
+    planned = toy.run("plan", hook=BUILD).step("toy")
+    assert "will fetch libanswer from conda-forge" in planned["reason"]
     assert not list(world.cache.rglob("libanswer*"))
     toy.apply(hook=BUILD)
     shutil.rmtree(world.cache)
@@ -175,4 +175,4 @@ def test_a_library_for_some_ops_follows_them(world, toy, conda, ops, has_conda, 
     toy.write_recipe(build=f"{library}\n      ops: {{script: ops.py, names: {ops}}}")
     if not has_conda:
         conda.unlink()
-    assert ("toolchain-provided" in toy.run("plan", code=code).ids("info")) == fetched
+    assert ("will fetch" in toy.run("plan", code=code).step("toy")["reason"]) == fetched
