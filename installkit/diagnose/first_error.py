@@ -16,16 +16,23 @@ _NOT_THE_CAUSE = re.compile(
 )
 # Our build driver prints this when it recovers from a failed attempt.
 _RECOVERED = "installkit: the errors above are harmless"
+# Open MPI states a problem in a paragraph under this rule, and need not call it an error.
+_RULE = "-" * 74
 
 
 def first_error(lines: Iterable[str]) -> str:
     found, wants_more = "", False
+    paragraph, in_paragraph = "", False
     for line in lines:
         line = line[:2000].strip()
+        if line == _RULE or not line:
+            in_paragraph = not paragraph and (in_paragraph or line == _RULE)
+        elif in_paragraph:
+            paragraph = f"{paragraph} {line}"[:400].strip()
         if line.startswith(_RECOVERED):
             found = ""
         elif wants_more:
             found, wants_more = f"{found} {line}"[:400], False
         elif not found and _ERROR.search(line) and not _NOT_THE_CAUSE.search(line):
             found, wants_more = line[:400], line.startswith("CMake Error") and line.endswith(":")
-    return found
+    return found or paragraph

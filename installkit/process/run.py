@@ -36,7 +36,9 @@ class Outcome:
 
     @property
     def last_line(self) -> str:
-        return self.output.strip().rpartition("\n")[2].strip()[:300] or self.ending
+        """The last line that is more than a rule of dashes or the like."""
+        lines = (line.strip() for line in reversed(self.output.split("\n")))
+        return next((line[:300] for line in lines if line.strip("-=*")), self.ending)
 
 
 def run(
