@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from installkit.diagnose.findings import warning
-from installkit.host.search import glob, text_of
+from installkit.host.search import first_file, glob, text_of
 from installkit.model.findings import Finding
 
 # These leave the binary as it is.
@@ -46,6 +47,11 @@ _SWITCH_WORDS = {"BUILD", "FORCE", "SKIP", "USE", "WITH", "WITHOUT", "ENABLE", "
 _SWITCHED_WORDS = {"CUDA", "ROCM", "GPU", "CPU", "CPP", "CXX", "OPS"}
 _BUILD_SCRIPTS = ("*.py", "build*/*.py", "CMakeLists.txt", "cmake/*.cmake")
 _READS_VARIABLE = re.compile(r"""(?:(?:environ(?:\.get)?|getenv)[(\[]\s*["']|ENV\{)(\w+)""")
+# A folder that has one of these holds CUDA, or a part of it.
+_CUDA_FILES = (
+    *("cuda.h", "cuda_runtime_api.h", "crt/host_config.h", "cuda/std/version", "cupti.h"),
+    *("cublas_v2.h", "cufft.h", "curand.h", "cusolverDn.h", "cusparse.h", "libcudart.so"),
+)
 
 
 def inherited(env: Mapping[str, str]) -> dict[str, str]:
@@ -57,6 +63,19 @@ def inherited(env: Mapping[str, str]) -> dict[str, str]:
 def keyed(env: Mapping[str, str]) -> dict[str, str]:
     """The inherited variables that can shape the binary."""
     return {name: env[name] for name in sorted(env) if env[name] and _KEYED.fullmatch(name)}
+
+
+def split_off_cuda(search_path: str) -> tuple[list[str], list[str]]:
+    """Return the entries that hold CUDA's files, as a loaded module's do, and then the rest."""
+    entries = list(filter(None, search_path.split(":")))
+    cuda = [entry for entry in entries if _is_cuda_folder(entry)]
+    return cuda, [entry for entry in entries if entry not in cuda]
+
+
+def _is_cuda_folder(entry: str) -> bool:
+    # gcc ignores /usr/include in CPATH, and libstdc++ breaks if another variable moves it forward.
+    is_system = os.path.realpath(entry) == "/usr/include"
+    return not is_system and bool(first_file([Path(entry)], *_CUDA_FILES))
 
 
 def likely_switches(env: Mapping[str, str], package: str) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from installkit.build.environment import inherited
+from installkit.build.environment import inherited, split_off_cuda
 from installkit.host.compilers import Compiler
 from installkit.host.cuda import Toolkit
 from installkit.host.elf import newest_glibcxx
@@ -25,6 +25,7 @@ _BUILD_SETTINGS = re.compile(
     r"(C|CXX|CPP|LD|CUDA|MAKE|AR)FLAGS|NVCC_\w+|CMAKE_\w+|CUDA(ARCHS|CXX|HOSTCXX)|LD(CXX)?SHARED|LD_RUN_PATH"
     r"|TORCH_CUDA_ARCH_LIST|PYTORCH_NVCC|CCL_ROOT|MPI(CC|CXX|LD|CFG)"
 )
+_HEADER_PATHS = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
 def ambient_settings(env: Mapping[str, str], prefixes: Sequence[str]) -> list[str]:
@@ -74,8 +75,10 @@ class Toolset:
     def _cuda_links(self, folder: Path) -> Path:
         """Wheels hold libcudart.so.13, and the linker wants libcudart.so."""
         assert self.toolkit
-        links = folder / "cuda-libraries"
+        links = folder / "cuda-libraries/lib"
         links.mkdir(parents=True, exist_ok=True)
+        # gcc tries ../lib or ../lib64 of each folder in LIBRARY_PATH before any folder itself.
+        link(links.parent, "lib64", links)
         own = [] if self.toolkit.home == Path("/usr") else self.toolkit.library_dirs
         for library_dir in (*own, *self.search.nvidia_wheel_dirs("lib")):
             for library in glob(library_dir, "lib[cn]*.so.*"):
@@ -83,6 +86,22 @@ class Toolset:
                     if not os.path.lexists(links / name):
                         (links / name).symlink_to(library)
         return links
+
+    def _demote_other_cudas(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return `env` with any other CUDA where the toolkit can be put before it.
+
+        Such a folder stays in reach where it can, as it may hold more than CUDA.
+        """
+        assert self.toolkit
+        moved, rest = split_off_cuda(env.get("CPATH", ""))
+        paths = {"CPATH": rest}  # which gcc searches before the others
+        for name in _HEADER_PATHS:
+            paths[name] = [env.get(name, ""), *moved]
+        if self.toolkit.home == Path("/usr"):  # which gcc searches last, whatever we set
+            for name in (*_HEADER_PATHS, "LIBRARY_PATH"):
+                paths[name] = split_off_cuda(env.get(name, ""))[1]
+        joined = {name: ":".join(filter(None, entries)) for name, entries in paths.items()}
+        return without(env, list(paths)) | {name: text for name, text in joined.items() if text}
 
     def needs_static_libstdcxx(self) -> bool:
         """Whether the compiler's libstdc++ is newer than the one that the target will load."""
@@ -126,9 +145,12 @@ class Toolset:
             path.append(home / "bin")
             env |= {"CUDA_HOME": str(home), "CUDA_PATH": str(home)}
             env["TORCH_CUDA_ARCH_LIST"] = ";".join(self.archs)
+            env = self._demote_other_cudas(env)
             # Searched after the build's own -I and -isystem, with the toolkit's headers first.
+            # As system headers, they may also disagree with a newer glibc about rsqrt.
             includes = [entry for entry in self.cuda_includes() if entry != Path("/usr/include")]
-            extend("CPLUS_INCLUDE_PATH", includes)
+            for name in _HEADER_PATHS:
+                extend(name, includes)
             extend("LIBRARY_PATH", [*self.toolkit.library_dirs, links])
             extend("CMAKE_INCLUDE_PATH", self.toolkit.include_dirs)  # conda's are under targets/
             extend("CMAKE_LIBRARY_PATH", [*self.toolkit.library_dirs, links])

@@ -62,6 +62,17 @@ nvcc-pybind11-cast:
   signs: ["cast.h:...error: expected template-name before '<' token"]
   remedy: Use CUDA 12.3 or newer, gcc 11, or a torch with a newer pybind11.
 
+nvcc-newer-glibc:
+  summary: CUDA's headers declare rsqrt, sinpi or cospi differently from this newer glibc
+  signs:
+    - exception specification is incompatible with that of previous function
+      "[[rsqrt|rsqrtf|sinpi|sinpif|cospi|cospif]]"
+  remedy: >-
+    Make the toolkit's headers system headers, as installkit's builds do, or use CUDA 13.2 or newer.
+    Another gcc will not help.
+  actions:
+    - export CPLUS_INCLUDE_PATH="${CUDA_HOME:-/usr/local/cuda}/include"
+
 compiler-oom-killed:
   summary: The compiler was killed for lack of memory
   signs:
