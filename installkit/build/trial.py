@@ -98,7 +98,7 @@ class Trial:
         argv += ["-o", "ranks", "-Xlinker", f"-rpath={mpi.library.parent}"]
         if objection := self._attempt("a trial build with MPI", "mpi-cxx-test-fails", argv):
             return objection
-        launch: Argv = [mpi.launcher, "-n", "2", "./ranks"]
+        launch = [*mpi.command("2", launch_env), "./ranks"]
         outcome = self.log.run(launch, env=launch_env, cwd=self.folder, timeout=60, live=False)
         if not outcome.ok:
             return objection_from(outcome, "starting two ranks", "mpi-unusable")

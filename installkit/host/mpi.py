@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from installkit.host.search import Search, first_file, glob, is_executable, text_of
 from installkit.model.records import dataclass
 from installkit.process.parallel import run_parallel
-from installkit.process.run import run
+from installkit.process.run import Argv, run
 
 OFF_PATH = "not on PATH"
 IN_TARGET = "in the target"
@@ -23,6 +25,9 @@ _LIBRARY_NAMES = {
     "mpich": ("libmpi.so.12", "libmpich.so.12", "libmpi.so"),
     "intel": ("libmpi.so.12", "release/libmpi.so.12"),
 }
+_NAMES = {"openmpi": "Open MPI", "mpich": "MPICH", "intel": "Intel MPI"}
+# Set on a job's first node. Slurm's id alone is also set by salloc, on the login node.
+_JOB_VARIABLES = {"slurm": ("SLURM_JOB_ID", "SLURMD_NODENAME"), "pbs": ("PBS_JOBID",)}
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,30 @@ class Mpi:
     header_kind: str = ""  # of the mpi.h that the wrapper uses; empty without one
     cuda_aware: bool = False
     problem: str = ""
+    # An MPI with no launcher of its own, such as Cray's, lies apart from the one that starts it.
+    scheduler: str = ""  # slurm for srun, or pbs for Cray's PALS
+    folder: Path | None = None
 
     @property
     def home(self) -> Path:
-        return self.launcher.parent.parent
+        return self.folder or self.launcher.parent.parent
+
+    def lacks_job(self, env: Mapping[str, str]) -> bool:
+        """Whether its launcher would have to ask the scheduler for a node."""
+        return not all(map(env.get, _JOB_VARIABLES.get(self.scheduler, ())))
+
+    def command(self, ranks: str, env: Mapping[str, str]) -> Argv:
+        """Return the words that start a program's ranks on this host."""
+        node = env.get("SLURMD_NODENAME")
+        options = {
+            "slurm": ["--nodes=1", f"--nodelist={node}", "--overcommit", "--cpu-bind=none"],
+            "pbs": ["--ppn", ranks, "--cpu-bind", "none"],
+        }
+        return [self.launcher, "-n", ranks, *options.get(self.scheduler, [])]
 
     def __str__(self) -> str:
-        name = {"openmpi": "Open MPI", "mpich": "MPICH", "intel": "Intel MPI"}.get(self.kind)
-        return f"{name} {self.version} ({self.launcher})" if name else str(self.launcher)
+        place = f"{self.folder}, under {self.launcher.name}" if self.folder else self.launcher
+        return f"{_NAMES[self.kind]} {self.version} ({place})" if self.kind else str(place)
 
 
 def parse_launcher(output: str) -> tuple[str, str]:
@@ -76,36 +97,62 @@ def parse_header_kind(header: str) -> str:
     return ""
 
 
+def parse_header_version(header: str) -> str:
+    whole = re.search(r'(?m)^#define[ \t]+(?:I_MPI|MPICH)_VERSION[ \t]+"([0-9][0-9.]*)', header)
+    numbers = re.findall(r"(?m)^#define OMPI_(?:MAJOR|MINOR|RELEASE)_VERSION ([0-9]+)", header)
+    return whole[1] if whole else ".".join(numbers)
+
+
 def inspect_mpi(launcher: Path, origin: str, search: Search) -> Mpi:
     banner = run([launcher, "--version"], env=search.env)
     kind, version = parse_launcher(banner.output)
-    if not kind:
-        problem = f"`{launcher.name} --version` names no known MPI: {banner.last_line}"
-        return Mpi(launcher, origin, problem=problem)
-    cxx, cc = (launcher.with_name(name + launcher.suffix) for name in ("mpicxx", "mpicc"))
+    if kind:
+        return _with_wrappers(Mpi(launcher, origin, kind, version), search, banner.output)
+    if re.match(r"mpiexec version [0-9]", banner.output):
+        problem = "it is Cray's launcher, and no MPI is loaded for it, such as cray-mpich"
+        return Mpi(launcher, origin, problem=problem, scheduler="pbs")
+    problem = f"`{launcher.name} --version` names no known MPI: {banner.last_line}"
+    return Mpi(launcher, origin, problem=problem)
+
+
+def inspect_again(mpi: Mpi, search: Search) -> Mpi:
+    """Return all the facts of an MPI that is known only from a record."""
+    if mpi.scheduler:
+        return _with_wrappers(mpi, search)
+    return inspect_mpi(mpi.launcher, mpi.origin, search)
+
+
+def _with_wrappers(mpi: Mpi, search: Search, banner: str = "") -> Mpi:
+    """Add what the compiler wrappers tell. Under a scheduler, that includes the kind."""
+    programs = mpi.folder / "bin" if mpi.folder else mpi.launcher.parent
+    cxx, cc = (programs / f"{name}{mpi.launcher.suffix}" for name in ("mpicxx", "mpicc"))
     wrapper = next(filter(is_executable, (cc, cxx)), None)
     shown = run([wrapper, "-show"], env=search.env) if wrapper else None
     flags = parse_wrapper_flags(shown.output) if shown and shown.ok else ()
-    home = launcher.parent.parent
     includes = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
     if flags:
-        includes.append(home / "include")
+        includes.append(mpi.home / "include")
+    header = text_of(first_file(includes, "mpi.h"))
+    header_kind = parse_header_kind(header)
+    if not (kind := mpi.kind or header_kind):
+        return replace(mpi, problem="`mpicc -show` leads to no known mpi.h")
     folders = [Path(flag[2:]) for flag in flags if flag.startswith("-L")]
-    folders += [home / "lib", home / "lib64", *search.library_dirs()]
-    library = first_file(folders, *_LIBRARY_NAMES[kind])
+    folders += [mpi.home / "lib", mpi.home / "lib64", *search.library_dirs()]
+    # Cray names its library after the compiler, as in libmpi_gnu_123.so.
+    linked = [f"lib{flag[2:]}.so" for flag in flags if mpi.folder and flag.startswith("-lmpi")]
+    library = first_file(folders, *_LIBRARY_NAMES[kind], *linked)
     extension = first_file(includes, "openmpi/mpiext/mpiext_cuda_c.h", "mpiext/mpiext_cuda_c.h")
     cuda_support = r"#define MPIX_CUDA_AWARE_SUPPORT 1|--(with|enable)-cuda(?!=no)"
-    return Mpi(
-        launcher=launcher,
-        origin=origin,
+    return replace(
+        mpi,
         kind=kind,
-        version=version,
+        version=mpi.version or parse_header_version(header),
         library=library.resolve() if library else None,
         cxx=cxx if is_executable(cxx) else None,
         cc=cc if is_executable(cc) else None,
         flags=flags,
-        header_kind=parse_header_kind(text_of(first_file(includes, "mpi.h"))),
-        cuda_aware=bool(re.search(cuda_support, text_of(extension) + banner.output)),
+        header_kind=header_kind,
+        cuda_aware=bool(re.search(cuda_support, text_of(extension) + banner)),
     )
 
 
@@ -143,5 +190,47 @@ def launcher_places(search: Search) -> list[tuple[Path, str]]:
     return list(distinct.values())
 
 
-def find_mpis(search: Search) -> list[Mpi]:
+def _homes_without_launcher(search: Search) -> list[tuple[Path, str]]:
+    homes = search.named_by("MPI_HOME", "MPI_ROOT", "CRAY_MPICH_DIR")
+    homes += [(folder.parent, "PATH") for folder in search.path_dirs() if folder.name == "bin"]
+    distinct: dict[str, tuple[Path, str]] = {}
+    for home, origin in homes:
+        has_wrapper = is_executable(home / "bin/mpicc") and home != search.prefix
+        if origin == "$CRAY_MPICH_DIR" or (has_wrapper and not launchers_in(home / "bin")):
+            distinct.setdefault(os.path.realpath(home), (home, origin))
+    return list(distinct.values())
+
+
+def _under_scheduler(home: Path, origin: str, found: Sequence[Mpi], search: Search) -> Mpi:
+    """Inspect an MPI that has no launcher. `found` has those that are in sight."""
+    launchers = [(mpi.launcher, mpi.scheduler) for mpi in found if mpi.scheduler]
+    launchers += [(srun, "slurm") for srun in search.on_path("srun")]
+    if not is_executable(home / "bin/mpicc"):
+        return Mpi(home / "bin/mpicc", origin, problem="it does not exist")
+    if not launchers:
+        problem = "it has no mpirun, and neither srun nor Cray's mpiexec is on PATH"
+        return Mpi(home / "bin/mpicc", origin, problem=problem)
+    launcher, scheduler = launchers[0]
+    return _with_wrappers(Mpi(launcher, origin, scheduler=scheduler, folder=home), search)
+
+
+def _inspect_launchers(search: Search) -> list[Mpi]:
     return run_parallel([partial(inspect_mpi, *place, search) for place in launcher_places(search)])
+
+
+def find_mpis(search: Search) -> list[Mpi]:
+    found = _inspect_launchers(search)
+    homes = _homes_without_launcher(search)
+    if not (scheduled := [_under_scheduler(*home, found, search) for home in homes]):
+        return found
+    # A loaded module comes before the system's own MPI.
+    first = [mpi for mpi in found if mpi.origin not in ("PATH", OFF_PATH) and not mpi.scheduler]
+    return [*first, *scheduled, *(mpi for mpi in found if mpi not in first and not mpi.scheduler)]
+
+
+def find_mpis_in(home: Path, origin: str, search: Search) -> list[Mpi]:
+    if launchers := launchers_in(home / "bin"):
+        return [inspect_mpi(launcher, origin, search) for launcher in launchers]
+    if is_executable(home / "bin/mpicc"):
+        return [_under_scheduler(home, origin, _inspect_launchers(search), search)]
+    return [Mpi(home / "bin/mpirun", origin, problem="it does not exist")]

@@ -12,9 +12,9 @@ from installkit.host.mpi import (
     IN_TARGET,
     Mpi,
     find_mpis,
-    inspect_mpi,
+    find_mpis_in,
+    inspect_again,
     launcher_places,
-    launchers_in,
 )
 from installkit.host.search import Search
 from installkit.model import digest
@@ -24,10 +24,10 @@ from installkit.planning.inputs import named_place, note_choice
 from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
-from installkit.recipe.steps import BuildStep, MpiStep
+from installkit.recipe.steps import BuildStep, MpiStep, Proof, ScriptProof
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.choice import Objection
-from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi
+from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi, object_outside_job
 
 TryOut = Callable[[Mpi], "Objection | None"]
 _IN_USE = "in use"
@@ -58,8 +58,15 @@ def wanted_mpi(step: MpiStep, builds: Sequence[BuildStep], scope: Scope) -> Want
         required=cuda_aware or use == "required" or bool(home),
         headers=not users or any(build.prebuilt_when is None for build in users),
         cuda_aware=cuda_aware,
+        mpirun=any(_has_own_launcher(proof) for build in users for proof in build.verify),
     )
     return WantedMpi(use, home, scope.switch(step.provide), needs)
+
+
+def _has_own_launcher(proof: Proof) -> bool:
+    if not isinstance(proof, ScriptProof):
+        return False
+    return bool(proof.launcher_script) or list(proof.launcher) not in ([], ["mpi"], ["local"])
 
 
 def running_mpi(
@@ -81,6 +88,8 @@ def running_mpi(
         mpi = _recorded(facts)
         is_named = mpi and (not wanted.home or wanted.home.resolve() == mpi.home.resolve())
         if mpi and is_named and (mpi.cuda_aware or not wanted.needs.cuda_aware):
+            if mpi.scheduler and wanted.needs.mpirun:  # a second MPI is no way out
+                return _pick([mpi], wanted, snapshot, try_out, reporter)
             return mpi
     if passed_over and not wanted.needs.required:
         return None
@@ -93,7 +102,7 @@ def building_mpi(
     """Return the same MPI, inspected and tried for building."""
     if not running or (running.origin != _IN_USE and wanted.needs.headers):
         return running
-    inspected = inspect_mpi(running.launcher, _IN_USE, snapshot.host.search)
+    inspected = inspect_again(replace(running, origin=_IN_USE), snapshot.host.search)
     wanted = replace(wanted, needs=replace(wanted.needs, required=True, headers=True))
     return _pick([inspected], wanted, snapshot, try_out, reporter)
 
@@ -109,30 +118,34 @@ def _recorded(facts: Mapping[str, str]) -> Mpi | None:
         version=facts["mpi.version"],
         library=Path(facts["mpi.library"]),
         cuda_aware=facts["mpi.cuda_aware"] == "yes",
+        scheduler=facts.get("mpi.scheduler", ""),
+        folder=Path(facts["mpi.home"]) if "mpi.scheduler" in facts else None,
     )
 
 
 def _candidates(home: Path | None, snapshot: Snapshot) -> list[Mpi]:
     search = snapshot.host.search
-    if not home:
-        return find_mpis(search)
-    named = [inspect_mpi(launcher, "mpi_home", search) for launcher in launchers_in(home / "bin")]
-    return named or [Mpi(home / "bin/mpirun", "mpi_home", problem="it does not exist")]
+    return find_mpis_in(home, "mpi_home", search) if home else find_mpis(search)
 
 
 def _pick(
     found: Sequence[Mpi], wanted: WantedMpi, snapshot: Snapshot, try_out: TryOut, reporter: Reporter
 ) -> Mpi | None:
     needs = wanted.needs
-    choice = choose_mpi(found, needs)
-    if needs.headers:
-        choice = choice.confirmed(try_out)
+
+    def confirm(mpi: Mpi) -> Objection | None:
+        return object_outside_job(mpi, snapshot.env) or (try_out(mpi) if needs.headers else None)
+
+    choice = choose_mpi(found, needs).confirmed(confirm)
     if choice.best:
         note_choice(reporter, choice.best, choice.passed_over)
     elif needs.required:
         has_own = any(mpi.origin in (_IN_USE, IN_TARGET) for mpi in found)
         if has_own or needs.cuda_aware or wanted.home or wanted.provider == "no":
             raise refusal(no_mpi(choice, needs, snapshot.host.system))
+        if choice.rejected:
+            summary = f"Taking {wanted.provider} from PyPI, as no MPI of this host is usable"
+            reporter.note(warning("mpi-passed-over", summary, choice.passed_over))
         raise ToInstall(wanted.provider)
     elif choice.rejected:
         summary = "Going on without MPI, as none here is usable"
@@ -162,7 +175,9 @@ def mpi_facts(mpi: Mpi | None, wanted: WantedMpi, snapshot: Snapshot) -> dict[st
         "mpi.cuda_aware": "yes" if mpi.cuda_aware else "no",
     }
     first_on_path = [path.resolve() for path in search.on_path("mpirun")[:1]]
-    if mpi.home != snapshot.target.prefix and first_on_path != [mpi.launcher.resolve()]:
+    if mpi.scheduler:
+        facts["mpi.scheduler"] = mpi.scheduler
+    elif mpi.home != snapshot.target.prefix and first_on_path != [mpi.launcher.resolve()]:
         facts["mpi.relay"] = "yes"
     return facts
 

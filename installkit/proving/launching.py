@@ -8,6 +8,7 @@ from pathlib import Path
 
 from installkit import proofs
 from installkit.host.mpi import Mpi, relay_script
+from installkit.host.search import glob, text_of
 from installkit.recipe.spelling import upstream_prefixes
 from installkit.target.interpreter import Target
 from installkit.target.ownership import own_sites
@@ -15,25 +16,63 @@ from installkit.target.snapshot import Snapshot
 
 # Inside a batch job or under another launcher, these would make our ranks join the caller's.
 _ANOTHER_JOB = re.compile(
-    r"SLURM_|PBS_|LSB_|PMIX?_|OMPI_COMM_|(LOCAL_|CROSS_)?(RANK|SIZE)$"
-    r"|WORLD_SIZE$|MASTER_(ADDR|PORT)$"
+    r"""
+    SLURM_ | PBS_ | LSB_ | LOADL_ | (PE_HOSTFILE|COBALT_NODEFILE|QSUB_NODEINF)$
+    | (LOCAL_|CROSS_)?(RANK|SIZE)$ | WORLD_SIZE$ | MASTER_(ADDR|PORT)$
+    | PMI_ | PMIX_(?!MCA_|(INSTALL_)?PREFIX$|DESTDIR$)
+    | OMPI_(COMM_|UNIVERSE_SIZE$|MCA_ess|MCA_orte_(ess_|hnp_uri$|local_daemon_uri$))
+    | (I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER|HOST_FILE|RMK) | I_MPI_PMI(_LIBRARY)?$
+    """,
+    re.VERBOSE,
 )
+# What a scheduler's own launcher needs, to start ranks inside the job.
+_OWN_JOB = {
+    "slurm": re.compile(r"SLURM_(JOB_?ID|CLUSTER_NAME|CONF|CONF_SERVER|MPI_TYPE|NETWORK)$"),
+    "pbs": re.compile(r"PBS_"),
+}
+# Variables outrank a site's parameter files, and an empty one cancels the site's value.
+_OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    # No scheduler, and no other hosts.
+    "OMPI_MCA_plm": "",
+    "OMPI_MCA_ras": "",
+    "OMPI_MCA_orte_default_hostfile": "none",
+    "PRTE_MCA_prte_default_hostfile": "none",
+    # Open MPI insists on finding a remote shell even when every rank is local.
+    "OMPI_MCA_plm_rsh_agent": "false",
+    # The ranks share whichever cores we were given. Binding would move them to others.
+    "OMPI_MCA_rmaps_base_mapping_policy": "slot:oversubscribe",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_rmaps_base_no_oversubscribe": "0",
+    "PRTE_MCA_rmaps_default_mapping_policy": "slot:oversubscribe",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "PRTE_MCA_hwloc_default_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",  # a waiting rank would spin
+}
+_MPICH_AND_INTEL = {
+    "HYDRA_LAUNCHER": "fork",
+    "I_MPI_HYDRA_BOOTSTRAP": "fork",
+    "HYDRA_BINDING": "none",
+    "I_MPI_PIN": "0",
+    # A waiting rank would spin, on the core that the other needs.
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "16",
+    "I_MPI_THREAD_YIELD": "2",
+}
 _LOCAL_RANKS = {
+    **_OPEN_MPI,
+    **_MPICH_AND_INTEL,
     "NCCL_SOCKET_IFNAME": "lo",
     "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_mpi_yield_when_idle": "1",  # proofs run side by side, and a waiting rank would spin
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_btl_tcp_if_include": "lo",
-    # Open MPI insists on finding a remote shell even when every rank is local.
-    "OMPI_MCA_plm_rsh_agent": "false",
-    "HYDRA_LAUNCHER": "fork",
     "PYTHONFAULTHANDLER": "1",
     "PYTHONUNBUFFERED": "1",
+}
+# As variables, because an older launcher would refuse the options.
+_SCHEDULED_RANKS = {
+    "SLURM_OVERLAP": "1",  # or srun waits for the step that we run in
+    "PALS_TRANSFER": "0",  # a copy of a venv's python would not find the venv
 }
 
 
@@ -54,7 +93,11 @@ def launch_env(
         if name not in ambient and not _ANOTHER_JOB.match(name)
     }
     path = [str(snapshot.target.scripts), env.get("PATH", "")]
-    if mpi:
+    env |= _open_mpi_on_loopback(mpi, env)
+    if mpi and mpi.scheduler:
+        own_job = filter(_OWN_JOB[mpi.scheduler].match, snapshot.env)
+        env |= {name: snapshot.env[name] for name in own_job} | _SCHEDULED_RANKS
+    elif mpi:
         # horovodrun takes whichever `mpirun` is first on PATH.
         (folder / "launcher").mkdir(exist_ok=True)
         relay = folder / "launcher/mpirun"
@@ -68,6 +111,20 @@ def launch_env(
         "TMPDIR": str(folder),
         "TRITON_CACHE_DIR": str(folder / "triton"),
     }
+
+
+def _open_mpi_on_loopback(mpi: Mpi | None, env: Mapping[str, str]) -> dict[str, str]:
+    """Where the site excludes interfaces, its list stands, as Open MPI refuses to have both."""
+    files = [Path(env.get("HOME", "/"), ".openmpi/mca-params.conf")]
+    files += map(Path, re.split("[,:]", env.get("OMPI_MCA_mca_base_param_files", "")))
+    if mpi:
+        files += glob(mpi.home, "etc/openmpi-mca-params*.conf")
+    if not mpi or mpi.home.is_relative_to("/usr"):
+        files += glob(Path("/etc"), "openmpi*/openmpi-mca-params*.conf")
+    in_files = re.findall(r"(?m)^\s*(\w+)\s*=", "\n".join(map(text_of, files)))
+    stated = {*env, *(f"OMPI_MCA_{name}" for name in in_files)}
+    lists = ("OMPI_MCA_oob_tcp_if", "OMPI_MCA_btl_tcp_if")
+    return {f"{name}_include": "lo" for name in lists if f"{name}_exclude" not in stated}
 
 
 def without_source_trees(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 
 from installkit.diagnose.findings import error
 from installkit.host.mpi import OFF_PATH, Mpi
@@ -18,10 +19,14 @@ class MpiNeeds:
     required: bool = False
     headers: bool = True
     cuda_aware: bool = False
+    mpirun: bool = False  # a package's own launcher calls it
 
     def object_to(self, mpi: Mpi) -> Objection | None:
         if mpi.problem:
             return Objection("mpi-unusable", mpi.problem)
+        if mpi.scheduler and self.mpirun:
+            reason = "it has no mpirun, which this package's launcher needs"
+            return Objection("mpi-has-no-mpirun", reason)
         if mpi.header_kind and mpi.header_kind != mpi.kind:
             reason = f"the compiler wrapper beside it belongs to {mpi.header_kind}"
             return Objection("mpi-launcher-mismatch", reason)
@@ -36,6 +41,16 @@ class MpiNeeds:
             reason = f"it is not on PATH; --set mpi_home={mpi.home} would use it"
             return Objection("mpi-dev-missing", reason)
         return None
+
+
+def object_outside_job(mpi: Mpi, env: Mapping[str, str]) -> Objection | None:
+    if not mpi.lacks_job(env):
+        return None
+    reason = (
+        f"{mpi.launcher.name} starts its ranks only inside a job; "
+        f"on a job's first node, --set {shlex.quote(f'mpi_home={mpi.home}')} would use it"
+    )
+    return Objection("mpi-needs-job", reason)
 
 
 def choose_mpi(found: Sequence[Mpi], needs: MpiNeeds) -> Choice[Mpi]:
@@ -53,6 +68,8 @@ def no_mpi(choice: Choice[Mpi], needs: MpiNeeds, system: System) -> Finding:
             remedy="Use NCCL for GPU collectives, "
             "or name an MPI that was built with CUDA with --set mpi_home=DIR.",
         )
+    if cause in ("mpi-needs-job", "mpi-has-no-mpirun"):
+        return error(cause, "No usable MPI", evidence)
     remedy = "Load your cluster's MPI module, name an MPI with --set mpi_home=DIR, or install one."
     actions = [Shell(command) for command in system.install_commands("mpi")]
     return error(cause, "No usable MPI", evidence, remedy=remedy, actions=actions)

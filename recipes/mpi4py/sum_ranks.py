@@ -25,7 +25,7 @@ def main() -> None:
     if list(total) != [3.0, 20.0] or world.allreduce(world.rank + 1) != 3:
         raise RuntimeError(f"the sum is {list(total)}, not [3, 20]")
     library = re.findall(
-        r"(?m)/.*/libmpi(?:ch)?\.so[.0-9]*$",
+        r"(?m)/.*/libmpi(?:ch)?(?:_(?:gnu|cray|intel|nvidia|aocc|amd)\w*)?\.so[.0-9]*$",
         Path("/proc/self/maps").read_text(errors="surrogateescape"),
     )
     loaded, wanted = "".join(library[:1]), sys.argv[1]

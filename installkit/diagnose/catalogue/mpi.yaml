@@ -86,6 +86,25 @@ mpi-unusable:
   summary: An MPI was found, but its launcher does not work
   remedy: Load your cluster's MPI module, name an MPI with --set mpi_home=DIR, or install one.
 
+mpi-needs-job:
+  summary: Only the scheduler can start this MPI's ranks, and this is not a job's first node
+  remedy: >-
+    Run the same command in a batch job, or in a shell on a compute node, with the MPI's module
+    loaded. One core is enough.
+
+mpi-has-no-mpirun:
+  summary: Only the scheduler can start this MPI's ranks, and the package's launcher calls mpirun
+  remedy: >-
+    Load an MPI that has an mpirun, name one with --set mpi_home=DIR, or go without with --set
+    with_mpi=no.
+
+mpi-passed-over:
+  summary: An MPI from PyPI takes the place of the host's
+  remedy: >-
+    PyPI's may not use your cluster's fast network or start under its scheduler. To use the host's,
+    mend what the evidence names and apply with --set mpi_home=DIR. With --set provide_mpi=no,
+    installkit refuses instead.
+
 mpi-not-cuda-aware:
   summary: The MPI was built without CUDA support, and would crash on the first GPU tensor
   remedy: >-
