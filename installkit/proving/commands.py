@@ -82,7 +82,9 @@ def _launcher(proof: ScriptProof, subject: Subject, scope: Scope) -> Argv:
     if proof.launcher_script:
         return [python, proof.launcher_script, *words]
     if words == ["mpi"]:
-        return [subject.mpi.launcher if subject.mpi else "mpirun", "-n", ranks, python]
+        if subject.mpi:
+            return [*subject.mpi.command(ranks, subject.snapshot.env), python]
+        return ["mpirun", "-n", ranks, python]
     if words == ["local"] or (not words and ranks != "1"):
         return [python, script("local_launcher"), ranks]
     return words or [python]

@@ -114,6 +114,9 @@ def _reason_to_defer(command: Command, subject: Subject) -> str | None:
     facts = subject.receipt.facts if subject.receipt else {}
     if (level := int(facts.get("cpu.level", 0))) > host.cpu.level:
         return f"it was built for {LEVELS[level - 1]}, which this CPU cannot run"
+    mpi = subject.mpi
+    if mpi and mpi.lacks_job(subject.snapshot.env) and mpi.launcher in command.argv:
+        return f"{mpi.launcher.name} starts ranks only inside a job; an apply in one will run it"
     if not command.on_gpu:
         return None
     if not host.gpus.present:
