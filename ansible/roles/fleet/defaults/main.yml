@@ -3,6 +3,6 @@ installkit_vars: {}
 installkit_offline: false
 installkit_require_proofs: false
 installkit_allreduce: true
-installkit_address: "{{ ansible_host | default(inventory_hostname) }}"
+installkit_address: ""
 installkit_port: 29517
 installkit_allreduce_timeout: 300

@@ -37,7 +37,10 @@ argument_specs:
         description: End with an allreduce. It needs PyTorch.
       installkit_address:
         type: str
-        description: Where the other hosts reach this one. By default its ansible_host.
+        description:
+          - An address of this host at which the others reach it. Only the first host's is used.
+          - By default its ansible_host, unless that is loopback or behind NAT.
+            Then it is the host's address on its route to the others.
       installkit_port:
         type: int
         default: 29517

@@ -1,12 +1,14 @@
 - name: Learn which wheels each host needs
-  installkit.stack.apply: &target
-    recipe: "{{ installkit_recipe }}"
-    python: "{{ installkit_python | default(omit) }}"
-    venv: "{{ installkit_venv | default(omit) }}"
-    vars: "{{ installkit_vars }}"
-    offline: "{{ installkit_offline }}"
+  installkit.stack.apply: &with_own_wheelhouse
+    # Apart from the wheelhouse, as older Ansible warns when a merged key is set again.
+    <<: &target
+      recipe: "{{ installkit_recipe }}"
+      python: "{{ installkit_python | default(omit) }}"
+      venv: "{{ installkit_venv | default(omit) }}"
+      vars: "{{ installkit_vars }}"
+      offline: "{{ installkit_offline }}"
+      require_proofs: "{{ installkit_require_proofs }}"
     wheelhouse: "{{ installkit_wheelhouse | default(omit) }}"
-    require_proofs: "{{ installkit_require_proofs }}"
   check_mode: true
   register: installkit_plan
   changed_when: ansible_check_mode and installkit_plan.changed
@@ -34,7 +36,7 @@
              | map(attribute='host') | first | default(inventory_hostname) }}
 
     - name: Apply on each builder, and on the hosts that need no wheel
-      installkit.stack.apply: *target
+      installkit.stack.apply: *with_own_wheelhouse
       when: installkit_builder == inventory_hostname
       register: installkit_built
 
