@@ -149,15 +149,15 @@ def test_the_hosts_sum_by_name_and_behind_nat(pair, allreduce, names):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("address", "messages"),
+    ("address", "message"),
     [
-        ("203.0.113.1", ["node1: installkit_address is 203.0.113.1, which no interface"]),
-        ("198.51.100.1", ["did not meet at 198.51.100.1", "cannot be reached at 198.51.100.1"]),
+        ("203.0.113.1", "node1: installkit_address is 203.0.113.1, which no interface"),
+        ("198.51.100.1", "cannot reach that address, set installkit_address for node1"),
     ],
 )
-def test_every_host_fails_by_naming_the_variable(pair, allreduce, address, messages):
+def test_every_host_fails_by_naming_the_variable(pair, allreduce, address, message):
     pair.add_second_network()
     settings = {"installkit_address": address, "installkit_allreduce_timeout": 10}
     output, failed = allreduce(("node1", "node2"), **settings)
-    assert failed == 2
-    assert [message for message in messages if message not in output] == [], output[-4000:]
+    told = [line for line in output.splitlines() if line.startswith("fatal:") and message in line]
+    assert (failed, len(told)) == (2, 2), output[-4000:]

@@ -14,13 +14,7 @@ import socket
 import sys
 import threading
 import time
-import traceback
-from typing import Any, ClassVar, NoReturn
-
-ADVICE = (
-    "The hosts must reach each other directly. "
-    "Set installkit_address to an address of the first host that the others can reach."
-)
+from typing import Any, ClassVar
 
 
 class Rendezvous(http.server.BaseHTTPRequestHandler):
@@ -73,7 +67,7 @@ def wait_for(address: str, port: int, seconds: int) -> None:
             return socket.create_connection((address, port), 5).close()
         except OSError as error:
             if time.monotonic() > deadline:
-                sys.exit(f"The first host cannot be reached at {address}:{port}: {error}. {ADVICE}")
+                sys.exit(f"The first host cannot be reached at {address}:{port}: {error}")
             time.sleep(0.2)
 
 
@@ -119,27 +113,12 @@ def with_torch(mine: Any, rank: int, size: int, address: str, port: int, seconds
     return mine
 
 
-def give_up(address: str, port: int) -> NoReturn:
-    """End at once, whatever Gloo's threads are waiting for."""
-    print(f"The hosts did not meet at {address}:{port}. {ADVICE}", file=sys.stderr, flush=True)
-    os._exit(1)
-
-
 def main() -> None:
-    rank, size, port, seconds = map(int, sys.argv[1:3] + sys.argv[4:])
-    address = sys.argv[3]
-    # Gloo can outwait its timeout, and Ansible ends the rank without a word 30 seconds after it.
-    timer = threading.Timer(seconds + 20, give_up, (address, port))
-    timer.daemon = True
-    timer.start()
     import torch
 
+    rank, size, port, seconds = map(int, sys.argv[1:3] + sys.argv[4:])
     reduce = with_horovod if importlib.util.find_spec("horovod") else with_torch
-    try:
-        total = reduce(torch.full((1024,), rank + 1.0), rank, size, address, port, seconds)
-    except (OSError, RuntimeError, ValueError):
-        traceback.print_exc()
-        give_up(address, port)
+    total = reduce(torch.full((1024,), rank + 1.0), rank, size, sys.argv[3], port, seconds)
     if set(total.tolist()) != {size * (size + 1) / 2}:
         sys.exit(f"The sum across {size} hosts is wrong: {total[:4].tolist()}")
     print(f"{size} hosts summed to {total[0]:g}")

@@ -42,10 +42,22 @@
   register: installkit_rank
   changed_when: false
 
-- name: Wait for the allreduce across the hosts
-  ansible.builtin.async_status: {jid: "{{ installkit_rank.ansible_job_id }}"}
-  register: installkit_sum
-  until: installkit_sum.finished
-  retries: "{{ installkit_allreduce_timeout | int }}"
-  delay: 2
-  changed_when: false
+# The advice is given here, as a rank that Gloo aborts or Ansible ends can print none.
+- name: Sum across the hosts
+  block:
+    - name: Wait for the allreduce across the hosts
+      ansible.builtin.async_status: {jid: "{{ installkit_rank.ansible_job_id }}"}
+      register: installkit_sum
+      until: installkit_sum.finished
+      retries: "{{ installkit_allreduce_timeout | int }}"
+      delay: 2
+      changed_when: false
+  rescue:
+    - name: Say where the hosts were to meet
+      ansible.builtin.fail:
+        msg: >-
+          The allreduce at
+          {{ hostvars[installkit_ranks[0]].installkit_found.stdout }}:{{ installkit_port }} failed:
+          {{ installkit_sum.stderr_lines | default([]) | last | default('it timed out') }}.
+          The hosts must reach each other directly. If they cannot reach that address,
+          set installkit_address for {{ installkit_ranks[0] }}.
