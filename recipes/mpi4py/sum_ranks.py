@@ -5,6 +5,7 @@ Usage: sum_ranks.py LIBRARY|none, the MPI library that it must have loaded
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 import sys
@@ -12,6 +13,12 @@ from array import array
 from pathlib import Path
 
 from mpi4py import MPI
+
+
+def is_same_library(loaded: str, wanted: str) -> bool:
+    """A wheel holds no links, so Intel's has a copy of the library under each of its names."""
+    folder, wanted_folder = (os.path.dirname(os.path.realpath(path)) for path in (loaded, wanted))
+    return os.path.isfile(loaded) and folder == wanted_folder and filecmp.cmp(loaded, wanted)
 
 
 def main() -> None:
@@ -29,7 +36,7 @@ def main() -> None:
         Path("/proc/self/maps").read_text(errors="surrogateescape"),
     )
     loaded, wanted = "".join(library[:1]), sys.argv[1]
-    if wanted != "none" and os.path.realpath(loaded) != os.path.realpath(wanted):
+    if wanted != "none" and not is_same_library(loaded, wanted):
         sys.exit(f"mpi4py loads {loaded}, not {wanted}")
     vendor, version = MPI.get_vendor()
     summary = f"2 ranks summed over {vendor} {'.'.join(map(str, version))}"
