@@ -206,7 +206,8 @@ def _under_scheduler(home: Path, origin: str, found: Sequence[Mpi], search: Sear
     launchers = [(mpi.launcher, mpi.scheduler) for mpi in found if mpi.scheduler]
     launchers += [(srun, "slurm") for srun in search.on_path("srun")]
     if not is_executable(home / "bin/mpicc"):
-        return Mpi(home / "bin/mpicc", origin, problem="it does not exist")
+        problem = "this Cray MPI has no mpicc, and installkit does not build with cc and CC"
+        return Mpi(home / "bin/mpicc", origin, problem=problem)
     if not launchers:
         problem = "it has no mpirun, and neither srun nor Cray's mpiexec is on PATH"
         return Mpi(home / "bin/mpicc", origin, problem=problem)

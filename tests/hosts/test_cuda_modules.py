@@ -106,4 +106,7 @@ def test_a_glibc_that_declares_rsqrt(toolkit, tmp_path):
     assert trial.compiler() is None
     by_hand = shell(f"{toolkit.nvcc} -c t.cu", trial, env)
     assert by_hand.returncode != 0
-    assert explain(by_hand.stdout).findings[0].id == "nvcc-newer-glibc"
+    finding = explain(by_hand.stdout).findings[0]
+    assert finding.id == "nvcc-newer-glibc"
+    cured = f"CUDA_HOME={toolkit.home}; {finding.commands[0]}; {toolkit.nvcc} -c t.cu"
+    assert shell(cured, trial, env).returncode == 0

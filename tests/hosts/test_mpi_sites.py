@@ -138,8 +138,9 @@ def test_pmix_keeps_its_settings_and_loses_its_job(tmp_path):
 
 
 def test_open_mpis_complaint_is_the_evidence(world, home_of):
-    site = Site(world, home_of("openmpi"), {"OMPI_MCA_pml": "absent"})
+    site = Site(world, home_of("openmpi"), {"OMPI_MCA_routed": "absent"})
     assert "A requested component was not found" in site.objection().reason
+    del site.env["OMPI_MCA_routed"]
     outcome = run([site.mpi.launcher, "-n", "1", "./absent"], env=site.env)
     assert "unable to launch" in diagnose_failure("It failed", outcome)[0].evidence[0]
     assert outcome.last_line.strip("-")
@@ -151,8 +152,8 @@ def scheduler(world, home, name):
     The stand-in checks that it is in a job, and has Hydra start the ranks.
     """
     cray, calls = world.folder / "cray-mpich", world.folder / "calls"
-    shutil.copytree(home / "include", cray / "include")
-    shutil.copytree(home / "lib", cray / "lib", ignore=shutil.ignore_patterns("python*"))
+    for folder in ("include", "lib"):
+        shutil.copytree(home / folder, cray / folder, copy_function=os.link)
     (cray / "lib/libmpi_gnu.so").symlink_to("libmpi.so.12")
     for wrapper, compiler in {"mpicc": "gcc", "mpicxx": "g++"}.items():
         script = f"""
@@ -168,7 +169,7 @@ def scheduler(world, home, name):
     script = f"""
         #!/bin/bash
         [ "$1" = --version ] && echo {banner} && exit
-        echo "$@" >> {calls}
+        echo "{name} $*" >> {calls}
         [ -n "${job}" ] && [ -z "$SLURM_NTASKS_PER_NODE" ] || exit 1
         while [[ $1 != *[/.]* || $1 = -* ]]; do [ "$1" = -n ] && ranks=$2; shift; done
         exec env -u {job} -u SLURM_JOBID {home}/bin/mpiexec -n $ranks "$@"
@@ -191,17 +192,28 @@ def test_crays_mpi_is_taken_inside_a_job(world, home_of, launcher):
     assert not calls.exists()  # with no compiler step, nothing is tried
 
 
-@pytest.mark.provokes("mpi-needs-job")
 @pytest.mark.parametrize("launcher", JOBS)
 def test_outside_a_job_pypis_comes_with_the_reason(world, home_of, launcher):
     calls = scheduler(world, home_of("mpich"), launcher)
-    finding = world.run("plan", "mpi4py").finding("mpi-passed-over")
+    plan = ["plan", "parts/mpi.yaml", "--set=with_mpi=required"]
+    finding = world.run(*plan).finding("mpi-passed-over")
     assert finding["severity"] == "warning"
     (evidence,) = finding["evidence"]
     assert "only inside a job" in evidence
     assert f"--set mpi_home={world.folder}/cray-mpich" in evidence
-    assert world.run("plan", "mpi4py", "--set=provide_mpi=no", code=3).ids() == ["mpi-needs-job"]
+    assert world.run(*plan, "--set=provide_mpi=no", code=3).ids() == ["mpi-needs-job"]
     assert not calls.exists()  # it would have asked for an allocation
+
+
+@pytest.mark.parametrize(
+    ("lacking", "reason"),
+    [("scheduler/srun", "neither srun nor Cray's mpiexec"), ("cray-mpich/bin/mpicc", "cc and CC")],
+)
+def test_crays_mpi_is_named_when_it_cannot_be_used(world, home_of, lacking, reason):
+    scheduler(world, home_of("mpich"), "srun")
+    (world.folder / lacking).unlink()
+    result = world.run("plan", "parts/mpi.yaml", env=slurm_job())
+    assert reason in result.finding("mpi-unusable")["evidence"][0]
 
 
 def test_a_package_that_runs_mpirun_itself_goes_without(world, home_of, toy):
@@ -223,8 +235,18 @@ def test_mpi4py_is_built_and_proven_with_crays_mpi(world, home_of, launcher):
     assert len(calls.read_text().splitlines()) == 2  # the trial and the proof
     assert not list(world.prefix.glob("bin/mpi*"))
     assert not world.run("apply", "mpi4py").changed
+    beside_open_mpi = {"PATH": f"{world.env['PATH']}:/usr/bin"}
+    assert world.run("doctor", env=beside_open_mpi).ids() == []
     assert world.run("verify", "mpi4py").proofs("mpi4py") == {"mpi-sum": "deferred"}
     assert len(calls.read_text().splitlines()) == 2
+
+
+@pytest.mark.long
+def test_an_apply_that_takes_pypis_mpi_warns_once(world, home_of):
+    scheduler(world, home_of("mpich"), "srun")
+    result = world.run("apply", "mpi4py")
+    assert result.proofs("mpi4py") == {"mpi-sum": "ok"}
+    assert result.ids("warning").count("mpi-passed-over") == 1
 
 
 @pytest.mark.long
@@ -240,3 +262,4 @@ def test_mpi4py_is_applied_in_a_slurm_job_with_one_core(world, home_of, name):
     result = world.run("apply", "mpi4py", env=env, under=ONE_CORE)
     assert result.proofs("mpi4py") == {"mpi-sum": "ok"}
     assert f"{home}/bin/mpirun" in result.step("mpi")["reason"]
+    assert not list(world.cache.glob("wheels/*/*.whl"))  # nothing had to be compiled

@@ -71,7 +71,7 @@ nvcc-newer-glibc:
     Make the toolkit's headers system headers, as installkit's builds do, or use CUDA 13.2 or newer.
     Another gcc will not help.
   actions:
-    - export CPLUS_INCLUDE_PATH="${CUDA_HOME:-/usr/local/cuda}/include"
+    - export CPLUS_INCLUDE_PATH="${CUDA_HOME:-/usr/local/cuda}/include${CPLUS_INCLUDE_PATH:+:$CPLUS_INCLUDE_PATH}"
 
 compiler-oom-killed:
   summary: The compiler was killed for lack of memory

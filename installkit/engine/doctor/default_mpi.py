@@ -29,7 +29,9 @@ def one_mpi(inspection: Inspection) -> Iterator[Finding]:
         return
     family = launcher.kind.replace("intel", "mpich")  # they share an ABI
     for package, kind in _users(inspection).items():
-        if kind != family:
+        receipt = inspection.receipts.get(package)
+        is_started_by_scheduler = receipt and "mpi.scheduler" in receipt.facts
+        if kind != family and not is_started_by_scheduler:
             evidence = [f"{package} loads {kind}", f"mpirun is {launcher}"]
             yield about(package, inspection.finding("mpi-launcher-mismatch", "error", evidence))
 
