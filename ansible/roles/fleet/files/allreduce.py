@@ -102,6 +102,8 @@ def with_horovod(mine: Any, rank: int, size: int, address: str, port: int, secon
 def with_torch(mine: Any, rank: int, size: int, address: str, port: int, seconds: int) -> Any:
     from torch import distributed
 
+    if rank:
+        wait_for(address, port, seconds)
     os.environ["GLOO_SOCKET_IFNAME"] = interface_towards(address)
     distributed.init_process_group(
         "gloo", f"tcp://{address}:{port}", datetime.timedelta(seconds=seconds), size, rank
@@ -116,14 +118,7 @@ def main() -> None:
 
     rank, size, port, seconds = map(int, sys.argv[1:3] + sys.argv[4:])
     reduce = with_horovod if importlib.util.find_spec("horovod") else with_torch
-    total = reduce(
-        torch.full((1024,), rank + 1.0),
-        rank,
-        size,
-        socket.gethostbyname(sys.argv[3]),
-        port,
-        seconds,
-    )
+    total = reduce(torch.full((1024,), rank + 1.0), rank, size, sys.argv[3], port, seconds)
     if set(total.tolist()) != {size * (size + 1) / 2}:
         sys.exit(f"The sum across {size} hosts is wrong: {total[:4].tolist()}")
     print(f"{size} hosts summed to {total[0]:g}")
