@@ -60,7 +60,8 @@ class Toy:
         names = [f"v{version[0]}_{number}" for number in range(modules)]
         contents = {
             "pyproject.toml": '[build-system]\nbuild-backend = "backend"\nbackend-path = ["."]\n',
-            "PKG-INFO": "Name: toy\n" + "".join(f"Requires-Dist: {name}\n" for name in requires),
+            "PKG-INFO": "Metadata-Version: 2.2\nName: toy\n"
+            + "".join(f"Requires-Dist: {name}\n" for name in requires),
             "about": " ".join([version, *requires]),
             "backend.py": BACKEND,
             "wheels.py": Path(__file__).with_name("wheels.py").read_text(),
