@@ -2,6 +2,8 @@
 
 Usage: launch.py SCRIPTS --gloo|--mpi SCRIPT [ARGUMENT...]
        launch.py SCRIPTS --check-build [MODULE TO PRELOAD]
+
+PROOF_RANKS says how many ranks to start.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ import socket
 import sys
 from typing import Any
 
-TWO_RANKS = ["-np", "2", "-H", "localhost:2", "--disable-cache", "--start-timeout", "300"]
+OPTIONS = ["--disable-cache", "--start-timeout", "300"]
 
 
 def keep_listeners_on_loopback() -> None:
@@ -39,7 +41,8 @@ def main() -> None:
     os.environ.setdefault("HOROVOD_GLOO_IFACE", "lo")
     keep_listeners_on_loopback()
     if mode != "--check-build":
-        sys.argv += [*TWO_RANKS, sys.executable, *rest]
+        ranks = os.environ["PROOF_RANKS"]
+        sys.argv += ["-np", ranks, "-H", f"localhost:{ranks}", *OPTIONS, sys.executable, *rest]
         take_controllers_on_trust()
     elif rest:
         # --check-build forks for each question that it asks, and each fork would import it.

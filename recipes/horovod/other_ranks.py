@@ -1,4 +1,4 @@
-"""One of two ranks under TensorFlow or MXNet: collectives, and an averaged gradient.
+"""One of PROOF_RANKS ranks under TensorFlow or MXNet: collectives, and an averaged gradient.
 
 Usage: other_ranks.py gloo|mpi tensorflow|mxnet
 """
@@ -12,9 +12,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-EXPECTED = {"sum": [3.0, 30.0], "broadcast": [2.0, 20.0], "gradient": [1.5, 15.0]}
 SIZES = [1, 4913, 8193, 100001]  # odd, so that a kernel's last block is a partial one
 TYPES = ("float16", "float32", "float64")
+
+
+def ranks_in_words(*counts: int) -> str:
+    return "1 rank" if counts == (1,) else f"{' and '.join(map(str, counts))} ranks"
 
 
 def with_tensorflow(hvd: Any, mine: list[float]) -> dict[str, list[float]]:
@@ -27,7 +30,7 @@ def with_tensorflow(hvd: Any, mine: list[float]) -> dict[str, list[float]]:
         loss = tf.reduce_sum(weights * tensor)
     results = {
         "sum": hvd.allreduce(tensor, op=hvd.Sum),
-        "broadcast": hvd.broadcast(tensor, root_rank=1),
+        "broadcast": hvd.broadcast(tensor, root_rank=hvd.size() - 1),
         "gradient": hvd.DistributedGradientTape(tape).gradient(loss, [weights])[0],
     }
     return {name: result.numpy().tolist() for name, result in results.items()}
@@ -41,7 +44,7 @@ def with_mxnet(hvd: Any, mine: list[float]) -> dict[str, list[float]]:
     optimizer.update(0, weights, mx.nd.array(mine), None)
     results = {
         "sum": hvd.allreduce(mx.nd.array(mine), average=False, name="sum"),
-        "broadcast": hvd.broadcast(mx.nd.array(mine), root_rank=1, name="broadcast"),
+        "broadcast": hvd.broadcast(mx.nd.array(mine), root_rank=hvd.size() - 1, name="broadcast"),
         "gradient": -weights,
     }
     return {name: result.asnumpy().tolist() for name, result in results.items()}
@@ -62,26 +65,44 @@ def allreduce(framework: str, hvd: Any, array: Any, op: str, **options: Any) -> 
 def check_reductions(framework: str, hvd: Any, sizes: list[int]) -> str:
     """Compares every element of every case, and returns what was covered."""
     numpy = importlib.import_module("numpy")
-    groups: list[tuple[list[int], dict[str, Any]]] = [([0, 1], {})]
-    if hasattr(hvd, "add_process_set"):  # from 0.23 on
-        alone = [hvd.add_process_set([rank]) for rank in (0, 1)]
+    everyone = list(range(hvd.size()))
+    groups: list[tuple[list[int], dict[str, Any]]] = [(everyone, {})]
+    if len(everyone) > 1 and hasattr(hvd, "add_process_set"):  # from 0.23 on
+        alone = [hvd.add_process_set([rank]) for rank in everyone]
         groups.append(([hvd.rank()], {"process_set": alone[hvd.rank()]}))
     generator = numpy.random.RandomState(0)
     cases = itertools.product(groups, ("Sum", "Average"), TYPES, sizes)
     for number, ((ranks, options), op, dtype, size) in enumerate(cases):
         # New for each case and never zero, so that neither recycled nor fresh memory holds the
-        # answer. Their sums and halves are exact even in float16.
-        values = generator.randint(1, 1000, (2, size))
+        # answer. Their sums are exact even in float16.
+        values = generator.randint(1, 2000 // hvd.size(), (hvd.size(), size))
         mine = values[hvd.rank()].astype(dtype)
         output = allreduce(framework, hvd, mine, op, name=f"case{number}", **options)
-        expected = values[ranks].sum(axis=0) / (len(ranks) if op == "Average" else 1)
-        if not numpy.array_equal(output, expected):
+        divisor = len(ranks) if op == "Average" else 1
+        expected = values[ranks].sum(axis=0) / divisor
+        is_power_of_two = divisor & (divisor - 1) == 0  # then the quotient is exact too
+        # TensorFlow and MXNet may scale float64 by a factor that is a float32.
+        epsilon = float(numpy.finfo("float16" if dtype == "float16" else "float32").eps)
+        allowed = 0 if is_power_of_two else divisor * epsilon * expected
+        if output.shape != expected.shape or not (abs(output - expected) <= allowed).all():
             raise RuntimeError(f"allreduce ({op}) of {size} {dtype} over ranks {ranks} is wrong")
-    over = " and ".join(str(len(ranks)) for ranks, _ in groups)
+    over = ranks_in_words(*(len(ranks) for ranks, _ in groups))
     return (
-        f"every element right in Sum and Average by allreduce over {over} ranks, "
+        f"every element right in Sum and Average by allreduce over {over}, "
         f"in {', '.join(TYPES)}, at sizes {', '.join(map(str, sizes))}"
     )
+
+
+def check_gradient(framework: str, hvd: Any) -> None:
+    """Each rank brings its number, counted from 1, and ten times that."""
+    number, size = hvd.rank() + 1.0, hvd.size()
+    compute = with_tensorflow if framework == "tensorflow" else with_mxnet
+    results = compute(hvd, [number, 10 * number])
+    firsts = {"sum": size * (size + 1) / 2, "broadcast": size, "gradient": (size + 1) / 2}
+    expected = {name: [first, 10 * first] for name, first in firsts.items()}
+    rounded = {name: [round(value, 2) for value in values] for name, values in results.items()}
+    if rounded != expected:
+        raise RuntimeError(f"the results are {results}, not {expected}")
 
 
 def main() -> None:
@@ -89,22 +110,20 @@ def main() -> None:
     os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
     hvd = importlib.import_module(f"horovod.{framework}")
     hvd.init()
-    rank = hvd.rank()
-    if hvd.size() != 2:
+    rank, wanted = hvd.rank(), int(os.environ["PROOF_RANKS"])
+    if hvd.size() != wanted:
         raise RuntimeError(
-            f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match"
+            f"this rank sees {hvd.size()} ranks, not {wanted}: "
+            "the launcher and the library do not match"
         )
     if not (hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled()):
         raise RuntimeError(f"{controller} is not in control")
     covered = check_reductions(framework, hvd, SIZES)
-    # Last, as it needs both ranks: one that shut down early would stop the other.
-    results = (with_tensorflow if framework == "tensorflow" else with_mxnet)(
-        hvd, [rank + 1.0, 10 * (rank + 1.0)]
-    )
-    if results != EXPECTED:
-        raise RuntimeError(f"the results are {results}, not {EXPECTED}")
+    # Last, as it needs every rank: one that shut down early would stop the others.
+    check_gradient(framework, hvd)
     hvd.shutdown()
-    summary = f"2 {framework} ranks reduced tensors and a gradient over {controller.upper()}"
+    ranks = f"{wanted} {framework} {'rank' if wanted == 1 else 'ranks'}"
+    summary = f"{ranks} reduced tensors and a gradient over {controller.upper()}"
     summary += f"; {covered}"
     if rank == 0:
         Path("summary.txt").write_text(summary)

@@ -1,4 +1,4 @@
-"""One of two ranks: collectives with known answers, then training that must match one process.
+"""One of PROOF_RANKS ranks: known collectives, then training that must match one process.
 
 Usage: torch_ranks.py gloo|mpi
 """
@@ -26,6 +26,10 @@ REDUCTIONS = ("allreduce", "grouped_allreduce", "reducescatter")
 def require(holds: object, complaint: str) -> None:
     if not holds:
         raise RuntimeError(complaint)
+
+
+def ranks_in_words(*counts: int) -> str:
+    return "1 rank" if counts == (1,) else f"{' and '.join(map(str, counts))} ranks"
 
 
 def do_without_the_compiler() -> None:
@@ -58,20 +62,24 @@ def choose_device(kind: str) -> Any:
 
 def check_collectives(device: Any) -> None:
     base = torch.arange(257, device=device)
+    numbers = list(range(1, hvd.size() + 1))
     total = hvd.allreduce(base * (hvd.rank() + 1), op=hvd.Sum)
-    require(torch.equal(total, base * 3), "the sum of integers is wrong")
+    require(torch.equal(total, base * sum(numbers)), "the sum of integers is wrong")
     mine = torch.full((1,), float(hvd.rank() + 1), device=device)
-    require(hvd.allreduce(mine, prescale_factor=4.0).tolist() == [6.0], "a scaled average is wrong")
-    require(hvd.allgather(mine).tolist() == [1.0, 2.0], "allgather is wrong")
-    require(hvd.broadcast(mine, root_rank=1).tolist() == [2.0], "broadcast is wrong")
+    average = hvd.allreduce(mine, prescale_factor=4.0).item()
+    require(abs(average - 4 * sum(numbers) / hvd.size()) < 1e-3, "a scaled average is wrong")
+    require(hvd.allgather(mine).tolist() == numbers, "allgather is wrong")
+    last = hvd.broadcast(mine, root_rank=hvd.size() - 1)
+    require(last.tolist() == numbers[-1:], "broadcast is wrong")
 
 
 def rank_groups() -> list[tuple[list[int], dict[str, Any]]]:
     """Each set of ranks to reduce over, with the options that name it."""
-    if not hasattr(hvd, "add_process_set"):  # before 0.23
-        return [([0, 1], {})]
-    alone = [hvd.add_process_set([rank]) for rank in (0, 1)]
-    return [([0, 1], {}), ([hvd.rank()], {"process_set": alone[hvd.rank()]})]
+    everyone = list(range(hvd.size()))
+    if len(everyone) == 1 or not hasattr(hvd, "add_process_set"):  # before 0.23
+        return [(everyone, {})]
+    alone = [hvd.add_process_set([rank]) for rank in everyone]
+    return [(everyone, {}), ([hvd.rank()], {"process_set": alone[hvd.rank()]})]
 
 
 def reduced(reduction: str, tensor: Any, **options: Any) -> list[Any]:
@@ -85,9 +93,23 @@ def reduced(reduction: str, tensor: Any, **options: Any) -> list[Any]:
     return [output.cpu() for output in outputs]
 
 
-def compare(output: Any, expected: Any, case: str) -> None:
+def share_of(whole: Any, ranks: list[int]) -> Any:
+    """What reducescatter gives this rank. The first ranks take the remainder."""
+    each, remainder = divmod(len(whole), len(ranks))
+    sizes = [each + 1] * remainder + [each] * (len(ranks) - remainder)
+    return whole.split(sizes)[ranks.index(hvd.rank())]
+
+
+def rounding(divisor: int, dtype: Any) -> float:
+    """The relative error that a quotient may have. Dividing by a power of two is exact."""
+    is_power_of_two = divisor & (divisor - 1) == 0
+    return 0.0 if is_power_of_two else divisor * float(torch.finfo(dtype).eps)
+
+
+def compare(output: Any, expected: Any, tolerance: float, case: str) -> None:
     require(output.shape == expected.shape, f"{case} has the shape {list(output.shape)}")
-    wrong = (output.double() != expected).nonzero(as_tuple=True)[0].tolist()
+    right = (output.double() - expected).abs() <= tolerance * expected
+    wrong = (~right).nonzero(as_tuple=True)[0].tolist()
     if wrong:
         first = wrong[0]
         raise RuntimeError(
@@ -104,20 +126,20 @@ def check_reductions(device: Any, sizes: list[int]) -> str:
     cases = itertools.product(groups, reductions, ("Sum", "Average"), TYPES, sizes)
     for (ranks, options), reduction, op, dtype, size in cases:
         # New for each case and never zero, so that neither recycled nor fresh memory holds the
-        # answer. Their sums and halves are exact even in float16.
-        values = torch.randint(1, 1000, (2, size), generator=generator)
+        # answer. Their sums are exact even in float16.
+        values = torch.randint(1, 2000 // hvd.size(), (hvd.size(), size), generator=generator)
         mine = values[hvd.rank()].to(device, getattr(torch, dtype))
         outputs = reduced(reduction, mine, op=getattr(hvd, op), **options)
-        expected = values[ranks].sum(dim=0).double() / (len(ranks) if op == "Average" else 1)
-        if reduction == "reducescatter" and len(ranks) == 2:
-            middle = (size + 1) // 2
-            expected = expected[middle:] if hvd.rank() else expected[:middle]
+        divisor = len(ranks) if op == "Average" else 1
+        expected = values[ranks].sum(dim=0).double() / divisor
+        if reduction == "reducescatter":
+            expected = share_of(expected, ranks)
         case = f"{reduction} ({op}) of {size} {dtype} over ranks {ranks}"
         for output in outputs:
-            compare(output, expected, case)
-    over = " and ".join(str(len(ranks)) for ranks, _ in groups)
+            compare(output, expected, rounding(divisor, mine.dtype), case)
+    over = ranks_in_words(*(len(ranks) for ranks, _ in groups))
     return (
-        f"every element right in Sum and Average by {', '.join(reductions)} over {over} ranks, "
+        f"every element right in Sum and Average by {', '.join(reductions)} over {over}, "
         f"in {', '.join(TYPES)}, at sizes {', '.join(map(str, sizes))}"
     )
 
@@ -140,12 +162,13 @@ def train(device: Any) -> tuple[float, float]:
     optimizer = hvd.DistributedOptimizer(optimizer, named_parameters=model.named_parameters())
     hvd.broadcast_optimizer_state(optimizer, root_rank=0)
     reference = torch.optim.SGD(alone.parameters(), lr=0.1, momentum=0.5)
-    both = [torch.cat(parts) for parts in zip(batch(0, device), batch(1, device))]
+    batches = [batch(rank, device) for rank in range(hvd.size())]
+    all_data = [torch.cat(parts) for parts in zip(*batches)]
     losses = []
     for _ in range(STEPS):
         for net, stepper, (inputs, wanted) in (
-            (model, optimizer, batch(hvd.rank(), device)),
-            (alone, reference, both),
+            (model, optimizer, batches[hvd.rank()]),
+            (alone, reference, all_data),
         ):
             stepper.zero_grad()
             loss = torch.nn.functional.mse_loss(net(inputs), wanted)
@@ -156,7 +179,7 @@ def train(device: Any) -> tuple[float, float]:
         torch.cat([p.detach().flatten() for p in net.parameters()]) for net in (model, alone)
     )
     gathered = hvd.allgather(weights.unsqueeze(0))
-    require(torch.equal(gathered[0], gathered[1]), "the ranks' weights differ after training")
+    require((gathered == weights).all(), "the ranks' weights differ after training")
     require(
         torch.allclose(weights, expected, atol=1e-3),
         "the weights differ from those of one process on all the data",
@@ -173,10 +196,11 @@ def main() -> None:
     os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
     do_without_the_compiler()
     hvd.init()
-    rank = hvd.rank()
+    rank, wanted = hvd.rank(), int(os.environ["PROOF_RANKS"])
     require(
-        hvd.size() == 2,
-        f"this rank sees {hvd.size()} ranks, not 2: the launcher and the library do not match",
+        hvd.size() == wanted,
+        f"this rank sees {hvd.size()} ranks, not {wanted}: "
+        "the launcher and the library do not match",
     )
     require(
         hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled(),
@@ -193,7 +217,7 @@ def main() -> None:
     )
     where = torch.cuda.get_device_name(device) if kind == "cuda" else "the CPU"
     training = f"loss {before:.2f} -> {after:.2f}, weights equal"
-    summary = f"2 ranks trained on {where} over {library}: {training}; {covered}"
+    summary = f"{ranks_in_words(wanted)} trained on {where} over {library}: {training}; {covered}"
     if rank == 0:
         Path("summary.txt").write_text(summary)
 
