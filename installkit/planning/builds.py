@@ -10,12 +10,13 @@ from installkit.build import tools, wheel_cache
 from installkit.build.request import BuildRequest, BuildTools
 from installkit.build.wheel_cache import BuiltWheel, same_version
 from installkit.diagnose.findings import error, info, warning
-from installkit.model.errors import PrerequisiteError, StepError, failure, refusal
+from installkit.model.errors import InstallkitError, PrerequisiteError, StepError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.secrets import differing
 from installkit.packages.files import IndexFile, wheel_requirements
 from installkit.planning import checks, request
 from installkit.planning.drift import changed_inputs
+from installkit.planning.edits import check_edits
 from installkit.planning.inputs import Options, Services
 from installkit.planning.lazy import Lazy, Undecided
 from installkit.planning.request import PlannedSource
@@ -89,8 +90,22 @@ def unknown_requirements(spec: BuildSpec) -> Finding:
     return warning("requirements-unknown", summary)
 
 
+def check_undecided(spec: BuildSpec, services: Services, *, after_command: bool) -> None:
+    """Try the edits of a step that may or may not have to build."""
+    try:
+        source = request.fetch_source(spec, services)
+    except InstallkitError:
+        return  # it may not be needed
+    check_edits(spec, source, services, after_command=after_command)
+
+
 def with_request(
-    build: PlannedBuild, source: Lazy[PlannedSource], options: Options, services: Services
+    build: PlannedBuild,
+    source: Lazy[PlannedSource],
+    options: Options,
+    services: Services,
+    *,
+    after_command: bool,
 ) -> PlannedBuild:
     """Return the build with its request and, when the cache has that already, its wheel."""
     spec = build.spec
@@ -99,6 +114,7 @@ def with_request(
     if not options.asks_indexes:
         raise Undecided("its source is not fetched")
     build = with_source(build, source.result())
+    check_edits(spec, source.result(), services, after_command=after_command)
     request.check_op_names(spec, source.result(), services)
     try:
         build_tools = services.retrying(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,7 +41,8 @@ def make_plan(
         for step in recipe.steps[start:]
     ]
     if not specs or options.always_picks_toolchain or any(map(_may_compile, steps)):
-        steps = run_parallel([partial(_guarded, step, planner.check) for step in steps])
+        check = partial(planner.check, steps=steps, specs=specs)
+        steps = run_parallel([partial(_guarded, step, check) for step in steps])
     steps = planner.add_packages(steps)
     return Plan(snapshot, stack, [_guarded(step, planner.check_files) for step in steps])
 
@@ -150,9 +151,9 @@ class _Planner:
         return PlannedStep(step, "would-change", f"{before} {wheel}", requirements=requirements)
 
     def _survey_build(self, planned: PlannedStep, spec: BuildSpec) -> PlannedStep:
+        _refuse(checks.incompatibilities(spec))
         drift = find_drift(spec, force=self._options.force)
         build = PlannedBuild(spec, drift)
-        _refuse(checks.incompatibilities(spec))
         if not drift:
             return replace(planned, reason=describe_build(spec), build=build)
         from installkit.planning import builds  # slow to import
@@ -170,12 +171,20 @@ class _Planner:
                 return planned
             return replace(planned, build=None, packages=None)
 
-    def check(self, planned: PlannedStep) -> PlannedStep:
+    def check(
+        self, planned: PlannedStep, steps: list[PlannedStep], specs: Mapping[str, BuildSpec]
+    ) -> PlannedStep:
         """Pick the toolchain, and make each build's request. The steps are checked side by side."""
         name, snapshot = planned.step.name, self._snapshot
         part = self._stack.parts.get(name)
+        after_command = any(map(_may_run, steps[: steps.index(planned)]))
         if planned.build and planned.build.lacks_wheel:
-            return self._check_build(planned, planned.build)
+            return self._check_build(planned, planned.build, after_command)
+        may_edit = planned.status == "unknown" and _may_compile(planned) and specs[name].step.edits
+        if may_edit and self._options.asks_indexes:
+            from installkit.planning import builds
+
+            builds.check_undecided(specs[name], self._services, after_command=after_command)
         if isinstance(part, (CudaPart, CompilerPart, NcclPart)):
             return _check_tool(planned, part)
         if planned.status != "ok":
@@ -189,7 +198,9 @@ class _Planner:
             _refuse(checks.torch_failures(snapshot, part.wanted.device, name, self._services))
         return planned
 
-    def _check_build(self, planned: PlannedStep, build: PlannedBuild) -> PlannedStep:
+    def _check_build(
+        self, planned: PlannedStep, build: PlannedBuild, after_command: bool
+    ) -> PlannedStep:
         from installkit.planning import builds, request
 
         spec, services, name = build.spec, self._services, planned.step.name
@@ -198,7 +209,9 @@ class _Planner:
         try:
             notes = checks.notes_on_variables(spec, self._recipe.variable_files)
             services.reporter(name).note(*notes)
-            build = builds.with_request(build, source, self._options, services)
+            build = builds.with_request(
+                build, source, self._options, services, after_command=after_command
+            )
         except Undecided:
             pass  # it is planned again when the earlier steps are done
         except InstallkitError as error:

@@ -16,6 +16,10 @@ edit-mismatch:
     The edit was written for another version of the source. Correct its `old` text, or give it a
     `when`.
 
+edit-undecided:
+  summary: Whether one of the recipe's edits fits depends on an earlier step
+  note: It is tried again once that step is done, before anything is compiled.
+
 tool-missing:
   summary: A package in the step's `tools` has no program of its name
   note: Move it to the step's `requires`.
