@@ -54,6 +54,10 @@ def _python_failures(
 
 def incompatibilities(spec: BuildSpec) -> list[Finding]:
     """An installed package is the user's, and is never changed to meet a recipe's limit."""
+    asked = spec.stack.torch.wanted.version
+    if asked and not spec.stack.torch.torch.or_none():
+        # No index has this torch. Its limits still tell the user which one to ask for.
+        spec = replace(spec, scope=spec.scope.with_values({"torch.version": asked}))
     findings = []
     for limit in spec.limits:
         from installkit.target.distributions import canonical
@@ -61,21 +65,25 @@ def incompatibilities(spec: BuildSpec) -> list[Finding]:
 
         for needed in applicable([spec.scope.expand(limit.needs)], spec.snapshot.target):
             version = _version(spec, canonical(needed.name))
-            if version and not admits(needed.specifier, version):
-                summary = (
-                    f"{spec.package} {spec.version} does not work with {needed.name} {version}"
-                )
-                install = PipInstall((f"{needed.name}{needed.specifier}",))
-                findings.append(
-                    error(limit.id, summary, [limit.reason], remedy=limit.remedy, actions=[install])
-                )
+            if not version or admits(needed.specifier, version):
+                continue
+            built = f"{spec.package} {spec.version}"
+            summary = f"{built} does not work with {needed.name} {version}"
+            actions = [PipInstall((f"{needed.name}{needed.specifier}",))]
+            if canonical(needed.name) == spec.package:
+                summary, actions = f"The recipe needs {needed}, and this is {built}", []
+            findings.append(
+                error(limit.id, summary, [limit.reason], remedy=limit.remedy, actions=actions)
+            )
     return findings
 
 
 def _version(spec: BuildSpec, package: str) -> str | None:
+    if package == spec.package:
+        return spec.version
     if package == "torch":
         torch = spec.stack.torch.torch.or_none()
-        return torch.version if torch else None
+        return torch.version if torch else spec.stack.torch.wanted.version
     return next((found.version for found in spec.snapshot.installed.get(package, ())), None)
 
 
