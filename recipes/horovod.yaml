@@ -29,6 +29,9 @@ steps:
         0.27.0: 8a76a98266579de46a1b1cde53d5ec115fc163ffdaa65a8f771aee936e804b33
         0.26.1: 0079e4efb4ffe3f042e9e00470fbb457973903e748f75909de71e492d2474e94
         0.25.0: bc9fed57b67c1b55259671d2439cdbc93aa897ea6e5da459e11e7556972b2355
+        0.24.3: af24e4b1ed9adaa0db98f6375c023d438f65f116aa80ad5e7a321780362b3e7f
+        0.22.1: c45bfcb9bd96852d79c62976eda12e9320b58b64f55bee3772877b3fc6243f2a
+        0.21.3: dee8b2387b1ec9f54fe1737a95b992a52ce20cb3f1a4388017215fae14978f95
       against: [frameworks, torch, cuda, nccl, mpi]
       cuda_aware_mpi_when: [torch.device == cuda, gpu_operations == MPI]
       edits: horovod/edits.yaml
@@ -40,6 +43,25 @@ steps:
       dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
       debug: ${debug}
       compatibility:
+        - when: [package.version < 0.21]
+          needs: horovod>=0.21
+          id: horovod-too-old
+          reason: The recipe's edits do not fit it, and before 0.20 it has no CMake build.
+          remedy: >-
+            Use --set horovod=0.21.3, which needs a torch before 1.11, such as --set torch=1.8.1 on
+            Python 3.9 or older. With a newer torch, the nearest is --set horovod=0.24.3.
+        - when: [package.version >= 0.21, package.version < 0.24, frameworks.pytorch == yes]
+          needs: torch<1.11
+          id: horovod-too-old-for-torch
+          reason: torch 1.11 took the name of its macro TORCH_VERSION, and removed the THC headers that it includes.
+          remedy: >-
+            Use --set horovod=0.24.3 or newer with this torch, or --set torch=1.10.2 with this Horovod,
+            on Python 3.9 or older.
+        - when: [package.version >= 0.21, package.version < 0.25, tensorflow.version >= 2.10]
+          needs: horovod>=0.25
+          id: framework-unsupported
+          reason: TensorFlow 2.10 and newer need C++17, which Horovod first uses for them in 0.25.
+          remedy: Use --set horovod=0.25.0 or newer, or leave TensorFlow out with --set frameworks=pytorch.
         - when: [torch.version < 2.3]
           needs: numpy<2
           id: numpy2-old-torch

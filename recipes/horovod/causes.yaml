@@ -27,6 +27,14 @@ horovod-missing-includes:
   actions:
     - apply: {package: horovod}
 
+horovod-too-old:
+  summary: The recipe cannot build a Horovod before 0.21
+  remedy: Use Horovod 0.21.3 with a torch before 1.11, or 0.24.3 with a newer one.
+
+horovod-too-old-for-torch:
+  summary: Horovod before 0.24 does not compile against torch 1.11 or newer
+  remedy: Use Horovod 0.24.3 or newer, or a torch before 1.11.
+
 horovod-built-without-framework:
   summary: >-
     Horovod was installed without its extension for the framework; the reason was only in the

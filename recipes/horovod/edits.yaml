@@ -33,7 +33,7 @@
   new: set(CMAKE_CXX_STANDARD $ENV{KIT_TORCH_CXX_STANDARD})
 
 - reason: Gloo must be C++17 too, or it and the extension each define its constants and cannot be linked.
-  when: [torch.cxx_standard > 14]
+  when: [torch.cxx_standard > 14, package.version >= 0.23]
   file: CMakeLists.txt
   old: set(CMAKE_CXX_STANDARD 14)
   new: set(CMAKE_CXX_STANDARD 17)
@@ -41,9 +41,10 @@
 - reason: >-
     Horovod imports torch eight times to learn what we know already, takes any toolkit in sight for a CPU build,
     and reports a setuptools fault as a torch without CUDA.
+  when: [package.version >= 0.25]
   file: horovod/torch/CMakeLists.txt
   old: find_package(Pytorch "1.5.0" ${PYTORCH_REQUIRED})
-  new: |-
+  new: &torch_as_we_know_it |-
     set(PYTORCH_FOUND TRUE)
     set(Pytorch_VERSION "$ENV{KIT_TORCH_VERSION}")
     set(Pytorch_CUDA ${HAVE_CUDA})
@@ -59,6 +60,12 @@
         list(APPEND Pytorch_LIBRARIES "$ENV{KIT_TORCH_DIR}/lib/lib${kit_library}.so")
     endforeach()
 
+- reason: Before 0.25 the same search for torch names an older minimum.
+  when: [package.version < 0.25]
+  file: horovod/torch/CMakeLists.txt
+  old: find_package(Pytorch "1.2.0" ${PYTORCH_REQUIRED})
+  new: *torch_as_we_know_it
+
 - reason: Python 3.12 has no distutils.
   file: horovod/torch/CMakeLists.txt
   old: from distutils.sysconfig import get_python_inc; print(get_python_inc())
@@ -71,10 +78,16 @@
   new: from shutil import which as find_executable
 
 - reason: A CPU build should not try out whichever nvcc is on the host.
-  when: [torch.device == cpu]
+  when: [torch.device == cpu, package.version >= 0.24.1]
   file: CMakeLists.txt
   old: "check_language(CUDA)\nif(NOT CMAKE_CUDA_COMPILER)"
   new: "if(FALSE)"
+
+- reason: 0.24.0 tries out nvcc too, in other words.
+  when: [torch.device == cpu, package.version == 0.24.0]
+  file: CMakeLists.txt
+  old: "check_language(CUDA)\n"
+  new: ""
 
 - reason: setuptools would download the run-time requirements into the source folder, even offline.
   file: setup.py
@@ -135,7 +148,7 @@
 
 # --- TensorFlow ---
 - reason: The XLA ops are for GPUs alone, and include headers that TensorFlow has moved.
-  when: [tensorflow.version >= 2.6]
+  when: [tensorflow.version >= 2.6, package.version >= 0.23]
   file: horovod/tensorflow/CMakeLists.txt
   old: list(APPEND TF_SOURCES "${PROJECT_SOURCE_DIR}/horovod/tensorflow/xla_mpi_ops.cc")
   new: ""

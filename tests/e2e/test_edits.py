@@ -1,16 +1,18 @@
+import json
 import os
 import sys
 
 import pytest
 
 from installkit import load_recipe
-from installkit.build.edits import apply_edits
+from installkit.build.edits import apply_edits, mismatches
 from installkit.build.sources import open_source
 from installkit.packages.index import Index
 from installkit.process.log import Log
 from installkit.process.reporter import Reporter
 from installkit.target.interpreter import inspect_target
 from installkit.target.leases import no_hold
+from tests.support.hosts import MadeUpHost
 
 
 def pinned(name):
@@ -30,8 +32,25 @@ def fetch(tmp_path_factory):
     return fetch
 
 
-@pytest.mark.parametrize(("name", "version"), [*pinned("horovod"), *pinned("deepspeed")])
-def test_every_edit_fits_each_version_that_the_recipe_pins(tmp_path, fetch, name, version):
+# The other releases that the recipe accepts.
+UNPINNED = [
+    pytest.param("horovod", version, marks=pytest.mark.long)
+    for version in [
+        "0.21.0",
+        "0.21.1",
+        "0.21.2",
+        "0.22.0",
+        "0.23.0",
+        "0.24.0",
+        "0.24.1",
+        "0.24.2",
+        "0.26.0",
+    ]
+]
+
+
+@pytest.mark.parametrize(("name", "version"), [*pinned("horovod"), *pinned("deepspeed"), *UNPINNED])
+def test_every_edit_fits_each_version_that_the_recipe_accepts(tmp_path, fetch, name, version):
     """On whatever host: only the conditions on the package's own version are judged."""
     step = load_recipe(name).steps[-1]
     edits = [
@@ -39,9 +58,21 @@ def test_every_edit_fits_each_version_that_the_recipe_pins(tmp_path, fetch, name
         for when, edit in step.edits
         if all(one.holds(lambda _: version) for one in when if one.name == "package.version")
     ]
-    root = open_source(fetch(name, version, step.sha256[version])).unpack(tmp_path / "source")
+    archive = fetch(name, version, step.sha256.get(version, ""))
+    root = open_source(archive).unpack(tmp_path / "source")
+    assert not mismatches(root, edits)
     apply_edits(root, edits)
     assert all(edit.new in (root / edit.file).read_text() for edit in edits)
     source = "\n".join(path.read_text() for path in root.glob("horovod/**/*.cc"))
     averages = [line for line in source.splitlines() if "ncclAvg" in line]
     assert all("GetSize() > 1" in line for line in averages), "NCCL would average over one rank"
+
+
+def test_plan_finds_that_a_real_source_is_too_old_for_the_edits(bare, fetch):
+    """The source is not the version that the recipe is told, so no limit refuses it."""
+    MadeUpHost(bare.folder, bare.prefix).torch("2.4.0")
+    step = {"include": "horovod-cpu.yaml", "source": str(fetch("horovod", "0.19.5", ""))}
+    recipe = bare.write("old.yaml", json.dumps({"name": "old", "steps": [step]}))
+    result = bare.run("plan", recipe, code=1)
+    assert set(result.ids()) == {"edit-mismatch"}
+    assert "The edit of CMakeLists.txt does not fit: there is no such file" in result.out
