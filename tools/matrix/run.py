@@ -1,7 +1,7 @@
 """Apply each row of rows.yaml for real, and write the table in docs/compatibility.md.
 
 A finished row is kept in the work folder, so a stopped run resumes.
-Name rows by number to run them again.
+Name rows by number to run only those. A row that has no result here keeps its line in the table.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ HEADER = (
     "| Recipe | Package | Python | Framework | Compiler | Result | Proofs deferred |",
     "|---" * 7 + "|",
 )
+TABLE = re.compile(r"(?m)^\| Recipe .*\n(\|.*\n)*")
 Json = dict[str, Any]
 
 
@@ -107,15 +108,30 @@ def table_line(row: Json, result: Json) -> str:
     return f"| {' | '.join(cell or '-' for cell in cells)} |"
 
 
+def published_lines(page: str, rows: list[Json]) -> dict[int, str]:
+    """Return the table's lines by row number, up to the first that is another row's."""
+    table = TABLE.search(page)
+    lines = table[0].splitlines()[len(HEADER) :] if table else []
+    published = {}
+    for number, (row, line) in enumerate(zip(rows, lines), 1):
+        recipe, package, python = (cell.strip() for cell in line.split("|")[1:4])
+        name, _, version = package.partition(" ")
+        stated = (row["recipe"], row["python"], row.get("set", {}).get(name, version))
+        if (recipe, python, version) != stated:
+            break
+        published[number] = line
+    return published
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("again", nargs="*", type=int, help="the only rows to run, counted from 1")
     parser.add_argument("--work", type=Path, default=ROOT / "build/matrix")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    lines = []
     wrong = 0
     rows = yaml.safe_load(Path(__file__).with_name("rows.yaml").read_text())
+    lines = published_lines(PAGE.read_text(), rows)
     for number, row in enumerate(rows, 1):
         kept = args.work / (re.sub(r"[^\w.]+", "-", json.dumps(row)).strip("-") + ".json")
         done = kept.exists() and verdict(row, json.loads(kept.read_text())["report"])[1]
@@ -127,14 +143,12 @@ def main() -> int:
             kept.write_text(json.dumps(attempt(row, args.work / row["env"])))
         if kept.exists():
             result = json.loads(kept.read_text())
-            lines.append(table_line(row, result))
+            lines[number] = table_line(row, result)
             wrong += not verdict(row, result["report"])[1]
-    table = "\n".join([*HEADER, *lines]) + "\n"
+    table = "\n".join([*HEADER, *(lines[number] for number in sorted(lines))]) + "\n"
     print(table)
     if len(lines) == len(rows):
-        PAGE.write_text(
-            re.sub(r"(?m)^\| Recipe .*\n(\|.*\n)*", lambda _: table, PAGE.read_text(), count=1)
-        )
+        PAGE.write_text(TABLE.sub(lambda _: table, PAGE.read_text(), count=1))
     else:
         print(f"{PAGE.name} is unchanged: {len(lines)} of {len(rows)} rows have a result")
     return 1 if wrong else 0
