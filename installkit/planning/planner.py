@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -42,7 +42,8 @@ def make_plan(
         for step in recipe.steps[start:]
     ]
     if not specs or options.always_picks_toolchain or any(map(_may_compile, steps)):
-        steps = run_parallel([partial(_guarded, step, planner.check) for step in steps])
+        check = partial(planner.check, steps=steps, specs=specs)
+        steps = run_parallel([partial(_guarded, step, check) for step in steps])
     steps = planner.add_packages(steps)
     return Plan(snapshot, stack, [_guarded(step, planner.check_files) for step in steps])
 
@@ -164,9 +165,9 @@ class _Planner:
     def _survey_build(self, planned: PlannedStep, spec: BuildSpec) -> PlannedStep:
         if "torch" in spec.step.against:
             _refuse(rocm_findings(self._snapshot.torch))
+        _refuse(checks.incompatibilities(spec))
         drift = find_drift(spec, force=self._options.force)
         build = PlannedBuild(spec, drift)
-        _refuse(checks.incompatibilities(spec))
         if not drift:
             return replace(planned, reason=describe_build(spec), build=build)
         from installkit.planning import builds  # slow to import
@@ -184,12 +185,20 @@ class _Planner:
                 return planned
             return replace(planned, build=None, packages=None)
 
-    def check(self, planned: PlannedStep) -> PlannedStep:
+    def check(
+        self, planned: PlannedStep, steps: list[PlannedStep], specs: Mapping[str, BuildSpec]
+    ) -> PlannedStep:
         """Pick the toolchain, and make each build's request. The steps are checked side by side."""
         name, snapshot = planned.step.name, self._snapshot
         part = self._stack.parts.get(name)
+        after_command = any(map(_may_run, steps[: steps.index(planned)]))
         if planned.build and planned.build.lacks_wheel:
-            return self._check_build(planned, planned.build)
+            return self._check_build(planned, planned.build, after_command)
+        may_edit = planned.status == "unknown" and _may_compile(planned) and specs[name].step.edits
+        if may_edit and self._options.asks_indexes:
+            from installkit.planning import builds
+
+            builds.check_undecided(specs[name], self._services, after_command=after_command)
         if isinstance(part, (CudaPart, CompilerPart, NcclPart)):
             return _check_tool(planned, part)
         if planned.status != "ok":
@@ -203,7 +212,9 @@ class _Planner:
             _refuse(imports.torch_failures(snapshot, part.wanted.device, name, self._services))
         return planned
 
-    def _check_build(self, planned: PlannedStep, build: PlannedBuild) -> PlannedStep:
+    def _check_build(
+        self, planned: PlannedStep, build: PlannedBuild, after_command: bool
+    ) -> PlannedStep:
         from installkit.planning import builds, request
         from installkit.planning.provisions import ToFetch
 
@@ -213,7 +224,9 @@ class _Planner:
         try:
             notes = checks.notes_on_variables(spec, self._recipe.variable_files)
             services.reporter(name).note(*notes)
-            build = builds.with_request(build, source, self._options, services)
+            build = builds.with_request(
+                build, source, self._options, services, after_command=after_command
+            )
         except ToFetch as promise:
             reason = f"{planned.reason}; {promise}"
             planned = replace(planned, reason=reason, provision=promise.provision)
