@@ -40,7 +40,9 @@ steps:
       causes: horovod/causes.yaml
       requires: [packaging]
       tools: {cmake: ">=3.18", ninja: ">=1.10"}
-      dependencies: [numpy]  # broadcast_optimizer_state needs it, and Horovod does not say so
+      dependencies:
+        - numpy  # broadcast_optimizer_state needs it, and Horovod does not say so
+        - {name: setuptools, when: [package.version < 0.26, python.version >= 3.12]}  # for its distutils
       debug: ${debug}
       compatibility:
         - when: [package.version < 0.21]

@@ -105,7 +105,7 @@ def with_request(
     options: Options,
     services: Services,
     *,
-    after_command: bool,
+    after_command: bool = False,
 ) -> PlannedBuild:
     """Return the build with its request and, when the cache has that already, its wheel."""
     spec = build.spec

@@ -66,6 +66,12 @@
   old: find_package(Pytorch "1.2.0" ${PYTORCH_REQUIRED})
   new: *torch_as_we_know_it
 
+- reason: torch 2.14 must be told whether a bool counts as an integer. It used not to.
+  when: [package.version < 0.25, torch.version >= 2.14]
+  file: horovod/torch/mpi_ops_v2.cc
+  old: isIntegralType(tensor.scalar_type())
+  new: isIntegralType(tensor.scalar_type(), false)
+
 - reason: Python 3.12 has no distutils.
   file: horovod/torch/CMakeLists.txt
   old: from distutils.sysconfig import get_python_inc; print(get_python_inc())
