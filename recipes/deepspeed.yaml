@@ -113,4 +113,5 @@ steps:
         script: deepspeed/zero_ranks.py
         device: ${torch.device}
         ranks: 2
+        alone: "yes"
         launcher: [deepspeed/launch.py, "${python.scripts}"]

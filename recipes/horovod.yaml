@@ -162,11 +162,14 @@ steps:
         name: nccl-allreduce-gloo
         when: [torch.device == cuda, gpu_operations == NCCL]
         device: cuda
+        alone: "yes"
       - <<: *mpi
         name: nccl-allreduce-mpi
         when: [torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
         device: cuda
+        alone: "yes"
       - <<: *mpi
         name: cuda-aware-allreduce
         when: [torch.device == cuda, gpu_operations == MPI]
         device: cuda
+        alone: "yes"

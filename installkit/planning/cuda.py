@@ -59,18 +59,12 @@ def mixable_minors(
     for step in (step for step in builds if "cuda" in step.against):
         name, _, version = map(str.strip, scope.expand(step.package).partition("=="))
         if version == "auto":
-            version = _kept_version(canonical(name), snapshot) or scope.expand(step.default)
+            version = snapshot.kept_version(canonical(name)) or scope.expand(step.default)
         own = scope.with_values({"package.version": version})
         for minors in step.cuda_minors:
             if own.holds([*step.when, *minors.when]):
                 found.append((f"{name} {version}", own.expand(minors.versions)))
     return found
-
-
-def _kept_version(package: str, snapshot: Snapshot) -> str:
-    if package in snapshot.installed:
-        return snapshot.installed[package][0].version.partition("+")[0]
-    return snapshot.receipts[package].version if package in snapshot.receipts else ""
 
 
 def pick_toolkit(

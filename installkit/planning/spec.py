@@ -215,7 +215,7 @@ def build_specs(steps: Sequence[object], stack: Stack, snapshot: Snapshot) -> di
     for step in (step for step in steps if isinstance(step, BuildStep)):
         package, version = package_of(step, stack.scope)
         if version == "auto":
-            version = _kept_version(package, snapshot) or stack.scope.expand(step.default)
+            version = snapshot.kept_version(package) or stack.scope.expand(step.default)
         specs[step.name] = BuildSpec(
             step=step,
             package=package,
@@ -226,9 +226,3 @@ def build_specs(steps: Sequence[object], stack: Stack, snapshot: Snapshot) -> di
             against_builds=[specs[name] for name in step.against_builds],
         )
     return specs
-
-
-def _kept_version(package: str, snapshot: Snapshot) -> str:
-    if package in snapshot.installed:
-        return snapshot.installed[package][0].version.partition("+")[0]
-    return snapshot.receipts[package].version if package in snapshot.receipts else ""

@@ -50,3 +50,9 @@ class Snapshot:
     @cached_property
     def torch(self) -> Torch | None:
         return find_torch(self.host.search)
+
+    def kept_version(self, package: str) -> str:
+        """Return the version that is installed, or that was until someone removed it."""
+        if package in self.installed:
+            return self.installed[package][0].version.partition("+")[0]
+        return self.receipts[package].version if package in self.receipts else ""
