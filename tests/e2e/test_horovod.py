@@ -33,6 +33,7 @@ def allreduce(tensor, op=Average, process_set=global_process_set, **options):
 
 
 def test_one_unwritten_element_fails_the_proof(with_torch):
+    with_torch.lay_out("lib64")  # so that a real install is made in RHEL's layout too
     summary = with_torch.run("apply", "horovod").step("horovod")["proofs"][1]["reason"]
     assert "over 2 and 1 ranks, in float16, float32, float64, at sizes 1, 4913, 8193" in summary
     with (with_torch.site / "horovod/torch/mpi_ops.py").open("a") as module:

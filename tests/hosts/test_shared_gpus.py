@@ -2,6 +2,7 @@
 
 import pytest
 
+from installkit import explain
 from installkit.host.gpu import find_gpus
 from installkit.host.gpu_use import GpuUse, free_gpus
 from installkit.host.resources import Resources
@@ -150,12 +151,11 @@ def test_proofs_run_side_by_side_as_far_as_the_allocation_allows(cores, gigabyte
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "cause"),
     [
-        "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
-        "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 MiB. GPU 0 has a total",
+        ("CUDA error: CUDA-capable device(s) is/are busy or unavailable", "gpu-busy"),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate", "gpu-out-of-memory"),
     ],
 )
-def test_explain_knows_a_gpu_without_room(world, line):
-    found = world.cli("explain", world.write("log", line + "\n"), "--json").report["findings"]
-    assert [finding["id"] for finding in found] == ["gpu-busy"]
+def test_explain_knows_a_gpu_without_room(line, cause):
+    assert [finding.id for finding in explain(line).findings] == [cause]

@@ -218,11 +218,16 @@ gpu-busy:
     - CUDA-capable device(s) is/are busy or unavailable
     - all CUDA-capable devices are busy or unavailable
     - cudaErrorDevicesUnavailable
-    - {text: CUDA out of memory, weak: yes}
-    - {text: "CUDA error: out of memory", weak: yes}
   remedy: >-
     The install is not at fault. See what holds the GPU, and name a free one in
-    CUDA_VISIBLE_DEVICES. If only your job is there, it needs less memory or a GPU for each rank.
+    CUDA_VISIBLE_DEVICES. If only your job is there, each of its ranks needs a GPU of its own.
+  actions: [nvidia-smi]
+
+gpu-out-of-memory:
+  summary: The GPU's memory ran out, which is no fault of the install
+  noise: yes
+  signs: [CUDA out of memory, "CUDA error: out of memory"]
+  remedy: See whether another process holds it. If not, the job needs a smaller batch or model.
   actions: [nvidia-smi]
 
 driver-needed:

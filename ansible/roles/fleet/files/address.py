@@ -58,7 +58,7 @@ def default_addresses() -> list[str]:
     """Return our addresses on the default routes, or else the only one that we have."""
     routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
     defaults = [name for name, *fields in routes if fields[0] == fields[6] == "00000000"]
-    every = [address_of(name) for _, name in socket.if_nameindex()]
+    every = [address_of(name) for name in dict(socket.if_nameindex()).values()]
     shared = list(filter(is_shared, every))
     return [*map(address_of, defaults), *(shared if len(shared) == 1 else [])]
 
