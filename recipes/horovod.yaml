@@ -130,6 +130,7 @@ steps:
         script: horovod/torch_ranks.py
         args: [gloo]
         ranks: 2
+        alone: "yes"
         launcher: [horovod/launch.py, "${python.scripts}", --gloo]
       - &mpi
         name: allreduce-mpi
@@ -137,6 +138,7 @@ steps:
         script: horovod/torch_ranks.py
         args: [mpi]
         ranks: 2
+        alone: "yes"
         launcher: [horovod/launch.py, "${python.scripts}", --mpi]
       - <<: *gloo
         name: tensorflow-allreduce-gloo
@@ -162,14 +164,11 @@ steps:
         name: nccl-allreduce-gloo
         when: [torch.device == cuda, gpu_operations == NCCL]
         device: cuda
-        alone: "yes"
       - <<: *mpi
         name: nccl-allreduce-mpi
         when: [torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
         device: cuda
-        alone: "yes"
       - <<: *mpi
         name: cuda-aware-allreduce
         when: [torch.device == cuda, gpu_operations == MPI]
         device: cuda
-        alone: "yes"
