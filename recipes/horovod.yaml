@@ -48,7 +48,7 @@ steps:
         - when: [package.version < 0.21]
           needs: horovod>=0.21
           id: horovod-too-old
-          reason: The recipe's edits do not fit it, and before 0.20 it has no CMake build.
+          reason: The recipe's edits are written for 0.21 and newer, and before 0.20 there is no CMake build.
           remedy: >-
             Use --set horovod=0.21.3, which needs a torch before 1.11, such as --set torch=1.8.1 on
             Python 3.9 or older. With a newer torch, the nearest is --set horovod=0.24.3.

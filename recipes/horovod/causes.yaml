@@ -28,7 +28,7 @@ horovod-missing-includes:
     - apply: {package: horovod}
 
 horovod-too-old:
-  summary: The recipe cannot build a Horovod before 0.21
+  summary: The recipe does not support a Horovod before 0.21
   remedy: Use Horovod 0.21.3 with a torch before 1.11, or 0.24.3 with a newer one.
 
 horovod-too-old-for-torch:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.remedies import assert_found_and_cured
-from tests.support.world import World
+from tests.support.world import ROOT, World
 
 
 def test_make_demo_trains_two_ranks_and_then_changes_nothing(demo, clone):
@@ -16,6 +16,16 @@ def test_make_demo_trains_two_ranks_and_then_changes_nothing(demo, clone):
     assert "Nothing changed." in demo.call("make", "demo", cwd=clone).stdout
     true_of_the_host = set() if shutil.which("ssh") else {"mpi-ssh-agent-missing"}
     assert set(demo.run("doctor").ids("error", "warning")) <= true_of_the_host
+
+
+@pytest.mark.parametrize(("ranks", "words"), [("1", "1 rank"), ("3", "3 ranks")])
+def test_the_proof_runs_with_any_number_of_ranks(demo, tmp_path, ranks, words):
+    scripts = ROOT / "recipes/horovod"
+    launch = [demo.python, scripts / "launch.py", demo.prefix / "bin", "--gloo"]
+    env = {"PROOF_RANKS": ranks, "PROOF_DEVICE": "cpu", "OMP_NUM_THREADS": "1"}
+    process = demo.call(*launch, scripts / "torch_ranks.py", "gloo", env=env, cwd=tmp_path)
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert (tmp_path / "summary.txt").read_text().startswith(f"{words} trained")
 
 
 # As NCCL before 2.29.7 does, but to one element, in one type, at one size.
