@@ -27,9 +27,10 @@ from installkit.planning import imports
 from installkit.planning.builds import requirements_of
 from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
+from installkit.planning.inputs import package_of
 from installkit.planning.request import facts_of_mpi
 from installkit.planning.spec import BuildSpec
-from installkit.planning.stack import job_count, package_of, resolve_stack
+from installkit.planning.stack import job_count, resolve_stack
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.shipped import FOLDER

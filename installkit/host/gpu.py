@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 
 from installkit.host.search import Search, is_executable, text_of
@@ -131,8 +131,14 @@ def _visible(gpus: Gpus, search: Search) -> Gpus:
         outcome = run([sys.executable, "-I", "-c", _ASK_LIBCUDA, gpus.driver], env=search.env)
         if (asked := parse_gpus(outcome.output)).devices:
             return asked
-    devices = gpus.devices[:1] if is_part else visible_devices(gpus.devices, setting)
-    return Gpus(devices, gpus.driver if devices else "")
+    if is_part:  # of which GPU is not known
+        return Gpus((replace(gpus.devices[0], uuid=""),), gpus.driver)
+    if devices := visible_devices(gpus.devices, setting):
+        return Gpus(devices, gpus.driver)
+    if not re.match(r"\s*([0-9]|GPU-)", setting):
+        return Gpus()  # such as `none`, which is meant to hide them
+    problem = f"CUDA_VISIBLE_DEVICES={setting} names none of this host's {len(gpus.devices)} GPUs"
+    return Gpus(driver=gpus.driver, problem=problem)
 
 
 def _has_card(search: Search) -> bool:

@@ -13,12 +13,11 @@ from installkit.host.nccl import Nccl, find_nccls, inspect_nccl
 from installkit.host.torch import Torch
 from installkit.model.actions import Shell
 from installkit.model.errors import refusal
-from installkit.planning.inputs import Services, named_place, note_choice
+from installkit.planning.inputs import Services, named_place, note_choice, package_of, version_of
 from installkit.planning.lazy import Undecided
 from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep, CudaStep, NcclStep
-from installkit.target.distributions import canonical
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.archs import choose_archs, missing_ptx, runs_on, with_ptx
 from installkit.toolchain.choice import Choice, Objection
@@ -57,9 +56,7 @@ def mixable_minors(
     """Return each package that is particular about the toolkit's minor, with its limits."""
     found = []
     for step in (step for step in builds if "cuda" in step.against):
-        name, _, version = map(str.strip, scope.expand(step.package).partition("=="))
-        if version == "auto":
-            version = snapshot.kept_version(canonical(name)) or scope.expand(step.default)
+        name, version = package_of(step, scope)[0], version_of(step, scope, snapshot)
         own = scope.with_values({"package.version": version})
         for minors in step.cuda_minors:
             if own.holds([*step.when, *minors.when]):

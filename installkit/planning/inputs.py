@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Callable, Protocol, TypeVar
 from installkit.diagnose.findings import info
 from installkit.model.records import dataclass
 from installkit.process.reporter import Reporter
+from installkit.recipe.scope import Scope
+from installkit.recipe.steps import BuildStep
+from installkit.target.distributions import canonical
+from installkit.target.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from installkit.packages.index import Index
@@ -66,3 +70,16 @@ def note_choice(reporter: Reporter, picked: object, passed_over: Sequence[str]) 
     reporter.log.write("\n".join([f"picked {picked}", *passed_over]))
     if passed_over:
         reporter.note(info("toolchain-choice", f"Picked {picked}", passed_over))
+
+
+def package_of(step: BuildStep, scope: Scope) -> tuple[str, str]:
+    name, _, version = scope.expand(step.package).partition("==")
+    return canonical(name.strip()), version.strip()
+
+
+def version_of(step: BuildStep, scope: Scope, snapshot: Snapshot) -> str:
+    """Return the version to build. `auto` keeps the installed one, or else takes the default."""
+    package, version = package_of(step, scope)
+    if version != "auto":
+        return version
+    return snapshot.kept_version(package) or scope.expand(step.default)

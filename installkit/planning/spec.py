@@ -18,7 +18,8 @@ from installkit.model import digest
 from installkit.model.records import dataclass
 from installkit.model.secrets import differing, hidden, is_secret_name, storable
 from installkit.model.versions import release
-from installkit.planning.stack import Stack, package_of
+from installkit.planning.inputs import package_of, version_of
+from installkit.planning.stack import Stack
 from installkit.recipe.facts import Role, role
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep, Limit, When
@@ -213,9 +214,7 @@ def build_specs(steps: Sequence[object], stack: Stack, snapshot: Snapshot) -> di
     """Return the spec of each build step, by the step's name."""
     specs: dict[str, BuildSpec] = {}
     for step in (step for step in steps if isinstance(step, BuildStep)):
-        package, version = package_of(step, stack.scope)
-        if version == "auto":
-            version = snapshot.kept_version(package) or stack.scope.expand(step.default)
+        package, version = package_of(step, stack.scope)[0], version_of(step, stack.scope, snapshot)
         specs[step.name] = BuildSpec(
             step=step,
             package=package,

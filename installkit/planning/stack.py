@@ -18,11 +18,11 @@ from installkit.host.torch import Torch
 from installkit.model.records import dataclass
 from installkit.planning import parts
 from installkit.planning.frameworks import Frameworks, pick_frameworks, wants_pytorch
-from installkit.planning.inputs import Options, Services
+from installkit.planning.inputs import Options, Services, package_of
 from installkit.planning.lazy import Lazy, Undecided
 from installkit.planning.mpi import wanted_mpi
 from installkit.planning.parts import CompilerPart, CudaPart, Given, MpiPart, NcclPart, TorchPart
-from installkit.planning.torch import wanted_torch
+from installkit.planning.torch import limits_on_torch, wanted_torch
 from installkit.recipe.conditions import Condition
 from installkit.recipe.problems import Where
 from installkit.recipe.scope import Facts, Scope
@@ -38,7 +38,6 @@ from installkit.recipe.steps import (
     Step,
     TorchStep,
 )
-from installkit.target.distributions import canonical
 from installkit.target.snapshot import Snapshot
 
 S = TypeVar("S", bound=Step)
@@ -75,11 +74,6 @@ class Stack:
             return self.skipped.get(step.name)
         unmet = (scope or self.scope).unmet(step.when)
         return str(unmet) if unmet else None
-
-
-def package_of(step: BuildStep, scope: Scope) -> tuple[str, str]:
-    name, _, version = scope.expand(step.package).partition("==")
-    return canonical(name.strip()), version.strip()
 
 
 def job_count(snapshot: Snapshot) -> int:
@@ -209,6 +203,7 @@ def _frameworks_and_torch(
             snapshot,
             built_for_gpus=bool(given.recorded("cuda.archs")),
             needed=needed,
+            specifier=limits_on_torch(steps.every(BuildStep), scope, snapshot),
         )
         for step in steps.active(TorchStep, present)
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from installkit.diagnose.findings import error, warning
@@ -11,8 +12,9 @@ from installkit.model.actions import PipUninstall
 from installkit.model.findings import Finding
 from installkit.model.records import dataclass
 from installkit.model.versions import release, satisfies
+from installkit.planning.inputs import version_of
 from installkit.recipe.scope import Scope
-from installkit.recipe.steps import CudaStep, TorchStep
+from installkit.recipe.steps import BuildStep, CudaStep, TorchStep
 from installkit.target.distributions import Installed
 from installkit.target.snapshot import Snapshot
 from installkit.toolchain.archs import parse_archs
@@ -34,6 +36,29 @@ class WantedTorch:
     archs: Sequence[str] = ()  # those that the recipe names
     driver: str = ""  # the one that the recipe names
     alternatives: Sequence[str] = ()  # release series that will do when no build of `version` suits
+    specifier: str = ""  # what the version must meet, where it is ours to choose
+
+    def admits(self, version: str) -> bool:
+        if not self.specifier:
+            return True
+        from packaging.specifiers import SpecifierSet  # slow to import
+
+        return SpecifierSet(self.specifier).contains(version, prereleases=True)
+
+
+def limits_on_torch(builds: Sequence[BuildStep], scope: Scope, snapshot: Snapshot) -> str:
+    """Return what the builds' `compatibility` asks of a torch that is yet to be chosen."""
+    specifiers = []
+    for step in builds if not snapshot.torch else ():
+        own = scope.with_values({"package.version": version_of(step, scope, snapshot)})
+        own = own.with_values({"frameworks.pytorch": "yes"})
+        for limit in step.compatibility:
+            named = re.fullmatch(r"torch *([<>=!~][^;]*)", own.expand(limit.needs))
+            conditions = [*step.when, *limit.when]
+            names = {name for condition in conditions for name in condition.names}
+            if named and names <= {*own.variables, *own.facts} and own.holds(conditions):
+                specifiers.append(named[1])
+    return ",".join(specifiers)
 
 
 def wanted_torch(
@@ -44,6 +69,7 @@ def wanted_torch(
     *,
     built_for_gpus: bool,
     needed: bool = True,
+    specifier: str = "",
 ) -> WantedTorch:
     """`needed` is false when every build is for other frameworks alone."""
     version = _version_to_install(step, scope, snapshot) if needed else None
@@ -51,6 +77,7 @@ def wanted_torch(
     stated = scope.switch(step.cuda)
     mode = stated or ("required" if any(not cuda.when for cuda in cuda_steps) else "auto")
     kept = None if version else snapshot.torch
+    driver = scope.expand(step.driver).removeprefix("auto")
     if mode != "auto":
         on_gpu = mode == "required"
     elif not needed:
@@ -59,18 +86,18 @@ def wanted_torch(
         on_gpu = bool(cuda_steps or stated) and bool(archs or snapshot.host.gpus.present)
     else:
         # A login node must not undo what a GPU node built in the environment that they share.
-        on_gpu = bool(archs) or built_for_gpus or snapshot.host.gpus.present
+        on_gpu = bool(archs or driver) or built_for_gpus or snapshot.host.gpus.present
     alternatives = []
     if version and scope.expand(step.version) == "auto":
         alternatives = alternatives_to(version, scope.expand(step.supported))
-    driver = scope.expand(step.driver)
     return WantedTorch(
         version=version,
         device="cuda" if on_gpu else "cpu",
         mode=stated,
         archs=archs,
-        driver="" if driver == "auto" else driver,
+        driver=driver,
         alternatives=alternatives,
+        specifier=specifier if alternatives else "",
     )
 
 
@@ -104,7 +131,7 @@ def torch_by_table(wanted: WantedTorch, gpus: Gpus) -> Torch:
     """Return the torch that would be installed, without asking an index."""
     asked, _, flavour = (wanted.version or "").partition("+")
     driver, archs = wanted.driver or gpus.driver, wanted.archs or gpus.archs
-    for version in () if flavour else (asked, *wanted.alternatives):
+    for version in filter(wanted.admits, () if flavour else (asked, *wanted.alternatives)):
         needs = TorchNeeds(version, wanted.device == "cuda", driver, archs)
         if best := choose_flavour(flavours(version)[1], needs).best:
             return expected_torch(f"{version}+{best}", cuda_of(best))

@@ -71,13 +71,15 @@ def find_torch_wheel(
         summary = f"torch {asked} is newer than installkit's table of CUDA builds"
         reporter.note(warning("version-untested", f"{summary}; it is checked once installed"))
     needs = _needs(wanted, snapshot)
-    search = _Search(label, root, index, reporter)
+    search = _Search(label, wanted, root, index, reporter)
     for version in (asked, *wanted.alternatives):
         if not (found := search.find(replace(needs, version=version))):
             continue
         note_choice(reporter, found.torch, search.passed_over)
         if version != asked:
             summary = f"No build of torch {asked} on offer suits this host; {found.torch} does"
+            if not wanted.admits(asked):
+                summary = f"{found.torch} is taken, as it must be {wanted.specifier}"
             reporter.note(info("torch-stepped-down", summary, search.passed_over[:4]))
         return found
     raise refusal(search.nothing_suits(wanted, needs, snapshot.target.short_version))
@@ -98,8 +100,10 @@ def _needs(wanted: WantedTorch, snapshot: Snapshot) -> TorchNeeds:
 class _Search:
     """Looks in each place in turn, and keeps what it passed over."""
 
-    def __init__(self, label: str, root: str, index: Index, reporter: Reporter) -> None:
-        self._label, self._root = label, root
+    def __init__(
+        self, label: str, wanted: WantedTorch, root: str, index: Index, reporter: Reporter
+    ) -> None:
+        self._label, self._wanted, self._root = label, wanted, root
         self._index, self._reporter = index, reporter
         self._is_pytorch_down = False
         self._versions: set[str] = set()
@@ -140,7 +144,7 @@ class _Search:
         for file in self._index.wheels_of("torch", self._reporter, place=place):
             version, _, label = file.version.partition("+")
             self._versions.add(version)
-            if not _is_release(version, needs.version):
+            if not _is_release(version, needs.version) or not self._wanted.admits(file.version):
                 continue
             flavour = _flavour(file, page)
             if self._label in ("", label, flavour):
@@ -159,6 +163,8 @@ class _Search:
         summary = f"No build of torch {wanted.version} on offer suits this host"
         if wanted.alternatives:
             summary = f"No build of torch {wanted.version}, or of another version, suits this host"
+        if wanted.specifier:
+            summary = f"No build of torch{wanted.specifier} on offer suits this host"
         if self._index.offline:
             remedy = "Put its wheel, and those that it depends on, in the wheelhouse."
         else:
@@ -170,7 +176,7 @@ class _Search:
         return error(cause, summary, evidence, remedy=remedy, actions=actions)
 
     def _nearest(self, version: str, needs: TorchNeeds) -> Torch | None:
-        search = _Search("", self._root, self._index, self._reporter)
+        search = _Search("", self._wanted, self._root, self._index, self._reporter)
         search._is_pytorch_down = self._is_pytorch_down
         others = (search.find(replace(needs, version=one)) for one in alternatives_to(version, ""))
         return next((found.torch for found in others if found), None)

@@ -33,7 +33,8 @@ def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
     inside = os.path.normpath(reference).removeprefix("recipes/")
     inside = MOVED_FILES.get(inside, inside)
     if not inside.startswith(("/", "..")) and os.path.isfile(FOLDER / inside):
-        return FOLDER / inside, f"There is no file {path}; using the shipped {inside}"
+        notice = f"There is no file {path}; using the shipped {inside}"
+        return FOLDER / inside, "" if reference.startswith("parts/") else notice
     return None, ""
 
 

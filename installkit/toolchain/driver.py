@@ -19,7 +19,8 @@ def oldest_driver(cuda: str) -> str:
 
 def driver_runs(driver: str, cuda: str) -> bool:
     """Whether the driver runs this CUDA. An unknown driver is accepted, and the proof decides."""
-    return not release(driver) or release(driver) >= release(oldest_driver(cuda))
+    have = release(driver)  # a bare 525 stands for that series
+    return have >= release(oldest_driver(cuda))[: len(have)]
 
 
 def driver_findings(driver: str, cuda: str) -> list[Finding]:
@@ -54,6 +55,8 @@ def driver_needed(cuda: str, *, is_chosen: bool) -> Finding:
 
 
 def unusable_gpu(problem: str) -> Finding:
+    if problem.startswith("CUDA_VISIBLE_DEVICES="):
+        return error("gpus-hidden", problem)
     cause = "driver-library-mismatch" if "mismatch" in problem else "gpu-unusable"
     remedy = (
         "An administrator must repair the driver; after an upgrade, a reboot does it. "

@@ -38,6 +38,10 @@ def test_each_command_that_the_refusal_offers_works_with_the_images_torch(world,
         assert applied.step("torch")["reason"] == "torch 2.10.0+cpu"
         assert world.call(*in_container, python, "-c", "import toy, torch").returncode == 0
         assert not world.run(*words[1:], under=in_container).changed
+    world.call(*in_container, "sh", "-c", "rm /usr/local/lib/python3*/dist-packages/toy/v1_0.py")
+    damaged = world.run("doctor", "--python", SYSTEM, under=in_container, code=3)
+    repair = shlex.split(damaged.finding("install-damaged")["commands"][0])
+    assert world.run(*repair[1:], under=in_container).changed
 
 
 @pytest.mark.parametrize(

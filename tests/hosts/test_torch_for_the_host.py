@@ -41,6 +41,7 @@ def recipe(world):
         ("8.6", "1.10.2", "535.54", "cu113"),
         ("9.0", "2.0.1", "535.54", "cu118"),
         ("9.0", "1.13.1", "535.54", None),
+        ("8.0", "2.10.0", "525", "cu128"),
         ("7.0", "2.15.0", "580.65", None),
     ],
 )
@@ -101,7 +102,7 @@ def test_a_cross_build_says_which_driver_it_needs_and_can_be_told_another(world,
     publish(world.packages, "2.10.0", "12.8")
     planned = world.run("plan", recipe, "--set=cuda=required")
     assert "driver 580 or newer" in planned.finding("driver-needed")["summary"]
-    assert chosen(world.run("plan", recipe, "--set=cuda=required", "--set=driver=550")) == "2.10.0"
+    assert chosen(world.run("plan", recipe, "--set=driver=550")) == "2.10.0"
     world.run("apply", recipe, "--set=cuda=required")
     refused = world.run("plan", recipe, "--set=cuda=required", "--set=driver=550", code=3)
     assert refused.ids() == ["driver-too-old"]
@@ -138,3 +139,22 @@ def test_rocm_is_refused_by_name_and_left_alone(world, arguments):
     assert refused.ids()[0] == "torch-rocm"
     assert "ROCm 6.4.4" in refused.finding("torch-rocm")["summary"]
     assert snapshot(world.prefix) == before
+
+
+def test_auto_keeps_within_what_a_build_needs_of_torch(world, toy):
+    for version in ("2.13.0+cpu", "1.10.2+cpu", "1.9.0+cpu"):
+        publish(world.packages, version)
+    write_wheel(world.packages, "numpy", "1.26.4")
+    limit = "compatibility: [{when: [package.version < 2], needs: torch<1.11, reason: It is old.}]"
+    toy.write_recipe(before="  - torch: {}", build=limit)
+    for version, torch in (("1.0", "1.10.2+cpu"), ("2.0", "2.13.0+cpu")):
+        assert chosen(toy.run("plan", version=version)) == torch
+
+
+def test_a_variable_that_names_no_gpu_is_not_taken_for_a_host_without_one(world, recipe):
+    publish(world.packages, "2.13.0", "13.0")
+    with_gpus(world, "8.0", "8.0")
+    assert world.run("plan", recipe, env={"CUDA_VISIBLE_DEVICES": 7}, code=3).ids() == [
+        "gpus-hidden"
+    ]
+    world.run("plan", recipe, env={"CUDA_VISIBLE_DEVICES": "none"})

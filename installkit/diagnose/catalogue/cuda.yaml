@@ -212,6 +212,11 @@ gpu-unusable:
   summary: This host has a GPU that cannot be used
   remedy: An administrator must repair the driver; after an upgrade, a reboot does it.
 
+gpus-hidden:
+  summary: CUDA_VISIBLE_DEVICES names none of this host's GPUs
+  remedy: Correct or unset it. To do without the GPUs, set it to nothing.
+  actions: [nvidia-smi -L]
+
 gpu-busy:
   summary: The GPU has no room, because its memory is full or another process has it exclusively
   signs:

@@ -7,7 +7,16 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from installkit.model.actions import Action, Apply, CondaInstall, Doctor, Run, render
+from installkit.model.actions import (
+    Action,
+    Apply,
+    CondaInstall,
+    Doctor,
+    PipInstall,
+    Run,
+    Shell,
+    render,
+)
 from installkit.model.errors import RecipeError
 from installkit.model.findings import Finding, ranked
 from installkit.recipe.loader import load
@@ -19,6 +28,8 @@ from installkit.recipe.steps import BuildStep, RunStep
 from installkit.target.distributions import canonical, installed_in
 from installkit.target.interpreter import Target
 from installkit.target.receipts import load_receipts
+
+_OVERRIDE = "--break-system-packages"
 
 
 def for_target(
@@ -56,8 +67,14 @@ def _command(
     if isinstance(action, (Apply, Doctor)):
         with_recipe = _with_recipe(action, _find_recipe(action, current, target))
         flags = [*source_flags, *_target_flags(action, target)]
+        if _was_overridden(target) and _OVERRIDE not in flags and not getattr(action, "flags", ()):
+            flags.append(_OVERRIDE)
         return f"{render(with_recipe)} {shlex.join(flags)}" if with_recipe else None
-    if isinstance(action, CondaInstall):
+    if target.created_from and not isinstance(action, Shell):
+        return None  # there is nothing to run it in yet
+    if isinstance(action, PipInstall) and _was_overridden(target):
+        action = replace(action, options=[*dict.fromkeys([*action.options, _OVERRIDE])])
+    elif isinstance(action, CondaInstall):
         if not os.path.isdir(target.prefix / "conda-meta"):
             return None
         action = replace(action, prefix=str(target.prefix))
@@ -66,6 +83,11 @@ def _command(
         if os.path.isfile(own):
             action = replace(action, program=str(own))
     return render(action, str(target.python))
+
+
+def _was_overridden(target: Target) -> bool:
+    """Whether the user has let installkit change this system's Python before."""
+    return target.externally_managed and bool(load_receipts(target))
 
 
 def _target_flags(action: Apply | Doctor, target: Target) -> list[str]:
