@@ -30,6 +30,7 @@ ENTRIES = {
 def test_a_damaged_entry_is_set_aside_and_rebuilt(request, world, toy, entry, damage):
     if entry == "download":  # a local wheel is used where it is
         request.getfixturevalue("index")
+        shutil.rmtree(world.cache / "downloads")
     toy.write_recipe(build="requires: [setuptools]")
     toy.apply()
     (path,) = world.folder.glob(ENTRIES[entry])
