@@ -45,21 +45,21 @@ steps:
         - {name: setuptools, when: [package.version < 0.26, python.version >= 3.12]}  # for its distutils
       debug: ${debug}
       compatibility:
-        - when: [package.version < 0.21]
-          needs: horovod>=0.21
+        - when: [package.version < 0.20]
+          needs: horovod>=0.20
           id: horovod-too-old
-          reason: The recipe's edits are written for 0.21 and newer, and before 0.20 there is no CMake build.
+          reason: Before 0.20 it has no CMake build, which is what the recipe drives.
           remedy: >-
-            Use --set horovod=0.21.3, which needs a torch before 1.11, such as --set torch=1.8.1 on
+            Use --set horovod=0.20.3, which needs a torch before 1.11, and so
             Python 3.9 or older. With a newer torch, the nearest is --set horovod=0.24.3.
-        - when: [package.version >= 0.21, package.version < 0.24, frameworks.pytorch == yes]
+        - when: [package.version >= 0.20, package.version < 0.24, frameworks.pytorch == yes]
           needs: torch<1.11
           id: horovod-too-old-for-torch
           reason: torch 1.11 took the name of its macro TORCH_VERSION, and removed the THC headers that it includes.
           remedy: >-
             Use --set horovod=0.24.3 or newer with this torch, or --set torch=1.10.2 with this Horovod,
             on Python 3.9 or older.
-        - when: [package.version >= 0.21, package.version < 0.25, tensorflow.version >= 2.10]
+        - when: [package.version >= 0.20, package.version < 0.25, tensorflow.version >= 2.10]
           needs: horovod>=0.25
           id: framework-unsupported
           reason: TensorFlow 2.10 and newer need C++17, which Horovod first uses for them in 0.25.

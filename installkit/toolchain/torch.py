@@ -107,7 +107,9 @@ def choose_flavour(offered: Sequence[str], needs: TorchNeeds) -> Choice[str]:
         if not needs.cuda:
             return bool(cuda), flavour != flavours(needs.version)[0]
         has_toolkit = any(release(toolkit)[:1] == cuda[:1] for toolkit in needs.toolkits)
-        return not has_toolkit, flavour != flavours(needs.version)[0], -cuda[0], -cuda[1]
+        is_default = flavour == flavours(needs.version)[0]
+        is_rare = flavour == "cu129"  # not every release has one
+        return not has_toolkit, not is_default, is_rare, -cuda[0], -cuda[1]
 
     choice = sift(dict.fromkeys(offered), needs.object_to)
     return Choice(sorted(choice.suitable, key=rank), choice.rejected)

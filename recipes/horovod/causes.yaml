@@ -28,8 +28,8 @@ horovod-missing-includes:
     - apply: {package: horovod}
 
 horovod-too-old:
-  summary: The recipe does not support a Horovod before 0.21
-  remedy: Use Horovod 0.21.3 with a torch before 1.11, or 0.24.3 with a newer one.
+  summary: The recipe does not support a Horovod before 0.20
+  remedy: Use Horovod 0.20.3 with a torch before 1.11, or 0.24.3 with a newer one.
 
 horovod-too-old-for-torch:
   summary: Horovod before 0.24 does not compile against torch 1.11 or newer

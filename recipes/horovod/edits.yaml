@@ -9,7 +9,7 @@
   new: "#define HOROVOD_COMMON_H\n#include <cstdint>\n#include <stdexcept>\n"
 
 - reason: gcc 13 no longer includes <string> by way of other headers.
-  when: [compiler.version >= 13]
+  when: [compiler.version >= 13, package.version >= 0.21]
   file: horovod/common/group_table.h
   old: "#define HOROVOD_GROUP_TABLE_H\n"
   new: "#define HOROVOD_GROUP_TABLE_H\n#include <cstdint>\n#include <string>\n"

@@ -36,6 +36,8 @@ def fetch(tmp_path_factory):
 UNPINNED = [
     pytest.param("horovod", version, marks=pytest.mark.long)
     for version in [
+        "0.20.0",
+        "0.20.3",
         "0.21.0",
         "0.21.1",
         "0.21.2",

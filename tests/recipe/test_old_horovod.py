@@ -42,7 +42,7 @@ def spec_of(world, host, monkeypatch):
 @pytest.mark.parametrize(
     ("horovod", "torch", "nearest"),
     [
-        ("0.13.11", "1.7.1", "0.21.3"),
+        ("0.19.5", "1.7.1", "0.20.3"),
         ("0.20.3", "2.13.0", "0.24.3"),
         ("0.21.0", "1.7.1", None),
         ("0.23.0", "1.10.2", None),
@@ -60,7 +60,7 @@ def test_a_refusal_names_a_horovod_that_is_accepted(host, spec_of, horovod, torc
         assert not incompatibilities(spec_of(horovod=nearest))
 
 
-def test_with_no_torch_the_default_is_refused_although_no_index_has_it(world):
+def test_with_no_torch_and_none_old_enough_on_offer_the_limit_is_named(world):
     refused = world.run("plan", "horovod-cpu", "--set=horovod=0.22.1", code=3)
     found = refused.finding("horovod-too-old-for-torch")
     assert found["summary"] == "horovod 0.22.1 does not work with torch 2.13.0"
