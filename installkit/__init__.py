@@ -1,6 +1,17 @@
 """Install compiled packages against your PyTorch, and prove that they work."""
 
-from installkit.engine.api import apply, doctor, explain, load_recipe, plan, verify
+from installkit.engine.api import (
+    apply,
+    doctor,
+    explain,
+    install,
+    load_recipe,
+    plan,
+    rollback,
+    status,
+    uninstall,
+    verify,
+)
 from installkit.model.about import VERSION as __version__
 from installkit.model.errors import InstallkitError, PrerequisiteError, RecipeError, StepError
 from installkit.model.events import Event
@@ -19,7 +30,11 @@ __all__ = [
     "apply",
     "doctor",
     "explain",
+    "install",
     "load_recipe",
     "plan",
+    "rollback",
+    "status",
+    "uninstall",
     "verify",
 ]

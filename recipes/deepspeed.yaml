@@ -5,6 +5,7 @@ vars:
   ops:
     default: auto
     description: Comma-separated names, or all; auto is cpu_adam, fused_adam and what is there
+  ds_config: {default: none, description: "DeepSpeed's or accelerate's configuration file; its ops are added"}
   skip_cuda_check: {default: "no", choices: ["no", "yes"], description: Set DS_SKIP_CUDA_CHECK for the build}
 steps:
   - include: parts/torch.yaml  # torch, the CUDA toolkit and the compiler
@@ -49,6 +50,8 @@ steps:
       ops:
         script: deepspeed/ops.py
         names: ${ops}
+        config: ${ds_config}
+        config_script: deepspeed/config.py
         default: [cpu_adam, {name: fused_adam, when: [torch.device == cuda]}]
         # What a ZeRO run with Adam or AdamW would JIT-build.
         always:
@@ -109,9 +112,11 @@ steps:
           # Ops built for CUDA only count under that accelerator, which needs a GPU to be chosen.
           - {when: [built.cuda.archs != none], set: {DS_ACCELERATOR: cuda}}
       - {<<: *ops, name: gpu-ops, when: [torch.device == cuda], device: cuda}
-      - name: zero
+      - &zero
+        name: zero
         script: deepspeed/zero_ranks.py
         device: ${torch.device}
         ranks: 2
         alone: "yes"
         launcher: [deepspeed/launch.py, "${python.scripts}"]
+      - {<<: *zero, name: config, when: [package.config != none], args: ["${package.config}"]}

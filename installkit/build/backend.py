@@ -10,7 +10,7 @@ from typing import Any
 
 from installkit.build.project import invalid_pyproject, read_build_system
 from installkit.build.toolset import shell_safe_path
-from installkit.build.wheel_cache import same_version
+from installkit.build.wheel_cache import ANY_VERSION, same_version
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error
 from installkit.host.search import text_of
@@ -54,6 +54,7 @@ class Backend:
     log: Log
     config_settings: Mapping[str, str | Sequence[str]] | None = None
     unity: bool = False
+    editable: bool = False
 
     def requires_for_wheel(self, *, timeout: float | None = None) -> list[str]:
         """Return what the backend needs beyond [build-system].requires."""
@@ -76,7 +77,8 @@ class Backend:
     ) -> Outcome:
         """Build a wheel into `output`. A build that fails is an outcome, not an exception."""
         output.mkdir(parents=True, exist_ok=True)
-        return self._call("build_wheel", str(output), timeout=timeout, on_output=on_output)[0]
+        hook = "build_editable" if self.editable else "build_wheel"
+        return self._call(hook, str(output), timeout=timeout, on_output=on_output)[0]
 
     def _call(
         self,
@@ -122,6 +124,8 @@ class Backend:
             return outcomes[-1], None
         except pyproject_hooks.BackendUnavailable as problem:
             message = problem.traceback or str(problem)
+        except pyproject_hooks.HookMissing:
+            message = "error: the build backend cannot make editable installs"
         except FileNotFoundError:
             message = f"error: the build backend exited without finishing {hook}"
         else:
@@ -146,7 +150,7 @@ def built_wheel(output: Path, package: str, version: str) -> Path:
         raise failure(wrong) from None
     if name != canonical(package):
         raise failure(wrong)
-    if not same_version(str(built), version):
+    if version != ANY_VERSION and not same_version(str(built), version):
         summary = f"The source built {package} {built}, but the recipe names {version}"
         remedy = f"Name {package}=={built.public}, or use the source of {version}."
         raise failure(error("source-version-mismatch", summary, [wheel.name], remedy=remedy))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from installkit.build.backend import Backend, built_wheel, make_overlay
 from installkit.build.environment import read_but_kept_out
 from installkit.build.portable import Relinker
 from installkit.build.request import BuildRequest
+from installkit.build.sources import Folder
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.build.workspace import Workspace, prepare, unpacked_tools
 from installkit.diagnose.failures import diagnose_failure
@@ -60,6 +62,7 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
         log=reporter.log,
         config_settings=request.config_settings,
         unity=request.unity,
+        editable=request.editable,
     )
     if asked := backend.requires_for_wheel(timeout=attempt.timeout):
         _add_tools(asked, request, workspace, attempt)
@@ -80,9 +83,16 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
         sha256=digest.of_file(portable),
         key=request.key(),
         inputs=request.inputs,
-        facts=request.facts,
+        facts={**request.facts, "compiled": "yes" if _has_compiled(portable, request) else "no"},
         host_dirs=sorted(relinker.host_dirs),
     )
+
+
+def _has_compiled(wheel: Path, request: BuildRequest) -> bool:
+    if request.editable:
+        return bool(Folder(request.source).compiled_modules())
+    with zipfile.ZipFile(wheel) as archive:
+        return any(name.endswith(".so") for name in archive.namelist())
 
 
 def _add_tools(

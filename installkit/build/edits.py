@@ -20,6 +20,7 @@ class Edit:
     new: str
     reason: str
     origin: str = ""  # where the recipe states it
+    optional: bool = False  # passed over where it does not fit
 
 
 def apply_edits(root: Path, edits: Sequence[Edit]) -> None:
@@ -41,7 +42,7 @@ def _in_memory(root: Path, edits: Sequence[Edit]) -> tuple[dict[Path, bytes], di
     edited: dict[Path, bytes] = {}
     failed = {}
     for edit in edits:
-        if problem := _apply(root, edit, edited):
+        if (problem := _apply(root, edit, edited)) and not edit.optional:
             summary = f"The edit of {edit.file} does not fit: {problem}"
             evidence = [f"{edit.origin}: {edit.reason}", f"old text: {edit.old.strip()[:200]}"]
             failed[edit] = error("edit-mismatch", summary, evidence)

@@ -7,9 +7,11 @@ is the answer, which it prints after `installkit-ops:`. docs/recipes.md has thei
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +19,12 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, finding
 from installkit.host.system import find_system
 from installkit.model.actions import Shell
-from installkit.model.errors import refusal
+from installkit.model.errors import RecipeError, refusal
 from installkit.model.findings import Finding, errors
 from installkit.model.records import dataclass
 from installkit.model.wording import suggestion
 from installkit.process.reporter import Reporter
-from installkit.process.run import Argv
+from installkit.process.run import Argv, Outcome, run
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,17 @@ class WantedOps:
 
 
 def wanted_ops(
-    asked: str, default: Sequence[str], always: Sequence[str], installed: str
+    asked: str,
+    default: Sequence[str],
+    always: Sequence[str],
+    installed: str,
+    configured: Sequence[str] = (),
 ) -> WantedOps:
     """`auto` keeps the ops that are installed, so that a plain apply never takes one away."""
     names, kept = re.findall(r"\w+", asked.lower()), re.findall(r"\w+", installed)
     named = [name for name in names if name not in ("auto", "all")]
     automatic = "auto" in names
-    required = (*named, *(default if automatic or "all" in names else ()))
+    required = (*named, *configured, *(default if automatic or "all" in names else ()))
     return WantedOps(
         required=required,
         optional=(*always, *(kept if automatic else ())),
@@ -61,6 +67,24 @@ class _Answer:
     names: list[str]
     env: dict[str, str]
     findings: list[Finding]
+    settings: object = None
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What a user's configuration file asks for."""
+
+    ops: Sequence[str] = ()
+    settings: str | None = None  # JSON, for the proofs
+
+
+def read_config(script: Path, config: Path) -> Configured:
+    """The script runs in our own Python, and may import what we depend on."""
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONUTF8": "1"}
+    answer = _ask([sys.executable, "-B", script, config], Path.cwd(), env, run)
+    if errors(answer.findings):
+        raise RecipeError(answer.findings[0].summary, answer.findings)
+    return Configured(answer.names, json.dumps(answer.settings, sort_keys=True))
 
 
 def check_names(
@@ -85,7 +109,7 @@ def select_ops(
         names = sorted({*wanted.required, *wanted.optional}.intersection(names))
     reporter.progress("checking the ops")
     request = {**vars(wanted), "facts": dict(facts), "names": names}
-    answer = _ask([python, script, "select", json.dumps(request)], root, env, reporter)
+    answer = _ask([python, script, "select", json.dumps(request)], root, env, _logged(reporter))
     if errors(answer.findings):
         raise refusal(*answer.findings)
     reporter.note(*answer.findings)
@@ -96,7 +120,7 @@ def _checked_names(
     script: Path, root: Path, wanted: WantedOps, facts: Mapping[str, str], reporter: Reporter
 ) -> list[str]:
     request = json.dumps({**vars(wanted), "facts": dict(facts)})
-    answer = _ask([sys.executable, "-I", script, "list", request], root, None, reporter)
+    answer = _ask([sys.executable, "-I", script, "list", request], root, None, _logged(reporter))
     findings = []
     for name in wanted.required:
         if name not in answer.names:
@@ -110,15 +134,22 @@ def _checked_names(
     return answer.names
 
 
-def _ask(argv: Argv, root: Path, env: Mapping[str, str] | None, reporter: Reporter) -> _Answer:
-    outcome = reporter.log.run(argv, env=env, cwd=root, timeout=600, live=False)
+def _logged(reporter: Reporter) -> Callable[..., Outcome]:
+    return partial(reporter.log.run, live=False)
+
+
+def _ask(
+    argv: Argv, root: Path, env: Mapping[str, str] | None, start: Callable[..., Outcome]
+) -> _Answer:
+    outcome = start(argv, env=env, cwd=root, timeout=600)
     _, marker, rest = outcome.output.rpartition("installkit-ops:")
     if not outcome.ok or not marker:
         raise refusal(*diagnose_failure("The op builders cannot be loaded", outcome))
     try:
         answer = json.loads(rest.partition("\n")[0])
         findings = [_finding(stated) for stated in answer.get("findings", ())]
-        return _Answer(list(answer["names"]), dict(answer.get("env", {})), findings)
+        names, variables = list(answer["names"]), dict(answer.get("env", {}))
+        return _Answer(names, variables, findings, answer.get("settings"))
     except (ValueError, KeyError, TypeError, AttributeError) as fault:
         summary = f"The answer of the ops script cannot be read: {fault!r}"
         raise refusal(error("step-failed", summary, [rest[:200]])) from None

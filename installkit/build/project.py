@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import configparser
+import contextlib
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from installkit.build import setup_py
 from installkit.diagnose.findings import error
 from installkit.host.search import glob, text_of
 from installkit.model.errors import StepError, failure
@@ -22,6 +26,8 @@ class Project:
     requires: list[str]  # to build it
     dependencies: list[str] | None  # to run it; None when only a build can tell
     version: str  # empty when only a build can tell
+    name: str = ""  # likewise
+    uses_torch: bool = False  # to build
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,51 @@ def read_project(root: Path) -> Project:
         requires = ["setuptools", *requires]
     table = _table(root, "project")
     metadata = text_of(root / "PKG-INFO").partition("\n\n")[0]
+    stated = _setuptools_arguments(root) if not metadata else {}
+    name = _field(metadata, "Name") or str(table.get("name") or stated.get("name") or "")
+    version = _field(metadata, "Version") or str(
+        table.get("version") or stated.get("version") or ""
+    )
+    dependencies = _dependencies(root, table, metadata)
+    names_torch = any(re.match(r"(?i)\s*torch(?![\w.-])", line) for line in requires)
     return Project(
         requires=requires,
-        dependencies=_dependencies(root, table, metadata),
-        version=_field(metadata, "Version") or str(table.get("version", "")),
+        dependencies=_stated_dependencies(stated) if dependencies is None else dependencies,
+        version=version if version[:1].isdigit() else setup_py.version_in_files(root, name),
+        name=name,
+        uses_torch=names_torch or setup_py.uses_torch(root),
     )
+
+
+def _setuptools_arguments(root: Path) -> dict[str, object]:
+    config = configparser.ConfigParser(interpolation=None, strict=False)
+    with contextlib.suppress(configparser.Error):
+        config.read_string(text_of(root / "setup.cfg"))
+    stated = dict(config["metadata"]) if config.has_section("metadata") else {}
+    return {**stated, **setup_py.arguments(root)}
+
+
+def _stated_dependencies(stated: Mapping[str, object]) -> list[str] | None:
+    lines, extras = stated.get("install_requires"), stated.get("extras_require")
+    if not isinstance(lines, (list, tuple)):
+        return None
+    return [*map(str, lines), *_of_extras(extras if isinstance(extras, dict) else {})]
+
+
+def _of_extras(by_extra: Mapping[str, Sequence[str]]) -> list[str]:
+    return [
+        _with_markers(*line.partition(";")[::2], f'extra == "{extra}"')
+        for extra, lines in by_extra.items()
+        for line in lines
+        if isinstance(lines, list) and re.fullmatch(r"[\w.-]+", extra)
+    ]
+
+
+def _with_markers(requirement: str, *markers: str) -> str:
+    stated = [marker.strip() for marker in markers if marker.strip()]
+    if len(stated) > 1:
+        stated[0] = f"({stated[0]})"
+    return f"{requirement.strip()} ; {' and '.join(stated)}" if stated else requirement
 
 
 def read_build_system(root: Path) -> BuildSystem:
@@ -95,7 +141,10 @@ def _dependencies(root: Path, table: dict[str, Any], metadata: str) -> list[str]
     if requirements := requirements_in(metadata):
         return requirements
     if "dependencies" in table:
-        return _strings(table, "dependencies")
+        return [
+            *_strings(table, "dependencies"),
+            *_of_extras(table.get("optional-dependencies", {})),
+        ]
     for egg_info in (*glob(root, "*.egg-info"), *glob(root, "src/*.egg-info")):
         return _parse_requires_txt(text_of(egg_info / "requires.txt"))
     if table and "dependencies" not in _strings(table, "dynamic"):
@@ -108,12 +157,12 @@ def _dependencies(root: Path, table: dict[str, Any], metadata: str) -> list[str]
 
 
 def _parse_requires_txt(text: str) -> list[str]:
-    """Return the requirements that belong to no extra. A section is headed [EXTRA:MARKER]."""
+    """Return the requirements. A section is headed [EXTRA:MARKER]."""
     requirements = []
     extra = marker = ""
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("["):
             extra, _, marker = line[1:-1].partition(":")
-        elif not extra:
-            requirements.append(f"{line} ; {marker}" if marker else line)
+        else:
+            requirements.append(_with_markers(line, marker, f'extra == "{extra}"' if extra else ""))
     return requirements

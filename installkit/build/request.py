@@ -43,6 +43,9 @@ class BuildRequest:
     inputs: Mapping[str, str]  # as a receipt keeps them
     facts: Mapping[str, str]  # what a receipt keeps of the toolchain
     requires: Sequence[str] = ()
+    subdirectory: str = ""
+    editable: bool = False  # it is built in its own folder, so its wheel is never reused
+    patches: Sequence[Path] = ()
     edits: Sequence[Edit] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     config_settings: Mapping[str, str] = field(default_factory=dict)

@@ -18,6 +18,9 @@ from installkit.target.places import cache_root, state_root
 
 # A folder that holds one of these is an environment, a tool's cache or CMake's output.
 _OUTPUT_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
+_BUILD_INPUT = re.compile(
+    r"(?!build/).*(\.(c|cc|cpp|cu|cuh|h|hpp|pyx)|setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt)"
+)
 _LARGEST_COPIED = 10_000_000  # of the files that git ignores; a larger one is linked
 _SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist)\.linux-[^/]+|scripts-3[0-9.]+)")
 
@@ -130,6 +133,17 @@ class Folder:
             name for name in self._names() if name.name != ".git" and (self.path / name).is_file()
         ]
         return digest.of_data([(name, digest.of_file(self.path / name)) for name in files])
+
+    def digest_of_build_inputs(self) -> str:
+        """For an editable install, whose Python files may change freely."""
+        files = [name for name in self._names() if _BUILD_INPUT.fullmatch(str(name))]
+        files = [name for name in files if (self.path / name).is_file()]
+        return digest.of_data([(name, digest.of_file(self.path / name)) for name in files])
+
+    def compiled_modules(self) -> list[Path]:
+        """Return those that a build in place has left."""
+        root, names = _real(self.path), self._names()
+        return [name for name in (*names, *_ignored_by_git(root)) if name.suffix == ".so"]
 
     def unpack(self, folder: Path) -> Path:
         root = _real(self.path)

@@ -14,7 +14,7 @@ from installkit.target.interpreter import Target
 from installkit.target.leases import Hold, no_hold
 from installkit.target.places import cache_area, cache_root, discard, filling, share
 
-_COMPLETE = "installkit.json"
+RECORD = "installkit.json"  # written last, so it shows that an entry is whole
 
 
 def host_tools(
@@ -57,7 +57,7 @@ def _specifier(limits: str) -> str:
 def _listing(folder: Path) -> str:
     sizes = []
     for path in sorted(folder.rglob("*")):
-        if path.name != _COMPLETE and path.suffix != ".pyc" and path.is_file():
+        if path.name != RECORD and path.suffix != ".pyc" and path.is_file():
             sizes.append((path.relative_to(folder), path.stat().st_size))
     return digest.of_data(sizes)
 
@@ -66,7 +66,7 @@ def provided(name: str, hold: Hold = no_hold) -> Path | None:
     """The folder of that name in the cache, if it is whole."""
     folder = cache_root() / "tools" / name
     hold(folder)
-    record = storage.load(folder / _COMPLETE)
+    record = storage.load(folder / RECORD)
     return folder if record and record["listing"] == _listing(folder) else None
 
 
@@ -79,7 +79,7 @@ def provide(
         if not provided(name, hold):
             discard(folder)
             fill(folder)
-            storage.save(folder / _COMPLETE, {"listing": _listing(folder)})
+            storage.save(folder / RECORD, {"listing": _listing(folder)})
             share(folder)
     return folder
 

@@ -18,6 +18,7 @@ from installkit.target.leases import Hold, no_hold
 from installkit.target.places import cache_area, cache_root, discard, filling, share
 
 MANIFEST = "wheel.json"
+ANY_VERSION = "any"  # whichever a source builds
 BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
 # Raise this when installkit starts to make another binary from the same request.
 BUILD_LOGIC = "2"
@@ -39,7 +40,7 @@ class BuiltWheel:
         return self.path.is_file() and digest.of_file(self.path) == self.sha256
 
     def has_version(self, version: str) -> bool:
-        return same_version(self.path.name.split("-")[1], version)
+        return version == ANY_VERSION or same_version(self.path.name.split("-")[1], version)
 
 
 def same_version(one: str, other: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from installkit.build import tools
 from installkit.build.backend import make_overlay
 from installkit.build.edits import apply_edits
+from installkit.build.patches import apply_patches
 from installkit.build.request import JOBS, BuildRequest
 from installkit.build.sources import open_source
 from installkit.build.toolset import link, shell_safe_path
@@ -47,7 +48,11 @@ def unpacked_tools(
 def prepare(
     request: BuildRequest, tool_folders: Sequence[Path], folder: Path, jobs: int, reporter: Reporter
 ) -> Workspace:
-    root = open_source(request.source).unpack(folder / "source")
+    top = request.source
+    if not request.editable:
+        top = open_source(request.source).unpack(folder / "source")
+    apply_patches(top, request.patches, request.toolset.search)
+    root = top / request.subdirectory
     apply_edits(root, request.edits)
     for edit in request.edits:
         reporter.log.write(f"edited {edit.file}: {edit.reason}")

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import argparse
 import re
+import shlex
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from installkit.model.about import VERSION
 from installkit.model.errors import InstallkitError
 from installkit.model.wording import suggestion
-from installkit.recipe.aliases import ENV_FILE, ENV_FILE_FLAG
+from installkit.recipe.aliases import CONFIG_FLAG, ENV_FILE, ENV_FILE_FLAG
 
 COMMANDS = {
+    "install": "install what pip would, building and proving what must be compiled",
+    "status": "list what installkit built, and whether it is intact and proven",
+    "uninstall": "remove packages",
+    "rollback": "return a package to the build before its last change",
     "apply": "bring an environment to what a recipe states, and prove it",
     "plan": "say what apply would do and why; change nothing",
     "verify": "run every proof again; install nothing",
@@ -25,6 +31,16 @@ COMMANDS = {
     "recipes": "list the shipped recipes and their variables",
     "schema": "print the JSON Schema of a recipe",
 }
+_PIP_OPTIONS = {
+    ("-e", "--editable"): "FOLDER",
+    ("-i", "--index-url"): "URL",
+    ("--extra-index-url",): "URL",
+    ("-f", "--find-links"): "PLACE",
+    ("--trusted-host",): "HOST",
+    ("--no-binary",): "NAMES",
+    ("--only-binary",): "NAMES",
+}
+_PIP_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
 
 
 class UsageError(InstallkitError):
@@ -69,7 +85,13 @@ def _add_target(parser: argparse.ArgumentParser) -> None:
 def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
     meaning = "a path, or a shipped recipe's name"
     parser.add_argument("recipe", metavar="RECIPE", nargs="?" if optional else None, help=meaning)
+    _add_choices(parser)
+
+
+def _add_choices(parser: argparse.ArgumentParser) -> None:
     _add_target(parser)
+    meaning = "prebuild the ops that this configuration loads, and prove them under it"
+    parser.add_argument(CONFIG_FLAG, dest="config", metavar="FILE", help=meaning)
     parser.add_argument(
         "--set",
         metavar="NAME=VALUE",
@@ -82,6 +104,48 @@ def _add_recipe(parser: argparse.ArgumentParser, *, optional: bool = False) -> N
     parser.add_argument(
         "--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first"
     )
+
+
+def _add_files(parser: argparse.ArgumentParser) -> None:
+    meaning = "a requirements.txt, a pyproject.toml or a conda environment.yml"
+    parser.add_argument(
+        "-r",
+        "--requirement",
+        dest="files",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help=meaning,
+    )
+
+
+def _add_install(parser: argparse.ArgumentParser) -> None:
+    meaning = "a name with any versions and extras, a path, or a URL"
+    parser.add_argument("packages", metavar="REQUIREMENT", nargs="*", help=meaning)
+    _add_files(parser)
+    meaning = "a file of limits on versions"
+    parser.add_argument(
+        "-c", "--constraint", metavar="FILE", action="append", default=[], help=meaning
+    )
+    # Each of pip's options becomes a line, as a requirements file would have it.
+    for flags, value in _PIP_OPTIONS.items():
+        as_line = partial(_option_line, flags[-1])
+        parser.add_argument(
+            *flags, dest="options", metavar=value, type=as_line, action="append", help="as pip's"
+        )
+    for flag in _PIP_SWITCHES:
+        parser.add_argument(
+            flag, dest="options", action="append_const", const=flag, help="as pip's"
+        )
+    parser.add_argument("--no-build-isolation", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "-U", "--upgrade", action="store_true", help="take the newest versions of those named"
+    )
+    _add_choices(parser)
+
+
+def _option_line(flag: str, value: str) -> str:
+    return f"{'-e' if flag == '--editable' else flag} {shlex.quote(value)}"
 
 
 def _matching(pattern: str, example: str) -> Callable[[str], str]:
@@ -143,14 +207,22 @@ def parse(argv: list[str]) -> argparse.Namespace:
     }
     for name in ("apply", "plan", "verify"):
         _add_recipe(commands[name])
-    for name in ("apply", "verify"):
+    _add_install(commands["install"])
+    commands["uninstall"].add_argument("packages", metavar="NAME", nargs="*")
+    _add_files(commands["uninstall"])
+    commands["rollback"].add_argument("package", metavar="NAME")
+    for name in ("install", "uninstall"):
+        _add_flag(commands[name], "--dry-run", "say what would happen; change nothing")
+    commands["uninstall"].add_argument("-y", "--yes", action="store_true", help=argparse.SUPPRESS)
+    for name in ("install", "apply", "verify"):
         _add_flag(commands[name], "--require-proofs", "exit 3 if a proof is deferred")
-    for name in ("apply", "plan"):
+    for name in ("install", "apply", "plan"):
         _add_flag(commands[name], "--force", "rebuild, ignoring cached wheels")
     _add_recipe(commands["doctor"], optional=True)
-    for name in ("apply", "plan", "doctor"):
+    for name in ("install", "apply", "plan", "doctor"):
         meaning = "let the new --venv see its base Python's packages, such as torch"
         _add_flag(commands[name], "--system-site-packages", meaning)
+    for name in ("install", "apply", "plan", "doctor", "uninstall", "rollback"):
         meaning = "change a Python that the operating system manages, as in a container"
         _add_flag(commands[name], "--break-system-packages", meaning)
     _add_flag(commands["doctor"], "--markdown", "for a bug report, with names removed")
@@ -159,7 +231,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     _add_bundle(commands["bundle"])
     _add_cache(commands["cache"])
-    for name in ("env", "exec"):
+    for name in ("status", "uninstall", "rollback", "env", "exec"):
         _add_target(commands[name])
     commands["env"].add_argument(
         "--format", "--shell", choices=("sh", "fish", "dotenv"), default="sh", help="default: sh"
@@ -180,4 +252,26 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     for command in commands.values():
         _add_output(command)
-    return parser.parse_args(argv, argparse.Namespace(json=False, verbose=False, quiet=False))
+    defaults = argparse.Namespace(json=False, verbose=False, quiet=False)
+    args, rest = parser.parse_known_args(argv, defaults)
+    # argparse takes only the first run of names, where pip lets options come between them.
+    if rest and hasattr(args, "packages") and not any(word.startswith("-") for word in rest):
+        args.packages += rest
+    elif rest:
+        _suggest_install(args, rest, argv)
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return args
+
+
+def _suggest_install(args: argparse.Namespace, rest: list[str], argv: list[str]) -> None:
+    """Raise for a command that was given several packages, or a file of them."""
+    has_only_packages = all(word == "-r" or not word.startswith("-") for word in rest)
+    if args.command in ("apply", "plan") and has_only_packages:
+        words = [word for word in argv if word != args.command]
+        command = [
+            "installkit",
+            "install",
+            *(["--dry-run"] if args.command == "plan" else []),
+            *words,
+        ]
+        raise UsageError(f"`{args.command}` takes one recipe. Use `{shlex.join(command)}`.")

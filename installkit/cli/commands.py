@@ -24,10 +24,10 @@ from installkit.engine.session import (
 from installkit.host.system import find_system
 from installkit.model.events import Event, Listener
 from installkit.model.report import Report
-from installkit.model.wording import size
+from installkit.model.wording import abbreviate, size
 from installkit.planning.inputs import Options
 from installkit.process.exec import exec_process
-from installkit.recipe.aliases import ENV_FILE_MALFORMED
+from installkit.recipe.aliases import CONFIG_VARIABLE, ENV_FILE_MALFORMED
 from installkit.recipe.grammar import json_schema
 from installkit.recipe.shipped import own_files, shipped_names
 from installkit.target import activation
@@ -46,8 +46,17 @@ class Answer:
     complete: bool = False  # the text holds the findings too
 
 
+def _target(args: Namespace, on_event: Listener) -> dict[str, Any]:
+    return {"python": args.python, "venv": args.venv, "on_event": on_event}
+
+
+def _settings(args: Namespace) -> dict[str, str]:
+    config = {CONFIG_VARIABLE: os.path.abspath(args.config)} if args.config else {}
+    return {**dict(args.set), **config}
+
+
 def _common(args: Namespace, on_event: Listener) -> dict[str, Any]:
-    return {"python": args.python, "venv": args.venv, "vars": dict(args.set), "on_event": on_event}
+    return {**_target(args, on_event), "vars": _settings(args)}
 
 
 def _sources(args: Namespace) -> dict[str, Any]:
@@ -60,6 +69,58 @@ def _existing_target(args: Namespace, on_event: Listener) -> Target:
     for note in default_notes(args.python, args.venv):
         on_event(Event("notice", None, note.summary))
     return must_exist(find_target(args.python, args.venv))
+
+
+def install(args: Namespace, on_event: Listener) -> Answer:
+    report = api.install(
+        [*(args.options or ()), *args.packages],
+        files=args.files,
+        constraints=args.constraint,
+        dry_run=args.dry_run,
+        upgrade=args.upgrade,
+        force=args.force,
+        require_proofs=args.require_proofs,
+        **_sources(args),
+        **_common(args, on_event),
+    )
+    return Answer(report, _outlook(report, args) if args.dry_run else None)
+
+
+def _outlook(report: Report, args: Namespace) -> str:
+    if args.quiet:
+        return ""
+    return "This would change the environment." if report.changed else "Nothing would change."
+
+
+def status(args: Namespace, on_event: Listener) -> Answer:
+    def only_notices(event: Event) -> None:
+        if event.kind == "notice":
+            on_event(event)
+
+    report, lines = api.status(**_target(args, only_notices)), []
+    for step in report.steps:
+        lines += [step.reason or step.name, *(f"    {line}" for line in report.facts[step.name])]
+        waiting = [proof for proof in step.proofs if proof.status != "ok"]
+        lines += [f"    not proven: {proof.name}: {proof.reason}" for proof in waiting]
+    if wheels := report.facts.get("(wheels)"):
+        lines.append(f"From wheels: {abbreviate(wheels, len(wheels) if args.verbose else 6)}")
+    return Answer(report, "\n".join(lines) or "installkit has installed nothing here.")
+
+
+def uninstall(args: Namespace, on_event: Listener) -> Answer:
+    report = api.uninstall(
+        args.packages,
+        files=args.files,
+        dry_run=args.dry_run,
+        break_system_packages=args.break_system_packages,
+        **_target(args, on_event),
+    )
+    return Answer(report, _outlook(report, args) if args.dry_run else None)
+
+
+def rollback(args: Namespace, on_event: Listener) -> Answer:
+    options = {"break_system_packages": args.break_system_packages, **_target(args, on_event)}
+    return Answer(api.rollback(args.package, **options))
 
 
 def apply(args: Namespace, on_event: Listener) -> Answer:
@@ -102,7 +163,7 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
 def bundle(args: Namespace, on_event: Listener) -> Answer:
     from installkit.engine.bundle import make_bundle
 
-    request = Request(args.recipe, args.python, args.venv, dict(args.set), on_event)
+    request = Request(args.recipe, args.python, args.venv, _settings(args), on_event)
     output, report = Path(args.output).absolute(), Report("bundle")
     is_for_another_host = args.python_version or args.glibc
     options = Options(
@@ -163,6 +224,8 @@ def execute(args: Namespace, on_event: Listener) -> Answer:
 
 
 def recipes(args: Namespace, _: Listener) -> Answer:
+    from installkit.engine.doctor.remedies import builds_of
+
     lines, listed = [], []
     for recipe in map(api.load_recipe, [args.recipe] if args.recipe else shipped_names()):
         lines.append(f"{recipe.name}: {recipe.description}")
@@ -177,7 +240,8 @@ def recipes(args: Namespace, _: Listener) -> Answer:
             for name, variable in recipe.declared.items()
         }
         about = {"name": recipe.name, "description": recipe.description, "path": str(recipe.path)}
-        listed.append({**about, "vars": variables, "files": list(map(str, own_files(recipe)))})
+        files, packages = list(map(str, own_files(recipe))), list(builds_of(recipe))
+        listed.append({**about, "vars": variables, "files": files, "packages": packages})
     return Answer(Report("recipes"), "\n".join(lines).rstrip(), {"recipes": listed})
 
 
@@ -186,6 +250,19 @@ def schema(_: Namespace, __: Listener) -> Answer:
 
 
 HANDLERS: dict[str, Callable[[Namespace, Listener], Answer]] = {
-    handler.__name__: handler
-    for handler in (apply, plan, verify, doctor, explain, bundle, cache, env, recipes, schema)
-} | {"exec": execute}
+    "install": install,
+    "status": status,
+    "uninstall": uninstall,
+    "rollback": rollback,
+    "apply": apply,
+    "plan": plan,
+    "verify": verify,
+    "doctor": doctor,
+    "explain": explain,
+    "env": env,
+    "exec": execute,
+    "bundle": bundle,
+    "cache": cache,
+    "recipes": recipes,
+    "schema": schema,
+}

@@ -6,7 +6,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +20,7 @@ from installkit.model.events import Listener
 from installkit.model.findings import Finding
 from installkit.model.report import Report
 from installkit.planning.inputs import Options
+from installkit.recipe.aliases import CONFIG_VARIABLE
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 from installkit.target.choosing import StrPath
@@ -103,6 +104,116 @@ def plan(
     )
     with open_session(request, options, report, keeps_logs=False) as session:
         show_plan(session)
+    return report
+
+
+def install(
+    requirements: str | Sequence[str] = (),
+    *,
+    files: StrPath | Sequence[StrPath] = (),
+    constraints: StrPath | Sequence[StrPath] = (),
+    ds_config: StrPath | None = None,
+    dry_run: bool = False,
+    upgrade: bool = False,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    vars: Mapping[str, object] | None = None,
+    offline: bool = False,
+    wheelhouse: StrPath | None = None,
+    force: bool = False,
+    require_proofs: bool = False,
+    system_site_packages: bool = False,
+    break_system_packages: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Install what pip would, and build and prove what must be compiled."""
+    from installkit.engine.requirements import recipe_of_requirements
+
+    report, settings = Report("install"), dict(vars or {})
+    if ds_config:
+        settings[CONFIG_VARIABLE] = os.path.abspath(ds_config)
+    with reporting(report):
+        recipe = recipe_of_requirements(
+            _listed(requirements), _listed(files), _listed(constraints), settings, upgrade=upgrade
+        )
+    request = Request(recipe, python, venv, None, on_event, system_site_packages)
+    options = Options(
+        force=force,
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        break_system_packages=break_system_packages,
+        writes_cache=not dry_run,
+    )
+    with open_session(request, options, report, keeps_logs=not dry_run) as session:
+        if dry_run:
+            show_plan(session)
+            return report
+        Apply(session).run()
+        if require_proofs:
+            refuse_deferred_proofs(session)
+    return report
+
+
+def _listed(given: StrPath | Sequence[StrPath]) -> list[str]:
+    return list(map(os.fspath, [given] if isinstance(given, (str, os.PathLike)) else given))
+
+
+def status(
+    *, python: StrPath | None = None, venv: StrPath | None = None, on_event: Listener | None = None
+) -> Report:
+    """List what installkit built, and whether each is intact and proven here. It runs no proof."""
+    from installkit.engine.installs import about, session_about
+    from installkit.engine.status import show_status
+
+    report = Report("status")
+    with session_about(about(()), report, python, venv, on_event) as session:
+        show_status(session)
+    return report
+
+
+def uninstall(
+    packages: str | Sequence[str] = (),
+    *,
+    files: StrPath | Sequence[StrPath] = (),
+    dry_run: bool = False,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    break_system_packages: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Remove these packages, and those that the requirements files name: all of them, or none."""
+    from installkit.engine import removal
+    from installkit.engine.installs import about, session_about
+    from installkit.engine.requirements import package_names
+
+    report = Report("uninstall")
+    with reporting(report):
+        names = package_names(_listed(packages), _listed(files))
+    recipe = about(names, ["uninstall", *names])
+    with session_about(recipe, report, python, venv, on_event, break_system_packages) as session:
+        removal.uninstall(names, session, dry_run=dry_run)
+    return report
+
+
+def rollback(
+    package: str,
+    *,
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    break_system_packages: bool = False,
+    on_event: Listener | None = None,
+) -> Report:
+    """Return a package to the build before its last change, and prove that."""
+    from installkit.engine import removal
+    from installkit.engine.installs import about, session_about
+    from installkit.engine.requirements import package_names
+
+    report = Report("rollback")
+    with reporting(report):
+        (name,) = package_names([package], ())
+    recipe = about([name], ["rollback", name])
+    with session_about(recipe, report, python, venv, on_event, break_system_packages) as session:
+        removal.rollback(name, session)
     return report
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error
+from installkit.engine.expanding import expanded_at, expanded_before_commands, is_unresolved
 from installkit.engine.plan import describe, raise_unmet
 from installkit.engine.proofs import build_subject, run_proofs, run_subject, why_run_is_due
 from installkit.engine.session import Session
@@ -49,14 +50,21 @@ class Apply:
             self._lock()
         if recovery.interrupted(target):  # and it is not ours to recover
             raise refusal(read_only(target))
+        if any(map(is_unresolved, self._session.recipe.steps)):
+            if objections := self._session.objections_to(self._snapshot):
+                raise refusal(*objections)
+            self._session = expanded_before_commands(self._session, self._snapshot)
         if self._current_plan().changes:
             self._lock()
         if self._snapshot.target.created_from:
             self._output.report.changed = True
             self._output.emit("progress", None, f"creating {target.prefix}")
             self._start_afresh(self._session.snapshot(create_venv(self._snapshot.target)))
-        for step in self._session.recipe.steps:
-            self._take_turn(step.name)
+        while self._done < len(self._session.recipe.steps):
+            while is_unresolved(self._session.recipe.steps[self._done]):
+                self._plan_again()
+                self._session = expanded_at(self._done, self._session, self._snapshot)
+            self._take_turn(self._session.recipe.steps[self._done].name)
             self._done += 1
         if self._output.report.changed:
             confirm(self._snapshot.again(), self._session)

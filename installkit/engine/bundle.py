@@ -10,6 +10,7 @@ from pathlib import Path
 
 from installkit.build import wheel_cache
 from installkit.diagnose.findings import error
+from installkit.engine.expanding import expanded
 from installkit.engine.installing import compiled_wheel
 from installkit.engine.session import Session
 from installkit.model.errors import (
@@ -22,7 +23,7 @@ from installkit.model.errors import (
 from installkit.model.versions import release
 from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile
-from installkit.packages.resolver import resolve
+from installkit.packages.resolver import Constraint, resolve
 from installkit.planning import builds, provisions, request
 from installkit.planning.drift import Drift, not_dependencies
 from installkit.planning.lazy import Lazy, Undecided
@@ -31,7 +32,7 @@ from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import Stack, resolve_stack
 from installkit.planning.torch import torch_requirements
 from installkit.planning.values import PlannedBuild
-from installkit.recipe.steps import CudaStep, Step
+from installkit.recipe.steps import CudaStep, PipStep, Step
 from installkit.target.interpreter import Target
 from installkit.target.snapshot import Snapshot
 
@@ -45,6 +46,7 @@ def make_bundle(session: Session, output: Path, python_version: str | None, *, b
     target = _of_version(session, python_version) if python_version else session.target
     session.services.start_afresh(target)
     snapshot = session.snapshot(target)
+    session = expanded(session, snapshot)
     stack = _resolve(session, snapshot, built=built)
     specs = build_specs(session.recipe.steps, stack, snapshot)
     output.mkdir(parents=True, exist_ok=True)
@@ -110,6 +112,7 @@ def _wheels(
     *,
     ignored: Sequence[str] = (),
     given: Sequence[IndexFile] = (),
+    limits: Sequence[str] = (),
     extra_index: str = "",
 ) -> list[Path]:
     """Return every wheel that these need, as the other host may have none of them."""
@@ -120,6 +123,7 @@ def _wheels(
         {},
         reporter,
         given=given,
+        constraints=[Constraint(line, f"the constraints allow {line}") for line in limits],
         ignored=[*ignored, *session.options.skip],
         protect=False,
         extra_index=extra_index,
@@ -135,6 +139,13 @@ def _for_part(
         given = [wheel.file]
         wanted = torch_requirements(wheel.torch, {})
         return _wheels(wanted, step.name, session, given=given, extra_index=wheel.index_url)
+    if isinstance(step, PipStep):
+        ours = [
+            spec.package for spec in build_specs(session.recipe.steps, stack, snapshot).values()
+        ]
+        ours += ["torch"] if snapshot.torch or stack.torch.wanted.version else []
+        lines = [*(step.lines or ()), *step.urls]
+        return _wheels(lines, step.name, session, ignored=ours, limits=step.limits)
     if isinstance(step, CudaStep) and not built and stack.scope.switch(step.provide) == "yes":
         torch = stack.torch.torch.get()
         provision = provisions.cuda_provision(torch, snapshot) if torch and torch.cuda else None
@@ -170,10 +181,10 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
     project = source.result().project
     if project.dependencies is None:
         session.output.note(builds.unknown_requirements(spec))
-    if not spec.local_source:
+    if not spec.location:
         files.append(source.result().path)
     requirements = builds.with_dependencies([*requirements, *(project.dependencies or ())], spec)
-    tools = request.tool_requirements(spec, project.requires, None)[1]
+    tools = request.tool_requirements(spec, request.declared_tools(spec, source.result()), None)[1]
     for wanted in (requirements, tools):  # apart, as they may need different versions
         files += _wheels(wanted, name, session, ignored=ignored)
     return files

@@ -10,7 +10,7 @@ from pathlib import Path
 from installkit.build import wheel_cache
 from installkit.build.builder import Attempt, OutOfMemory, build
 from installkit.build.request import BuildRequest
-from installkit.build.wheel_cache import BuiltWheel
+from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
 from installkit.diagnose.findings import warning
 from installkit.engine.proofs import build_subject, run_proofs
 from installkit.engine.session import Session
@@ -29,14 +29,14 @@ from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
 from installkit.planning.inputs import package_of
 from installkit.planning.request import facts_of_mpi
-from installkit.planning.spec import BuildSpec
+from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import job_count, resolve_stack
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.shipped import FOLDER
-from installkit.recipe.steps import BuildStep, ImportProof
-from installkit.target import files, integrity, ownership
-from installkit.target.receipts import Receipt
+from installkit.recipe.steps import BuildStep, ImportProof, PipStep
+from installkit.target import files, integrity, ownership, previous
+from installkit.target.receipts import Receipt, receipt_path
 from installkit.target.relocation import relocated_files
 from installkit.target.snapshot import Snapshot
 from installkit.target.transaction import transaction
@@ -60,14 +60,19 @@ class _Install:
 
 
 def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
-    """Install torch or an MPI, and keep it only if it works."""
+    """Install torch, an MPI or a pip step's wheels, and keep them only if they work."""
     name, packages = planned.step.name, planned.packages or ()
     reporter, services = session.output.reporter(name), session.services
     wheels = services.retrying(name, lambda: services.index.wheels(packages, reporter))
     reporter.progress(f"installing {abbreviate([package.name for package in packages], 6)}")
-    with transaction(plan.snapshot.target, wheels, warn=reporter.note):
+    target = plan.snapshot.target
+    with transaction(target, wheels, direct_urls=_direct_urls(packages), warn=reporter.note):
         snapshot = plan.snapshot.again()
-        if "torch" not in planned.requirements:
+        for package in packages:  # a wheel may have taken the place of one of our builds
+            receipt_path(target, package.name).unlink(missing_ok=True)
+        if isinstance(planned.step, PipStep):
+            _keep_builds_working(planned.step, plan, snapshot, session)
+        elif "torch" not in planned.requirements:
             stack = resolve_stack(session.recipe, snapshot, session.options, services)
             if stack.mpi:
                 stack.mpi.running.result()
@@ -75,6 +80,20 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
             snapshot, plan.stack.torch.wanted.device, name, services
         ):
             raise StepError(failures[0].summary, failures)
+
+
+def _keep_builds_working(step: PipStep, plan: Plan, snapshot: Snapshot, session: Session) -> None:
+    """A new wheel can break a build that does not require it, such as one that imports it if it can."""
+    earlier = session.recipe.steps[: session.recipe.steps.index(step)]
+    for spec in build_specs(earlier, plan.stack, snapshot).values():
+        if receipt := snapshot.receipts.get(spec.package):
+            subject = build_subject(spec, receipt, snapshot)
+            if failures := run_proofs(spec.step, subject, session, announces=False):
+                raise StepError(failures[0].summary, failures)
+
+
+def _direct_urls(packages: Sequence[Package]) -> dict[str, str]:
+    return {package.name: package.direct_url for package in packages}
 
 
 def install_build(planned: PlannedStep, session: Session) -> None:
@@ -167,7 +186,7 @@ def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> 
     key = request.key()
     with wheel_cache.holding(key, reporter.notice):
         cached = wheel_cache.look_up(key, services.hold)
-        if cached and not session.options.force:
+        if cached and not session.options.force and not request.editable:
             return replace(cached, facts={**cached.facts, **request.facts})
         return wheel_cache.store(services.retrying(step.name, attempt))
 
@@ -189,8 +208,17 @@ def _install(install: _Install, session: Session) -> None:
     receipt = _new_receipt(install, session)
     wheels += [install.wheel] if install.wheel else []
     rewritten = _relocated_scripts(spec, replaced, session)
+    direct_urls = _direct_urls(packages)
+    if spec.location and spec.step.requirement:
+        pin = spec.source_digest
+        direct_urls[spec.package] = spec.location.direct_url(pin, editable=spec.step.editable)
     with transaction(
-        target, wheels, [spec.package], rewritten=rewritten, warn=reporter.note
+        target,
+        wheels,
+        [spec.package],
+        rewritten=rewritten,
+        direct_urls=direct_urls,
+        warn=reporter.note,
     ) as new:
         snapshot = spec.snapshot.again()
         receipt.record_files(target, new.get(spec.package) or _present_files(spec))
@@ -201,9 +229,30 @@ def _install(install: _Install, session: Session) -> None:
         subject = build_subject(spec, receipt, snapshot)
         if failures := run_proofs(spec.step, subject, session, added=added):
             raise Unproven(failures, list(receipt.dependencies))
+        receipt.previous = _keep_previous(install, receipt)
         receipt.save(target)
+    previous.discard_all_but(target, spec.package, receipt.previous)
+    is_extension = spec.step.requirement and spec.is_against("torch")
+    if install.wheel and is_extension and receipt.facts.get("compiled") == "no":
+        summary = f"{spec.package} built no compiled module, so nothing of it is proven"
+        reporter.note(warning("nothing-compiled", summary))
     if install.wheel:
         reporter.note(*_stale_dependants(spec, session))
+
+
+def _keep_previous(install: _Install, receipt: Receipt) -> str:
+    """Return the name of the build that `rollback` would bring back. A repair is no change."""
+    snapshot = install.build.spec.snapshot
+    old = snapshot.receipts.get(receipt.package)
+    if old and old.wheel_sha256 == receipt.wheel_sha256:
+        return old.previous
+    was_ours = old and not old.replacement(snapshot.installed)
+    name = receipt.install_id
+    return (
+        name
+        if previous.keep(snapshot.target, receipt.package, name, old if was_ours else None)
+        else ""
+    )
 
 
 def _stale_dependants(spec: BuildSpec, session: Session) -> list[Finding]:
@@ -226,6 +275,10 @@ def _new_receipt(install: _Install, session: Session) -> Receipt:
     build, spec = install.build, install.build.spec
     scope, old, probe = spec.scope, spec.snapshot.receipts.get(spec.package), spec.step.probe
     imports = [proof for proof in spec.step.verify if isinstance(proof, ImportProof)]
+    recipe, settings = spec.step.origin or (
+        reference_to(session.recipe),
+        changed_settings(session.recipe),
+    )
     receipt = Receipt(
         package=spec.package,
         version=spec.version,
@@ -235,10 +288,12 @@ def _new_receipt(install: _Install, session: Session) -> Receipt:
         facts=dict(install.facts),
         requirements=list(install.requirements),
         exports=spec.exports(install.facts),
-        recipe=reference_to(session.recipe),
-        settings=changed_settings(session.recipe),
+        recipe=recipe,
+        settings=dict(settings),
+        requirement=spec.step.requirement,
+        pin=spec.source_digest if spec.remote else "",
         modules=[scope.expand(proof.module) for proof in imports if scope.holds(proof.when)],
-        source=build.source or (old.source if old else ""),
+        source=str(spec.location or build.source) or (old.source if old else ""),
         source_sha256=build.source_sha256 or (old.source_sha256 if old else ""),
         wheel_sha256=old.wheel_sha256 if old else "",
         probe=str(probe) if probe and not probe.is_relative_to(FOLDER) else "",
@@ -247,6 +302,8 @@ def _new_receipt(install: _Install, session: Session) -> Receipt:
     if install.wheel:
         receipt.facts["package.installed"] = install.wheel.name.split("-")[1]
         receipt.wheel_sha256 = digest.of_file(install.wheel)
+    if spec.version == ANY_VERSION:
+        receipt.version = receipt.facts["package.installed"]
     return receipt
 
 

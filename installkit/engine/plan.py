@@ -6,9 +6,10 @@ import contextlib
 from dataclasses import replace
 
 from installkit.diagnose.findings import warning
+from installkit.engine.expanding import expanded
 from installkit.engine.proofs import build_subject, why_run_is_due
 from installkit.engine.session import Session
-from installkit.model.errors import StepError, refusal
+from installkit.model.errors import RecipeError, StepError, refusal
 from installkit.model.findings import Finding, errors
 from installkit.model.report import PackageChange
 from installkit.planning.lazy import Undecided
@@ -31,6 +32,7 @@ def show_plan(session: Session, *, asks_commands: bool = True) -> None:
     if recovery.interrupted(snapshot.target):
         summary = "An apply is under way or was killed; the next one first undoes what it began"
         output.note(warning("apply-interrupted", summary))
+    session = expanded(session, snapshot)
     output.emit("progress", None, "checking")
     plan = make_plan(session.recipe, snapshot, session.options, session.services)
     if plan.changes and not snapshot.target.writable:
@@ -63,7 +65,8 @@ def describe(planned: PlannedStep, session: Session) -> None:
         spec = build.spec
         present = spec.snapshot.installed.get(spec.package)
         replaces = present[0].version if present else None
-        result.packages.append(PackageChange(spec.package, spec.version, replaces))
+        version = spec.expected_version or "unknown"
+        result.packages.append(PackageChange(spec.package, version, replaces))
         with contextlib.suppress(Undecided):
             result.wheel_key = spec.portable_key()
     if build and build.spec.step.ops:
@@ -85,6 +88,8 @@ def raise_unmet(plan: Plan, of_target: list[Finding]) -> None:
     findings = _one_for_the_wheelhouse(
         [*of_target, *(finding for error in raised for finding in error.report.findings)]
     )
+    if any(isinstance(error, RecipeError) for error in raised):
+        raise RecipeError(errors(findings)[0].summary, findings)
     if any(isinstance(error, StepError) for error in raised):
         raise StepError(errors(findings)[0].summary, findings)
     if errors(findings):

@@ -21,9 +21,14 @@ from installkit.target.snapshot import Snapshot
 def build_subject(spec: BuildSpec, receipt: Receipt | None, snapshot: Snapshot) -> Subject:
     facts = receipt.facts if receipt else {}
     built = {f"built.{name}": value for name, value in facts.items()}
+    about = {
+        "package.ops": facts.get("ops", ""),
+        "package.config": spec.configured.settings,
+        "package.folder": spec.local_source if spec.step.editable else None,
+    }
     return Subject(
         snapshot=snapshot,
-        scope=spec.scope.with_values({**built, "package.ops": facts.get("ops", "")}),
+        scope=spec.scope.with_values({**built, **about}),
         env=receipt.exports if receipt else {},
         package=spec.package,
         receipt=receipt,

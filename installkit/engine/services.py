@@ -6,7 +6,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -43,11 +43,17 @@ class Output:
     ) -> None:
         """Without `history`, no log is written."""
         self.report = report
-        self.results = {step.name: StepResult(step.name) for step in recipe.steps}
-        report.steps = list(self.results.values())
+        self.results: dict[str, StepResult] = {}
+        self.adopt(recipe)
         self._history, self._listener = history, listener
         self._reporters: dict[str, Reporter] = {}
         self._emitting = threading.RLock()
+
+    def adopt(self, recipe: Recipe) -> None:
+        """Report on this recipe's steps from now on, keeping what is known of each."""
+        names = [step.name for step in recipe.steps]
+        self.results = {name: self.results.get(name) or StepResult(name) for name in names}
+        self.report.steps = list(self.results.values())
 
     def emit(self, kind: str, step: str | None, message: str) -> None:
         if self._listener:
@@ -118,8 +124,17 @@ class CommandServices:
         self._making = threading.RLock()
         self._scratch: Path | None = None
         self._index: Index | None = None
+        self._pip_options: list[str] = []
         self._downloads = functools.cache(self.work_folder)  # outlasts each index client
         self._probed: dict[str, object] = {}
+
+    def adopt(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+
+    def look_in(self, pip_options: Sequence[str]) -> None:
+        """Add the options of a requirements file to pip's own settings."""
+        if pip_options:
+            self._pip_options, self._index = [*self._pip_options, *pip_options], None
 
     def start_afresh(self, target: Target) -> None:
         """Forget what was probed: a command or a new environment may have changed anything."""
@@ -140,6 +155,7 @@ class CommandServices:
                 hold=self.hold,
                 writes_cache=self._options.writes_cache,
                 glibc=self._options.glibc,
+                pip_options=self._pip_options,
             )
             return self._index
 
@@ -163,7 +179,9 @@ class CommandServices:
         return self._output.reporter(step)
 
     def retrying(self, step: str, action: Callable[[], T]) -> T:
-        stated = next(one for one in self._recipe.steps if one.name == step)
+        stated = next((one for one in self._recipe.steps if one.name == step), None)
+        if not stated:  # it is yet to be added, for a pip step that has its own retries
+            return action()
         default = 0 if isinstance(stated, RunStep) else _DEFAULT_RETRIES
         retries = int(Scope(self._recipe.vars).expand(stated.retries) or default)
 

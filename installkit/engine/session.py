@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.diagnose.findings import error as error_finding
@@ -92,6 +93,12 @@ class Session:
 
     def snapshot(self, target: Target | None = None) -> Snapshot:
         return Snapshot.take(target or self.target, self.env)
+
+    def with_recipe(self, recipe: Recipe) -> Session:
+        """Go on with the steps that resolving a `pip` step has led to."""
+        self.output.adopt(recipe)
+        self.services.adopt(recipe)
+        return replace(self, recipe=recipe)
 
     def objections_to(self, snapshot: Snapshot) -> list[Finding]:
         """Return the reasons why installkit must not change the target."""

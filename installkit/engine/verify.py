@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from installkit.diagnose.findings import error, warning
+from installkit.engine.expanding import expanded
 from installkit.engine.proofs import build_subject, run_proofs, run_subject
 from installkit.engine.session import Session, must_exist
 from installkit.model.errors import StepError, failure
@@ -17,7 +18,7 @@ from installkit.planning.parts import MpiPart, TorchPart
 from installkit.planning.planner import describe_build, survey
 from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import Stack, resolve_stack
-from installkit.recipe.steps import BuildStep, RunStep, Step
+from installkit.recipe.steps import BuildStep, PipStep, RunStep, Step
 from installkit.target.snapshot import Snapshot
 
 _APPLY = "Run `installkit apply` with this recipe."
@@ -26,6 +27,7 @@ _APPLY = "Run `installkit apply` with this recipe."
 def verify(session: Session) -> None:
     """Run every proof again. A failed step does not stop the others."""
     output, snapshot = session.output, session.snapshot(must_exist(session.target))
+    session = expanded(session, snapshot)
     stack = resolve_stack(session.recipe, snapshot, session.options, session.services)
     specs = build_specs(session.recipe.steps, stack, snapshot)
     failures: list[Finding] = []
@@ -62,6 +64,10 @@ def _verify(step: Step, stack: Stack, snapshot: Snapshot, session: Session) -> s
     if isinstance(step, RunStep):
         _raise(run_proofs(step, run_subject(step, stack.scope, snapshot), session))
         return "verified" if step.verify else "it has nothing to prove"
+    if isinstance(step, PipStep):
+        if missing := _unmet_requirements(step, snapshot):
+            raise failure(error("not-installed", missing, remedy=_APPLY))
+        return f"{len(step.lines or ())} met"
     if isinstance(part, TorchPart):
         if not snapshot.torch:
             raise failure(error("not-installed", "torch is not installed", remedy=_APPLY))
@@ -94,14 +100,17 @@ def confirm(snapshot: Snapshot, session: Session) -> None:
     steps, results = session.recipe.steps, session.output.results
     stack = resolve_stack(session.recipe, snapshot, options, session.services)
     specs = build_specs(steps, stack, snapshot)
+    # A pip step proves the builds before it, while its wheels can still be taken out again.
     changed = [
         number for number, step in enumerate(steps) if results[step.name].status == "changed"
     ]
+    has_proven = bool(changed) and isinstance(steps[changed[-1]], PipStep)
     for number, step in enumerate(steps):
         if results[step.name].status == "skipped":
             continue
         with session.output.turn(step.name):
-            is_stale = number < max(changed, default=0)
+            is_proven = has_proven and isinstance(step, BuildStep)
+            is_stale = number < max(changed, default=0) and not is_proven
             try:
                 reason = _why_undone(step, specs.get(step.name), stack, snapshot, session, is_stale)
             except Undecided as why:
@@ -129,6 +138,8 @@ def _why_undone(
         subject = run_subject(step, stack.scope, snapshot)
         failures = run_proofs(step, subject, session, announces=False)
         return failures[0].summary if failures else None
+    elif isinstance(step, PipStep):
+        return _unmet_requirements(step, snapshot)
     elif isinstance(part, TorchPart):
         if part.wanted.version:
             return f"{snapshot.torch or 'no torch'} is installed"
@@ -139,6 +150,15 @@ def _why_undone(
     elif isinstance(part, MpiPart):
         part.running.result()
     return None
+
+
+def _unmet_requirements(step: PipStep, snapshot: Snapshot) -> str | None:
+    from installkit.planning.pip_step import unmet_lines  # slow to import
+
+    if step.lines is None:
+        return "its files are not there"
+    missing = unmet_lines(step, snapshot)
+    return f"the target lacks {abbreviate(missing)}" if missing else None
 
 
 def _is_torch_proven_by_a_build(session: Session) -> bool:

@@ -18,6 +18,7 @@ class Apply:
     venv: str = ""  # a new environment, in place of the target
     recipe: str = ""  # the one to name when neither the recipe in use nor a receipt decides
     flags: Sequence[str] = field(default=(), hash=False)
+    invocation: Sequence[str] = field(default=(), hash=False)  # in place of `apply RECIPE`
 
 
 @dataclass(frozen=True)
@@ -93,4 +94,4 @@ def _installkit_arguments(action: Apply | Doctor) -> list[str]:
     if action.venv:
         options += ["--venv", action.venv]
     options += action.flags
-    return ["apply", recipe or "RECIPE", *options]
+    return [*(action.invocation or ["apply", recipe or "RECIPE"]), *options]

@@ -72,9 +72,12 @@ def forget_origins(checksums: Iterable[str]) -> None:
                 marker.unlink()
 
 
-def wheels_with_origins() -> list[tuple[str, str]]:
+def with_origins(*, sources: bool) -> list[tuple[str, str]]:
+    """Return the wheels and, if asked, the source archives, each with its origin."""
     area = cache_root() / "downloads"
     found = [(str(path), "") for path in glob(area, "*.whl")]
+    for path in glob(cache_root() / "sources", "*/*") if sources else ():
+        found += [(str(path), "")] if IndexFile(path.name, "").version else []
     for marker in glob(area, "*/from-*"):
         origin = marker.name.removeprefix("from-")
         found += [(str(path), origin) for path in glob(marker.parent, "*.whl")]

@@ -55,6 +55,7 @@ class Package:
     file: IndexFile
     requires: tuple[str, ...]
     replaces: str = ""  # the installed version
+    direct_url: str = ""  # the direct_url.json of a wheel that was named by its path or URL
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from installkit.model.versions import release
 from installkit.model.wording import abbreviate
 from installkit.packages import cache
 from installkit.packages.files import IndexFile, Package, metadata_requirements, wheel_requirements
-from installkit.packages.pip import Answer, checksum_error, platform_options, run_script
+from installkit.packages.pip import Answer, Reply, checksum_error, platform_options, run_script
 from installkit.packages.settings import remember_credentials, uv_sources
 from installkit.process.reporter import Reporter
 from installkit.target.distributions import canonical
@@ -48,6 +48,7 @@ class Index:
         hold: Hold,
         writes_cache: bool,
         glibc: str = "",
+        pip_options: Sequence[str] = (),
     ) -> None:
         self.target = target
         self.wheelhouse = wheelhouse
@@ -57,6 +58,7 @@ class Index:
         self._scratch = scratch
         self._writes_cache = writes_cache
         self._glibc = glibc
+        self._pip_options = pip_options
         self._configured: bool | None = None
         self._places: set[str] = set()  # the indexes that callers named, with their logins
         self._built: dict[IndexFile, Path] = {}
@@ -167,6 +169,7 @@ class Index:
         *,
         place: str = "",
         extra_index: str = "",
+        reply: Reply | None = None,
         **details: object,
     ) -> Answer:
         """Run one of pip_script.py's actions, first fetching a pip if none here is new enough."""
@@ -188,7 +191,8 @@ class Index:
             "uv": uv_sources(self._env),
             "markers": marker_values(self.target) if options else {},
             "cache": str(cache_root() / "downloads"),
-            "cached": cache.wheels_with_origins() if self.offline else [],
+            "cached": cache.with_origins(sources=bool(reply)) if self.offline else [],
+            "asks": bool(reply),
             "downloads": str(self._folder),
             "fetched_pip": str(self._folder / "pip"),
             **details,
@@ -198,10 +202,11 @@ class Index:
             return run_script(
                 self.target.runnable,
                 request,
-                [*options, *arguments],
+                [*self._pip_options, *options, *arguments],
                 env=self._env,
                 folder=self.new_folder(),
                 reporter=reporter,
+                reply=reply,
             )
 
         answer = start()

@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ _SCRIPT = Path(__file__).with_name("pip_script.py")
 _TIMEOUT_SECONDS = 4 * 3600
 _PROGRESS = re.compile(r"(?m)^installkit-progress: (\d+) (\d+) (.+)\n")
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_QUESTION = "installkit-question\n"
+Reply = Callable[[Mapping[str, Any]], object]  # from the script's question to what it is told
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ def run_script(
     env: Mapping[str, str],
     folder: Path,
     reporter: Reporter,
+    reply: Reply | None = None,
 ) -> Answer:
     """Run the script, with `folder` for its temporary files."""
 
@@ -113,6 +116,11 @@ def run_script(
             if done and int(total):
                 done += f" of {size(int(total))}"
             reporter.progress(f"downloading {filename}{done}")
+        if reply and _QUESTION in text:
+            question = json.loads((folder / "question.json").read_bytes())
+            (folder / "question.json").unlink()
+            (folder / "reply").write_text(json.dumps(reply(question)))
+            (folder / "reply").rename(folder / "reply.json")
 
     variables = {name: value for name, value in env.items() if name != "PIP_TARGET"}
     # The pip that fills an isolated build environment reads these too.

@@ -251,6 +251,65 @@ def is_damaged(link: Any) -> bool:
         return True
 
 
+def ask(**question: Any) -> Any:
+    """Put a question to installkit, which watches our output, and wait for its reply."""
+    folder = os.path.dirname(sys.argv[1])
+    with open(os.path.join(folder, "question.json"), "w", encoding="utf-8") as sink:
+        json.dump(question, sink)
+    print("installkit-question", flush=True)
+    path = os.path.join(folder, "reply.json")
+    while not os.path.exists(path):
+        time.sleep(0.005)
+    with open(path, encoding="utf-8") as stream:
+        os.remove(path)
+        return json.load(stream)
+
+
+def with_allowed_hashes(candidates: list[Any], project: str) -> list[Any]:
+    """If none is left, all are: installkit then names the file that does not match."""
+    allowed = request.get("hashes", {}).get(project)
+
+    def may_match(link: Any) -> bool:
+        found = sha256_in(link) or (sha256_of(link.file_path) if link.is_file else "")
+        return not found or found in allowed
+
+    return [one for one in candidates if not allowed or may_match(one.link)] or candidates
+
+
+def steer_sources() -> None:
+    """Let installkit give the metadata of the sources that it builds itself."""
+
+    @wrap(load("_internal.distributions.sdist:SourceDistribution"), "prepare_distribution_metadata")
+    def prepare(original: Any, self: Any, *args: Any, **named: Any) -> Any:
+        wanted = self.req
+        reply = ask(
+            name=canonical(wanted.name or ""),
+            folder=wanted.unpacked_source_directory,
+            file=describe(wanted.link),
+            is_direct=not wanted.link.comes_from,
+        )
+        if reply is False:  # pip goes on to an older version after this error alone
+            raise load("_internal.exceptions:MetadataInconsistent")(wanted, "use", "any", "none")
+        if reply is True:
+            return original(self, *args, **named)
+        wanted.metadata_directory = reply
+        return None
+
+    @wrap(load("_internal.cache:WheelCache"), "get_cache_entry")
+    def get_cached(original: Any, self: Any, link: Any, package_name: Any, **named: Any) -> Any:
+        """A compiled wheel in pip's cache may have been built against any torch."""
+        entry, name = original(self, link, package_name, **named), canonical(package_name or "")
+        is_ours = name in request["built"] or name in request["hashes"] or not link.comes_from
+        return entry if entry and entry.link.filename.endswith("-any.whl") and not is_ours else None
+
+    preparer = load("_internal.operations.prepare:RequirementPreparer")
+    if hasattr(preparer, "_fetch_metadata_only"):
+
+        @wrap(preparer, "_fetch_metadata_only")
+        def fetch_metadata(original: Any, self: Any, wanted: Any) -> Any:
+            return original(self, wanted) if wanted.link.is_wheel else None
+
+
 def steer_finder(ordered_indexes: list[str]) -> None:
     """Prefer the wheelhouse, and tie each failed request to its project."""
     finder = load("_internal.index.package_finder")
@@ -259,8 +318,11 @@ def steer_finder(ordered_indexes: list[str]) -> None:
     def find(original: Any, self: Any, project: str) -> Any:
         if canonical(project) in request.get("fixed", ()):
             return []
+        if canonical(project) in request.get("watched", ()):
+            ask(project=canonical(project))
         failed, read = len(answer["failures"]), len(pages_read)
         found = [one for one in original(self, project) if not is_damaged(one.link)]
+        found = with_allowed_hashes(found, canonical(project))
         for failure in answer["failures"][failed:]:
             failure["others_answered"] = bool(found and pages_read[read:])
             failure["nothing_found"] = not found
@@ -423,6 +485,7 @@ def run_pip() -> int:
             options.deprecated_features_enabled.remove("legacy-resolver")
         answer["break_system_packages"] = getattr(options, "override_externally_managed", False)
         settings = {key for key, _ in command.parser._get_ordered_configuration_items()}
+        settings |= {word[2:].partition("=")[0] for word in arguments if word.startswith("--")}
         ordered_indexes = choose_sources(options, settings)
         if action != "fetch-pip":
             steer_finder(ordered_indexes)
@@ -443,6 +506,8 @@ def run_pip() -> int:
             download(session, url, filename)
         if action == "resolve":
             steer_resolver(links)
+        if request["asks"]:
+            steer_sources()
         return original(options, arguments) if arguments else 0
 
     if request["markers"]:

@@ -9,8 +9,10 @@ from __future__ import annotations
 import json
 import re
 import zipfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
@@ -38,6 +40,28 @@ class _Limit:
     description: str
 
 
+@dataclass(frozen=True)
+class Constraint:
+    """A limit on a package, should anything need it."""
+
+    line: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Steering:
+    """How a project's own requirements are resolved."""
+
+    origins: Mapping[str, str] = field(default_factory=dict)  # where each package is asked for
+    folders: Sequence[str] = ()  # projects whose names pip will tell
+    hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    upgraded: Collection[str] = ()
+    built: Collection[str] = ()  # packages that never come from pip's cache of built wheels
+    watched: Collection[str] = ()  # packages that `answer` is told of, before pip looks for them
+    # Given a source, returns its metadata, or else whether pip may use it.
+    answer: Callable[[Mapping[str, Any]], Planned | bool] | None = None
+
+
 def resolve(
     index: Index,
     requirements: Sequence[str],
@@ -46,6 +70,9 @@ def resolve(
     *,
     planned: Sequence[Planned] = (),
     given: Sequence[IndexFile] = (),
+    known: Sequence[Package] = (),
+    constraints: Sequence[Constraint] = (),
+    steering: Steering | None = None,
     pinned: Collection[str] = (),
     ignored: Collection[str] = (),
     protect: bool = True,
@@ -54,11 +81,14 @@ def resolve(
     """Return the packages to add or change, by name.
 
     `planned` packages will be built, and are not returned. `given` wheels are installed as they
-    are. `pinned` packages keep their version, and requirements on `ignored` ones are dropped.
+    are, and so are the `known` packages of an earlier resolution. `pinned` packages keep their
+    version, and requirements on `ignored` ones are dropped.
     With `protect`, no requirement of an installed package is broken.
     """
     skipped = frozenset(map(canonical, ignored))
     exact = {canonical(package.name): package for package in planned}
+    known = [package for package in known if package.name not in exact]
+    exact |= {one.name: Planned(one.name, one.version, one.requires) for one in known}
     files = [file for file in given if file.name not in skipped]
     for file in files:
         exact[file.name] = Planned(file.name, file.version, index.requirements_of(file, reporter))
@@ -70,12 +100,28 @@ def resolve(
     roots = [*requirements, *exact]
     for name in skipped & exact.keys():
         roots += exact[name].requires
-    problem = _Problem(index, installed, reporter, exact, fixed, skipped, extra_index)
+    problem = _Problem(
+        index=index,
+        installed=installed,
+        reporter=reporter,
+        exact=exact,
+        fixed=fixed,
+        ignored=skipped,
+        extra_index=extra_index,
+        constraints=[_as_limit(constraint) for constraint in constraints],
+        steering=steering or Steering(),
+    )
     packages = problem.solve(roots, ())
     if protect:
         packages = problem.protect(roots, packages)
     packages += [problem.package(file, exact[file.name]) for file in files]
-    return sorted(packages, key=lambda package: package.name)
+    return sorted([*packages, *known], key=lambda package: package.name)
+
+
+def _as_limit(constraint: Constraint) -> _Limit:
+    requirement = Requirement(constraint.line)
+    requirement.extras = set()
+    return _Limit("", canonical(requirement.name), requirement, constraint.description)
 
 
 @dataclass(frozen=True)
@@ -89,6 +135,8 @@ class _Problem:
     fixed: Mapping[str, str]  # the versions that pip may not change
     ignored: frozenset[str]
     extra_index: str
+    constraints: Sequence[_Limit]
+    steering: Steering
 
     def package(self, file: IndexFile, metadata: Planned) -> Package:
         name = canonical(metadata.name)
@@ -137,11 +185,12 @@ class _Problem:
         for limit in limits:
             if limit.requirement.extras:
                 roots.append(f"{limit.name}[{','.join(limit.requirement.extras)}]")
-        if not (wanted := self._wanted(roots)):
+        if not (wanted := [*self._wanted(roots), *self.steering.folders]):
             return []
         self.reporter.progress(f"resolving {abbreviate(wanted, 5)}")
         folder = self.index.new_folder()
-        arguments = self._write_problem(folder, roots, limits)
+        arguments = self._write_problem(folder, roots, [*limits, *self.constraints])
+        steering = self.steering
 
         def ask(*, wheelhouse_only: bool) -> Answer:
             return self.index.run_pip(
@@ -153,6 +202,10 @@ class _Problem:
                 fixed=list(self.fixed),
                 ignored=list(self.ignored),
                 wheelhouse_only=wheelhouse_only,
+                hashes=steering.hashes,
+                built=list(steering.built),
+                watched=list(steering.watched),
+                reply=self._reply if steering.answer else None,
             )
 
         # A wheelhouse that has everything spares us the network, which may not be there.
@@ -176,15 +229,32 @@ class _Problem:
             packages.append(self.package(file, found))
         return packages
 
+    def _reply(self, question: Mapping[str, Any]) -> str | bool:
+        """Return the steering's answer, with any metadata written to a folder."""
+        assert self.steering.answer
+        answer = self.steering.answer(question)
+        if isinstance(answer, bool):
+            return answer
+        stem, text = self._metadata(answer.name, answer.version, answer.requires)
+        info = self.index.new_folder() / f"{stem}.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(text, encoding="utf-8")
+        return str(info)
+
     def _wanted(self, roots: Sequence[str]) -> list[str]:
         """Return the requirements that only pip can settle."""
         exact = list(self.exact.values())
         found = walk(roots, self.index.target, self.installed, exact, self.ignored)
         wanted = []
         for owner, requirement, version in found:
-            is_new = not owner or owner in self.exact
-            if version is None or (is_new and requirement.url):
+            name, is_new = canonical(requirement.name), not owner or owner in self.exact
+            if version is None or (is_new and requirement.url) or name in self.steering.upgraded:
                 wanted.append(without_marker(requirement))
+            for limit in (limit for limit in self.constraints if limit.name == name):
+                if version is not None and not admits(limit.requirement.specifier, version):
+                    if name in self.fixed:
+                        raise _conflict(name, [limit.description, self._why_fixed(name)])
+                    wanted.append(name)
         return list(dict.fromkeys(wanted))
 
     def _write_problem(
@@ -193,7 +263,7 @@ class _Problem:
         """Write metadata for the installed and the exact packages, and return pip's arguments."""
         (folder / "installed").mkdir()
         for name, (distribution, *_) in self.installed.items():
-            if name not in self.exact:
+            if name not in self.exact and name not in self.steering.upgraded:
                 stem, text = self._metadata(name, distribution.version, distribution.requirements())
                 info = folder / "installed" / f"{stem}.dist-info"
                 info.mkdir()
@@ -214,6 +284,7 @@ class _Problem:
             f"--target={folder / 'unused'}",  # so that pip disregards what is really installed
             f"--constraint={folder / 'limits.txt'}",
             *stubs,
+            *self.steering.folders,
             *(line for line in lines if line not in self.exact),
         ]
 
@@ -245,7 +316,12 @@ class _Problem:
         answer.raise_network_error()
         causes = answer.data.get("conflict", ())
         names = dict.fromkeys(cause["name"] for cause in causes)
-        sides = [f"{one['owner'] or 'the recipe'} needs {one['requirement']}" for one in causes]
+        sides = [
+            f"{one['owner'] or self.steering.origins.get(one['name'], 'the recipe')} "
+            f"needs {one['requirement']}"
+            for one in causes
+        ]
+        sides += [limit.description for limit in self.constraints if limit.name in names]
         # There was a solution without the limits, so they are a cause whatever pip blames.
         blamed = [limit for limit in limits if limit.name in names] or limits
         sides += [limit.description for limit in blamed]

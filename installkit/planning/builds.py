@@ -69,7 +69,7 @@ def _bundled(spec: BuildSpec) -> BuiltWheel | None:
 def _installed_earlier(spec: BuildSpec, services: Services) -> BuiltWheel | None:
     """A repair takes the very wheel that was proven before."""
     receipt = spec.snapshot.receipts.get(spec.package)
-    if not receipt or changed_inputs(spec, receipt):
+    if not receipt or spec.step.editable or changed_inputs(spec, receipt):
         return None
     cached = wheel_cache.installed_earlier(spec.package, receipt.wheel_sha256, services.hold)
     wheel = next(filter(spec.is_met_by, cached), None)
@@ -81,7 +81,7 @@ def with_source(build: PlannedBuild, source: PlannedSource) -> PlannedBuild:
     return replace(
         build,
         requirements=None if declared is None else with_dependencies(declared, build.spec),
-        source=str(source.path) if build.spec.local_source else source.path.name,
+        source=str(build.spec.location or source.path.name),
         source_sha256=source.sha256,
     )
 
@@ -146,7 +146,8 @@ def _require_what_ops_need(wanted: BuildRequest, spec: BuildSpec, options: Optio
 
 
 def _cached(wanted: BuildRequest, options: Options, services: Services) -> BuiltWheel | None:
-    wheel = None if options.force else wheel_cache.look_up(wanted.key(), services.hold)
+    is_reusable = not options.force and not wanted.editable
+    wheel = wheel_cache.look_up(wanted.key(), services.hold) if is_reusable else None
     return replace(wheel, facts={**wheel.facts, **wanted.facts}) if wheel else None
 
 

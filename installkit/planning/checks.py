@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from installkit.build import environment
 from installkit.build.toolset import ambient_settings
 from installkit.diagnose.findings import error, info, warning
-from installkit.model.actions import PipInstall, Shell
+from installkit.model.actions import Apply, PipInstall, Shell
 from installkit.model.findings import Finding
 from installkit.planning.spec import BuildSpec
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.target import places
+from installkit.target.ranges import ranges_on, version_within
+from installkit.target.snapshot import Snapshot
 
 _BUILD_BYTES = 500_000_000
 
 
-def incompatibilities(spec: BuildSpec) -> list[Finding]:
+def incompatibilities(spec: BuildSpec, only: Collection[str] = ()) -> list[Finding]:
     """An installed package is the user's, and is never changed to meet a recipe's limit."""
     asked = spec.stack.torch.wanted.version
     if asked and not spec.stack.torch.torch.or_none():
@@ -31,7 +33,8 @@ def incompatibilities(spec: BuildSpec) -> list[Finding]:
 
         for needed in applicable([spec.scope.expand(limit.needs)], spec.snapshot.target):
             version = _version(spec, canonical(needed.name))
-            if not version or admits(needed.specifier, version):
+            is_judged = not only or canonical(needed.name) in only
+            if not version or not is_judged or admits(needed.specifier, version):
                 continue
             built = f"{spec.package} {spec.version}"
             summary = f"{built} does not work with {needed.name} {version}"
@@ -50,7 +53,24 @@ def _version(spec: BuildSpec, package: str) -> str | None:
     if package == "torch":
         torch = spec.stack.torch.torch.or_none()
         return torch.version if torch else spec.stack.torch.wanted.version
+    incoming = [
+        one for step in spec.stack.pip_steps for one in step.resolved if one.name == package
+    ]
+    if incoming:
+        return incoming[0].version
     return next((found.version for found in spec.snapshot.installed.get(package, ())), None)
+
+
+def outside_stated_ranges(package: str, version: str, snapshot: Snapshot) -> list[Finding]:
+    """Warn where an installed package says that it does not work with this version."""
+    ranges = ranges_on(package, snapshot.requirements)
+    fitting = version_within(ranges, version, ())
+    actions = [Apply(package, {package: fitting})] if fitting != version else []
+    return [
+        warning("outside-stated-range", f"{one}, and this is {version}", actions=actions)
+        for one in ranges
+        if not one.admits(version)
+    ]
 
 
 def host_obstacles(spec: BuildSpec) -> list[Finding]:

@@ -8,12 +8,14 @@ from dataclasses import replace
 from installkit.diagnose.findings import finding
 from installkit.packages.files import IndexFile, Package, Planned
 from installkit.packages.requirements import closure
-from installkit.packages.resolver import resolve
+from installkit.packages.resolver import Constraint, resolve
 from installkit.planning.inputs import Options, Services
+from installkit.planning.pip_step import pending
 from installkit.planning.spec import BuildSpec
 from installkit.planning.stack import Stack
 from installkit.planning.values import PlannedStep
 from installkit.process.reporter import Reporter
+from installkit.recipe.steps import PipStep
 from installkit.target.distributions import Installed, canonical
 from installkit.target.requirements import admits, applicable
 from installkit.target.snapshot import Snapshot
@@ -30,6 +32,7 @@ def with_packages(
     """`steps` are those that would change the target, in order."""
     builds = [step.build for step in steps if step.build]
     planned = [_as_planned(build.spec, build.requirements or ()) for build in builds]
+    pip_steps = [step.step for step in steps if isinstance(step.step, PipStep)]
     torch_wheel = stack.torch.wheel.or_none()
     given = []
     if torch_wheel and _is_readable(torch_wheel.file, options):
@@ -45,6 +48,9 @@ def with_packages(
         reporter,
         planned=planned,
         given=given,
+        known=[one for step in pip_steps for one in pending(step.resolved, snapshot.installed)],
+        constraints=_constraints(stack),
+        ignored=[build.spec.package for build in builds if not build.spec.expected_version],
         pinned=_pinned(snapshot, replaced=["torch"] if torch_wheel else []),
         extra_index=torch_wheel.index_url if torch_wheel else "",
     )
@@ -74,8 +80,15 @@ def packages_for(
         installed,
         services.reporter(spec.step.name),
         planned=[_as_planned(spec, requirements)],
+        constraints=_constraints(spec.stack),
+        ignored=[] if spec.expected_version else [spec.package],
         pinned=_pinned(spec.snapshot, replaced=[]),
     )
+
+
+def _constraints(stack: Stack) -> list[Constraint]:
+    lines = [line for step in stack.pip_steps for line in step.limits]
+    return [Constraint(line, f"the constraints allow {line}") for line in lines]
 
 
 def _pinned(snapshot: Snapshot, replaced: Sequence[str]) -> list[str]:
@@ -100,4 +113,4 @@ def _as_planned(spec: BuildSpec, requirements: Sequence[str]) -> Planned:
         )
 
     requires = tuple(line for line in requirements if not is_met_by_torch(line))
-    return Planned(spec.package, spec.version, requires)
+    return Planned(spec.package, spec.expected_version, requires)

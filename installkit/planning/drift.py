@@ -18,6 +18,7 @@ _OPAQUE = {
     "torch build": "torch's libraries changed",
     "edits": "the recipe's edits changed",
     "source": "the source changed",
+    "patches": "the patches changed",
     "cpu features": "the CPU is another kind",
 }
 
@@ -86,6 +87,8 @@ def _is_another(used: str | None, place: os.PathLike[str]) -> bool:
 
 def find_damage(receipt: Receipt, snapshot: Snapshot, *, thorough: bool = False) -> list[str]:
     first, *others = snapshot.installed[receipt.package]
+    if replacement := receipt.replacement(snapshot.installed):
+        return [replacement]
     if first.version != receipt.facts["package.installed"]:
         return [f"{receipt.package} {first.version} has taken its place"]
     if first.version != receipt.version and not same_version(first.version, receipt.version):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from installkit.build.edits import mismatches
+from installkit.build.patches import apply_patches
 from installkit.build.sources import open_source
 from installkit.diagnose.findings import warning
 from installkit.model.errors import StepError
@@ -26,11 +27,14 @@ def check_edits(
     ]
     certain = [edit for edit, holds in judged if holds]
     possible = [edit for edit, holds in judged if holds is not False]
-    if not possible:
+    if all(edit.optional for edit in possible) and not spec.patches:
         return
     root = source.root
-    if source.path.is_dir():  # the build's copy follows some links, and leaves some files out
+    # The build's copy of a folder follows some links, and leaves some files out.
+    if source.path.is_dir() or spec.patches:
         root = open_source(source.path).unpack(services.work_folder() / "source")
+        apply_patches(root, spec.patches, spec.snapshot.host.search)
+        root /= spec.location.subdirectory if spec.location else ""
     with_fewest, with_most = mismatches(root, certain), mismatches(root, possible)
     source_may_change = after_command and spec.local_source
     failures = [found for edit, found in with_fewest.items() if edit in with_most]

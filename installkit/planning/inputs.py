@@ -13,6 +13,7 @@ from installkit.process.reporter import Reporter
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import BuildStep
 from installkit.target.distributions import canonical
+from installkit.target.ranges import ranges_on, version_within
 from installkit.target.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -78,8 +79,14 @@ def package_of(step: BuildStep, scope: Scope) -> tuple[str, str]:
 
 
 def version_of(step: BuildStep, scope: Scope, snapshot: Snapshot) -> str:
-    """Return the version to build. `auto` keeps the installed one, or else takes the default."""
+    """Return the version to build. `auto` keeps the installed one, or else takes the default.
+
+    The default gives way to the ranges that installed packages state.
+    """
     package, version = package_of(step, scope)
     if version != "auto":
         return version
-    return snapshot.kept_version(package) or scope.expand(step.default)
+    if kept := snapshot.kept_version(package):
+        return kept
+    ranges = ranges_on(package, snapshot.requirements) if step.default != "auto" else []
+    return version_within(ranges, scope.expand(step.default), step.sha256)

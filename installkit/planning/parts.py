@@ -85,8 +85,10 @@ def torch_part(step: TorchStep, wanted: WantedTorch, scope: Scope, given: Given)
         return TorchPart(wanted, known(None), known(expected))
 
     def find() -> TorchWheel:
-        from installkit.planning.torch_wheel import find_torch_wheel
+        from installkit.planning.torch_wheel import find_torch_wheel, torch_wheel
 
+        if step.chosen:
+            return torch_wheel(*step.chosen)
         root, reporter = scope.expand(step.index), services.reporter(step.name)
         return find_torch_wheel(wanted, root, snapshot, services.index, reporter)
 

@@ -21,7 +21,7 @@ from installkit.planning.torch import rocm_findings, torch_findings, torch_requi
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.process.parallel import run_parallel
 from installkit.recipe.spec import Recipe
-from installkit.recipe.steps import BuildStep, RunStep, Step, TorchStep
+from installkit.recipe.steps import BuildStep, PipStep, RunStep, Step, TorchStep
 from installkit.target.obstacles import obstacles_to_replacing
 from installkit.target.places import space_findings
 from installkit.target.snapshot import Snapshot
@@ -117,6 +117,10 @@ class _Planner:
         if isinstance(step, RunStep):
             force = self._options.force
             return plan_run(step, self._recipe, stack.scope, self._snapshot.target, force=force)
+        if isinstance(step, PipStep):
+            from installkit.planning.pip_step import plan_pip  # slow to import
+
+            return plan_pip(step, self._snapshot, self._to_be_installed())
         part = stack.parts[step.name]
         if isinstance(part, TorchPart):
             return self._survey_torch(planned, part)
@@ -131,6 +135,15 @@ class _Planner:
         except ToInstall as promise:
             wanted = [promise.package]
             return PlannedStep(step, "would-change", str(promise), requirements=wanted)
+
+    def _to_be_installed(self) -> list[str]:
+        """Return the packages that the torch and build steps will add, or give another version."""
+        specs = build_specs(self._recipe.steps, self._stack, self._snapshot).values()
+        installed = {name: found[0].version for name, found in self._snapshot.installed.items()}
+        names = [
+            spec.package for spec in specs if installed.get(spec.package) != spec.expected_version
+        ]
+        return [*names, "torch"] if self._stack.torch.wanted.version else names
 
     def _survey_torch(self, planned: PlannedStep, part: TorchPart) -> PlannedStep:
         step, snapshot = planned.step, self._snapshot
@@ -172,6 +185,9 @@ class _Planner:
             return replace(planned, reason=describe_build(spec), build=build)
         from installkit.planning import builds  # slow to import
 
+        if drift.needs_wheel and not spec.step.origin:  # a pip step has said so already
+            outside = checks.outside_stated_ranges(spec.package, spec.version, self._snapshot)
+            self._services.reporter(spec.step.name).note(*outside)
         planned = PlannedStep(spec.step, "would-change", drift.reason, build=build)
         if not drift.needs_wheel:
             receipt = self._snapshot.receipts[spec.package]

@@ -11,6 +11,7 @@ from installkit.build import tools
 from installkit.build.ops import SelectedOps, check_names, select_ops
 from installkit.build.project import Project, read_project
 from installkit.build.request import JOBS, BuildRequest, BuildTools
+from installkit.build.setup_py import imported_helpers
 from installkit.build.sources import open_source
 from installkit.build.toolset import Toolset
 from installkit.build.workspace import prepare, unpacked_tools
@@ -36,7 +37,7 @@ from installkit.target.distributions import canonical
 class PlannedSource:
     path: Path  # an archive or a folder
     sha256: str
-    root: Path  # an unedited copy
+    root: Path  # the project's folder, in an unedited copy
     project: Project
 
 
@@ -48,6 +49,8 @@ def fetch_source(spec: BuildSpec, services: Services) -> PlannedSource:
         raise refusal(error("version-not-found", summary, remedy=remedy))
     if path and not path.exists():
         raise refusal(error("source-missing", f"The source {path} does not exist"))
+    if spec.remote:
+        path = spec.remote.fetch()
     if not path and not spec.sha256:
         summary = f"The recipe has no SHA-256 for {spec.package} {spec.version}"
         reporter.note(warning("source-unpinned", f"{summary}, so the index is trusted"))
@@ -58,7 +61,10 @@ def fetch_source(spec: BuildSpec, services: Services) -> PlannedSource:
     elif path.is_file() and spec.sha256:
         index.fetch(IndexFile(path.name, str(path)), reporter, spec.sha256)
     root = path if path.is_dir() else open_source(path).unpack(services.work_folder() / "source")
-    sha256 = spec.sha256 or spec.local_digest or digest.of_file(path)
+    root /= spec.location.subdirectory if spec.location else ""
+    if not root.is_dir():
+        raise refusal(error("source-missing", f"{spec.location} has no such subdirectory"))
+    sha256 = spec.sha256 or spec.source_digest or digest.of_file(path)
     return PlannedSource(path=path, sha256=sha256, root=root, project=read_project(root))
 
 
@@ -90,9 +96,15 @@ def _name_of(requirement: str) -> str:
     return canonical(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
+def declared_tools(spec: BuildSpec, source: PlannedSource) -> list[str]:
+    """An extension is usually built without isolation, so it does not declare all that it needs."""
+    is_generic = spec.step.requirement and spec.is_against("torch")
+    return [*source.project.requires, *(imported_helpers(source.root) if is_generic else ())]
+
+
 def resolve_tools(spec: BuildSpec, source: PlannedSource, services: Services) -> BuildTools:
     try:
-        return _resolve_tools(spec, source.project.requires, services)
+        return _resolve_tools(spec, declared_tools(spec, source), services)
     except PrerequisiteError:
         # A bundle of version 0.1.0 holds only setuptools and what the recipe requires.
         fewer = [line for line in source.project.requires if _name_of(line) == "setuptools"]
@@ -135,6 +147,9 @@ def make_request(spec: BuildSpec, source: PlannedSource, build_tools: BuildTools
         inputs=spec.inputs(),
         facts=_toolchain_facts(spec, toolset),
         requires=scope.listed(step.requires),
+        subdirectory=spec.location.subdirectory if spec.location else "",
+        editable=step.editable,
+        patches=spec.patches,
         edits=[edit for when, edit in step.edits if scope.holds(when)],
         env=_with_jobs_left_open(compiled),
         config_settings=compiled.config_settings,

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from installkit.build.ops import WantedOps, wanted_ops
-from installkit.build.wheel_cache import BuiltWheel
+from installkit.build.ops import Configured, WantedOps, read_config, wanted_ops
+from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
 from installkit.host.elf import read_linkage
 from installkit.host.mpi import Mpi
 from installkit.model import digest
@@ -26,6 +28,10 @@ from installkit.recipe.steps import BuildStep, Limit, When
 from installkit.recipe.template import expand, references
 from installkit.target.places import cache_root
 from installkit.target.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from installkit.packages.locations import Location
+    from installkit.planning.remote import Remote
 
 Form = Callable[[str, str], str]  # from a variable's name and value to what is stored of it
 
@@ -61,18 +67,66 @@ class BuildSpec:
     def sha256(self) -> str:
         return (self.step.sha256.get(self.version) or self.step.sha256.get("", "")).lower()
 
+    @cached_property
+    def location(self) -> Location | None:
+        """Where the source is, unless it is the index's."""
+        if not (stated := self.scope.expand(self.step.source)):
+            return None
+        from installkit.packages.locations import Location  # most builds have none
+
+        return Location.parse(stated, self.step.source_base)
+
     @property
     def local_source(self) -> Path | None:
-        stated = os.path.expanduser(self.scope.expand(self.step.source))
-        return self.step.source_base / stated if stated else None
+        return self.location.path if self.location else None
+
+    @property
+    def remote(self) -> Remote | None:
+        if not self.location or self.location.path:
+            return None
+        from installkit.planning.remote import Remote  # slow to import
+
+        given = self.stack.given
+        location = replace(self.location, sha256=self.location.sha256 or self.sha256)
+        return Remote(
+            location,
+            str(self.location),
+            self.step.name,
+            self.snapshot,
+            given.options,
+            given.services,
+        )
 
     @cached_property
-    def local_digest(self) -> str:
+    def source_digest(self) -> str:
+        """Identifies a source that is not the index's."""
+        if self.remote:
+            return self.remote.pin()
         if not self.local_source or not self.local_source.exists():
             return ""
-        from installkit.build.sources import open_source
+        from installkit.build.sources import Folder, open_source
 
+        if self.step.editable:
+            return Folder(self.local_source).digest_of_build_inputs()
         return open_source(self.local_source).digest()
+
+    @property
+    def patches(self) -> list[Path]:
+        return list(map(Path, self.scope.listed(self.step.patches)))
+
+    @property
+    def expected_version(self) -> str:
+        """Empty when only the build can tell."""
+        return self.step.default if self.version == ANY_VERSION else self.version
+
+    @cached_property
+    def configured(self) -> Configured:
+        stated = self.step.ops
+        name = self.scope.expand(stated.config) if stated else "none"
+        if not stated or not stated.config_script or name in ("none", ""):
+            return Configured()
+        path, services = Path(os.path.abspath(os.path.expanduser(name))), self.stack.given.services
+        return services.once(["config", path], partial(read_config, stated.config_script, path))
 
     @property
     def limits(self) -> list[Limit]:
@@ -98,6 +152,7 @@ class BuildSpec:
             default=self.scope.listed(stated.default),
             always=self.scope.listed(stated.always),
             installed=receipt.inputs.get("ops", "") if receipt else "",
+            configured=self.configured.ops,
         )
 
     @property
@@ -142,8 +197,14 @@ class BuildSpec:
         inputs.update(other.as_input() for other in self.against_builds)
         if "cpu.flags" in self.names_used and "native" in scope.look_up("cpu.flags"):
             inputs["cpu features"] = digest.of_data(self.snapshot.host.cpu.features)
-        if source := self.local_digest or self.sha256:
+        if source := self.source_digest or self.sha256:
             inputs["source"] = source
+        if self.location and self.location.subdirectory:
+            inputs["subdirectory"] = self.location.subdirectory
+        if self.step.editable:
+            inputs["editable"] = str(self.local_source)
+        if self.patches:
+            inputs["patches"] = digest.of_data(list(map(digest.of_file, self.patches)))
         if scope.switch(self.step.debug) == "yes":
             inputs["debug"] = "yes"
         if self.ops:
@@ -219,7 +280,7 @@ def build_specs(steps: Sequence[object], stack: Stack, snapshot: Snapshot) -> di
             step=step,
             package=package,
             version=version,
-            scope=stack.scope.with_values({"package.version": version}),
+            scope=stack.scope.with_values({"package.version": version, "package.name": package}),
             stack=stack,
             snapshot=snapshot,
             against_builds=[specs[name] for name in step.against_builds],

@@ -34,6 +34,7 @@ from installkit.recipe.steps import (
     FrameworksStep,
     MpiStep,
     NcclStep,
+    PipStep,
     RunStep,
     Step,
     TorchStep,
@@ -68,9 +69,11 @@ class Stack:
     parts: Mapping[str, Part]  # by the name of each such step
     skipped: Mapping[str, str]  # for the other steps of those kinds, what does not hold
     bundled: Sequence[BuiltWheel]
+    given: Given
+    pip_steps: Sequence[PipStep]
 
     def unmet_condition(self, step: Step, scope: Scope | None = None) -> str | None:
-        if not isinstance(step, (RunStep, BuildStep)):
+        if not isinstance(step, (RunStep, BuildStep, PipStep)):
             return self.skipped.get(step.name)
         unmet = (scope or self.scope).unmet(step.when)
         return str(unmet) if unmet else None
@@ -180,6 +183,8 @@ def _resolve_parts(
         parts={**frameworks, **torches, **cudas, **compilers, **nccls, **mpis},
         skipped=steps.skipped,
         bundled=bundled,
+        given=given,
+        pip_steps=steps.every(PipStep),
     )
 
 

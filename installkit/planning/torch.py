@@ -37,13 +37,20 @@ class WantedTorch:
     driver: str = ""  # the one that the recipe names
     alternatives: Sequence[str] = ()  # release series that will do when no build of `version` suits
     specifier: str = ""  # what the version must meet, where it is ours to choose
+    hashes: Sequence[str] = ()  # of the wheels that will do
 
     def admits(self, version: str) -> bool:
-        if not self.specifier:
-            return True
-        from packaging.specifiers import SpecifierSet  # slow to import
+        return _meets(version, self.specifier)
 
-        return SpecifierSet(self.specifier).contains(version, prereleases=True)
+
+def _meets(version: str, specifier: str) -> bool:
+    if not specifier:
+        return True
+    from packaging.specifiers import SpecifierSet  # slow to import
+
+    from installkit.target.requirements import admits
+
+    return admits(SpecifierSet(specifier), version)
 
 
 def limits_on_torch(builds: Sequence[BuildStep], scope: Scope, snapshot: Snapshot) -> str:
@@ -97,14 +104,16 @@ def wanted_torch(
         archs=archs,
         driver=driver,
         alternatives=alternatives,
-        specifier=specifier if alternatives else "",
+        specifier=",".join(filter(None, [step.specifier, specifier if alternatives else ""])),
+        hashes=step.hashes,
     )
 
 
 def _version_to_install(step: TorchStep, scope: Scope, snapshot: Snapshot) -> str | None:
     asked, installed = scope.expand(step.version), snapshot.torch
     if asked == "auto":
-        return None if installed else scope.expand(step.default)
+        is_kept = installed and _meets(installed.version, step.specifier)
+        return None if is_kept else scope.expand(step.default)
     if not installed:
         return asked
     # A site's label may be in the metadata alone.

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -72,7 +74,7 @@ def find_torch_wheel(
         reporter.note(warning("version-untested", f"{summary}; it is checked once installed"))
     needs = _needs(wanted, snapshot)
     search = _Search(label, wanted, root, index, reporter)
-    for version in (asked, *wanted.alternatives):
+    for version in itertools.chain([asked], wanted.alternatives, search.newer_than_the_table()):
         if not (found := search.find(replace(needs, version=version))):
             continue
         note_choice(reporter, found.torch, search.passed_over)
@@ -113,6 +115,13 @@ class _Search:
     def passed_over(self) -> list[str]:
         return Choice([], list(self._rejected.items())).passed_over
 
+    def newer_than_the_table(self) -> Iterator[str]:
+        """Yield those seen so far, where the version is ours to choose."""
+        seen = self._versions if self._wanted.alternatives else ()
+        yield from sorted(
+            (one for one in seen if release(one)[:2] > NEWEST_KNOWN_TORCH), key=release
+        )
+
     def find(self, needs: TorchNeeds) -> TorchWheel | None:
         index, is_named = self._index, self._root != "auto"
         if index.wheelhouse and (found := self._look_in(str(index.wheelhouse), needs)):
@@ -147,9 +156,10 @@ class _Search:
             if not _is_release(version, needs.version) or not self._wanted.admits(file.version):
                 continue
             flavour = _flavour(file, page)
-            if self._label in ("", label, flavour):
-                torch = expected_torch(f"{version}+{label or flavour}", cuda_of(flavour))
-                wheels.setdefault(flavour, TorchWheel(torch, file, place if page else ""))
+            hashes = self._wanted.hashes
+            is_allowed = not hashes or not file.sha256 or file.sha256 in hashes
+            if self._label in ("", label, flavour) and is_allowed:
+                wheels.setdefault(flavour, torch_wheel(file, place if page else ""))
         choice = choose_flavour(list(wheels), needs)
         for flavour, objection in choice.rejected:
             self._rejected[str(wheels[flavour].torch)] = objection
@@ -180,6 +190,14 @@ class _Search:
         search._is_pytorch_down = self._is_pytorch_down
         others = (search.find(replace(needs, version=one)) for one in alternatives_to(version, ""))
         return next((found.torch for found in others if found), None)
+
+
+def torch_wheel(file: IndexFile, index_url: str) -> TorchWheel:
+    """`index_url` is that of one flavour, if the wheel is from PyTorch's index."""
+    version, _, label = file.version.partition("+")
+    flavour = _flavour(file, index_url.rpartition("/")[2])
+    torch = expected_torch(f"{version}+{label or flavour}", cuda_of(flavour))
+    return TorchWheel(torch, file, index_url)
 
 
 def _is_release(version: str, asked: str) -> bool:

@@ -12,7 +12,7 @@ from installkit.model.report import StepStatus
 from installkit.planning.drift import Drift
 from installkit.planning.spec import BuildSpec
 from installkit.planning.stack import Stack
-from installkit.recipe.steps import RunStep, Step
+from installkit.recipe.steps import PipStep, RunStep, Step
 from installkit.target.snapshot import Snapshot
 
 if TYPE_CHECKING:  # these are slow to import, and a plan with nothing to do has none of them
@@ -55,7 +55,7 @@ class PlannedStep:
     def is_open(self) -> bool:
         """Whether an earlier step must be done before this one can be planned in full."""
         if self.status == "unknown":
-            return not isinstance(self.step, RunStep)
+            return not isinstance(self.step, (RunStep, PipStep))
         return self.packages is None or bool(self.build and self.build.lacks_wheel)
 
 

@@ -83,3 +83,6 @@ def script_proofs(kind: str, base: ScriptProof, keys: Mapping[str, str]) -> list
 ENV_FILE_FLAG = "--deepspeed-env"
 ENV_FILE = ".deepspeed_env"
 ENV_FILE_MALFORMED = "deepspeed-env-malformed"
+CONFIG_FLAG = "--ds-config"  # sets this variable, and has `install` install this package
+CONFIG_VARIABLE = "ds_config"
+CONFIG_PACKAGE = "deepspeed"

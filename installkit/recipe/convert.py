@@ -6,16 +6,18 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from installkit.build.edits import Edit
 from installkit.model.wording import suggestion
 from installkit.recipe import aliases, grammar, steps
+from installkit.recipe.document import Text
 from installkit.recipe.files import Files
 from installkit.recipe.problems import Problems
+from installkit.recipe.shapes import yes_or_no
 from installkit.recipe.shipped import FOLDER
 from installkit.recipe.stated import Keys, StatedStep
-from installkit.recipe.template import expand
+from installkit.recipe.template import expand, literal
 
 _TOOLCHAIN = (steps.TorchStep, steps.CompilerStep, steps.CudaStep, steps.NcclStep, steps.MpiStep)
 _SCRIPT_KEYS = ("args", "env", "ranks", "alone", "launcher", "device")
@@ -42,7 +44,8 @@ def _entries(stated: Sequence[str | Keys]) -> list[steps.Entry]:
 
 def _edit(keys: Keys) -> tuple[steps.When, Edit]:
     texts = {name: str(keys[name]) for name in ("file", "old", "new", "reason")}
-    return keys.get("when", ()), Edit(**texts, origin=str(keys["@"]))
+    optional = yes_or_no(keys.get("optional", "no")) == "yes"
+    return keys.get("when", ()), Edit(**texts, origin=str(keys["@"]), optional=optional)
 
 
 class Converter:
@@ -63,6 +66,9 @@ class Converter:
             step = steps.RunStep(argv=keys["run"], **self._work(keys), **common)
         elif stated.kind == "build":
             step = steps.BuildStep(**self._build(keys), **self._work(keys), **common)
+        elif stated.kind == "pip":
+            base = Path(stated.where.file).parent.absolute()
+            step = steps.PipStep(**_fields(keys["pip"]), base=base, **common)
         elif stated.kind == "frameworks":
             step = steps.FrameworksStep(**self._frameworks(keys["frameworks"]), **common)
         else:
@@ -91,6 +97,10 @@ class Converter:
             fields[name] = [kind(**_fields(record)) for record in fields.get(name, ())]
         for name in ("requires", "dependencies"):
             fields[name] = _entries(fields.get(name, ()))
+        fields["patches"] = [
+            replace(entry, text=literal(str(self._files.use(cast(Text, entry.text)))))
+            for entry in _entries(fields.get("patches", ()))
+        ]
         for name, reference in _only(fields, "probe", "causes").items():
             fields[name] = self._files.use(reference)
         if isinstance(fields.get("sha256"), str):
@@ -127,7 +137,10 @@ class Converter:
             script=script,
             default=_entries(keys.get("default", ())),
             always=_entries(keys.get("always", ())),
-            **_only(keys, "names"),
+            config_script=self._files.use(keys["config_script"])
+            if "config_script" in keys
+            else None,
+            **_only(keys, "names", "config"),
         )
 
     def _frameworks(self, keys: Keys) -> Keys:

@@ -5,7 +5,6 @@ Scalars stay text: 3.10 is never 3.1.
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Union
 
 import yaml
 
+from installkit.model.text import encoding_of
 from installkit.recipe.problems import Problems, Where
 
 MOST_BYTES = 1 << 20
@@ -73,12 +73,7 @@ def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> V
 
 
 def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-8"
+    encoding = encoding_of(raw)
     try:
         return raw.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
     except UnicodeDecodeError as error:

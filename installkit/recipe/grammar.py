@@ -53,7 +53,11 @@ _SETTINGS = MapOf(
 )
 _BLOCK = Record({"when": _WHEN, "set": _SETTINGS, "warning": _PROSE}, required=["set"])
 _ENV = Either({Fields: _SETTINGS, Items: ListOf(_BLOCK)})
-_SOURCE = Scalar("A local archive or folder, in place of the index", pattern=".+", example="src/")
+_SOURCE = Scalar(
+    "A folder, an archive, a URL or git+URL@REF, in place of the index",
+    pattern=".+",
+    example="src/",
+)
 _SHA256 = Scalar(pattern=r"[0-9a-fA-F]{64}", example="64 hexadecimal digits", literal=True)
 
 _PROVIDE = _switch("Fetch one into the cache when none on the host suits")
@@ -97,6 +101,8 @@ _OPS = Record(
         "script": _file("The script that knows the source's ops"),
         "default": _conditional(_NAME, "What auto means"),
         "always": _conditional(_NAME, "Added wherever the source has them"),
+        "config": Scalar("A file that says which ops a run loads, or none"),
+        "config_script": _file("The script that reads that file"),
     },
     description="The optional compiled parts to prebuild",
 )
@@ -117,6 +123,9 @@ _EDIT = Record(
             literal=True,
         ),
         "new": _PROSE,
+        "optional": Scalar(
+            "Pass over it where it does not fit", choices=("yes", "no"), literal=True
+        ),
     },
     required=["reason", "file", "old", "new"],
 )
@@ -146,6 +155,13 @@ PROOFS: dict[str, Shape] = {
 
 STEPS: dict[str, Shape] = {
     "run": _COMMAND,
+    "pip": Record(
+        {
+            "packages": ListOf(Scalar(), "Requirements, as pip's command line takes them"),
+            "requirements": ListOf(Scalar(), "Files, as pip's -r takes them"),
+            "constraints": ListOf(Scalar(), "Files, as pip's -c takes them"),
+        }
+    ),
     "frameworks": Record(
         {
             "names": Scalar(
@@ -223,6 +239,7 @@ STEPS: dict[str, Shape] = {
             ),
             "source": _SOURCE,
             "edits": Either({Text: _file("A file of edits"), Items: EDITS}),
+            "patches": _conditional(_file("A patch file"), "Applied by git, before the edits"),
             "against": ListOf(
                 _NAME, "Kinds of earlier step, by default all, and names of earlier build steps"
             ),

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from installkit.model.errors import RecipeError
 from installkit.recipe import aliases, grammar, shipped
 from installkit.recipe.convert import Converter
 from installkit.recipe.document import Fields, Text, text_at
@@ -39,6 +41,8 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
     path, notice = shipped.locate(os.fspath(reference))
     if not path:
         raise shipped.not_found(os.fspath(reference))
+    if path.suffix in (".txt", ".toml") or path.stem == "environment":
+        _refuse_list_of_packages(path)
     loader = _Loader()
     problems, settings = loader.problems, settings or {}
     top = loader.include(path, Include(os.path.realpath(path)))
@@ -73,6 +77,12 @@ def load(reference: str | os.PathLike[str], settings: Mapping[str, object] | Non
         files=loader.files.paths,
         variable_files=loader.variable_files,
     )
+
+
+def _refuse_list_of_packages(path: Path) -> None:
+    if b"steps" not in path.read_bytes().replace(b"\0", b""):
+        command = shlex.join(["installkit", "install", "-r", str(path)])
+        raise RecipeError(f"{path} is a list of packages, not a recipe. Use `{command}`.")
 
 
 def _check_names(steps: Sequence[StatedStep], problems: Problems) -> None:

@@ -107,6 +107,8 @@ def check_uses(
         elif complaint := shape.complaint(expand(text, values.__getitem__)):
             given = next((name for name in names if name in settings), None)
             cause, advice = complaint
+            if given and values[given].lower() in ("latest", "newest"):
+                advice = f"Name a version, or take the newest with `installkit install -U {given}`."
             if given and shape.requirement:  # the fault may be in the text around the value
                 problems.add(text.where, f"with --set {given}, {key} {cause}", advice)
             else:

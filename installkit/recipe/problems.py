@@ -21,11 +21,12 @@ class Where:
 
 
 class Problems:
-    def __init__(self) -> None:
+    def __init__(self, finding: str = "recipe-invalid") -> None:
+        self._id = finding
         self._found: dict[Finding, Where] = {}
 
     def add(self, where: Where, cause: str, suggestion: str = "") -> None:
-        self._found[error("recipe-invalid", f"{where}: {cause}", remedy=suggestion)] = where
+        self._found[error(self._id, f"{where}: {cause}", remedy=suggestion)] = where
         if len(self._found) >= _MOST:
             self.raise_any()
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 from pathlib import Path
 
 from installkit.model.errors import RecipeError
 from installkit.model.wording import suggestion
 from installkit.recipe.aliases import MOVED_FILES
 from installkit.recipe.spec import Recipe
-from installkit.recipe.steps import BuildStep
+from installkit.recipe.steps import BuildStep, PipStep
 from installkit.recipe.template import references
 
 _PACKAGE = Path(__file__).absolute().parent.parent
@@ -39,6 +41,9 @@ def locate(reference: str, beside: Path = Path()) -> tuple[Path | None, str]:
 
 
 def not_found(reference: str) -> RecipeError:
+    if re.search(r"[=<>~!]=|[<>@\[]|^git\+", reference):
+        command = shlex.join(["installkit", "install", reference])
+        return RecipeError(f"'{reference}' is a requirement, not a recipe. Use `{command}`.")
     what = "is neither a file nor a shipped recipe"
     if os.path.isdir(reference):
         what = "is a folder, not a recipe"
@@ -49,6 +54,9 @@ def own_files(recipe: Recipe) -> list[Path]:
     """Return the files that must go with a recipe to another host: all but the shipped ones."""
     files = [path for path in recipe.files if not path.is_relative_to(FOLDER)]
     for step in recipe.steps:
+        if isinstance(step, PipStep):
+            named = [step.base / name for name in (*step.requirements, *step.constraints)]
+            files += [Path(os.path.abspath(path)) for path in named if os.path.isfile(path)]
         if not isinstance(step, BuildStep) or not step.source:
             continue
         if not references(step.source) and not step.source.startswith(("/", "~")):

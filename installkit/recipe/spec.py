@@ -28,3 +28,4 @@ class Recipe:
     notices: Sequence[str] = ()
     files: Sequence[Path] = ()  # that it was read from, and the scripts and data that it names
     variable_files: Sequence[Path] = ()  # those that name upstream's variables
+    invocation: Sequence[str] = ()  # the command's words, for a recipe that is in no file

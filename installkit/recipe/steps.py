@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from installkit.build.edits import Edit
 from installkit.model.records import dataclass
 from installkit.recipe.conditions import Condition
 from installkit.recipe.problems import Where
+
+if TYPE_CHECKING:
+    from installkit.packages.files import IndexFile, Package
 
 When = Sequence[Condition]
 
@@ -83,6 +86,23 @@ class RunStep(Step):
 
 
 @dataclass(frozen=True)
+class PipStep(Step):
+    kind = "pip"
+
+    packages: Sequence[str] = ()
+    requirements: Sequence[str] = ()  # files
+    constraints: Sequence[str] = ()  # files
+    pins: Sequence[str] = ()  # further constraints
+    base: Path = Path()  # where relative paths start
+    upgrade: bool = False
+    # Resolving the step sets these.
+    lines: Sequence[str] | None = None  # what the target must meet, by name
+    limits: Sequence[str] = ()
+    urls: Sequence[str] = ()  # the requirements that name a wheel
+    resolved: Sequence[Package] = ()  # the wheels to add or change
+
+
+@dataclass(frozen=True)
 class Framework:
     """A framework other than PyTorch, which is built for on the CPU alone."""
 
@@ -111,6 +131,10 @@ class TorchStep(Step):
     cuda: str = ""  # auto, required or no; empty when the recipe does not say
     index: str = "auto"
     driver: str = "auto"  # that of the hosts which will run it
+    # A pip step's requirements set these.
+    specifier: str = ""
+    hashes: Sequence[str] = ()
+    chosen: tuple[IndexFile, str] | None = None  # the wheel, and the index of its dependencies
 
 
 @dataclass(frozen=True)
@@ -190,6 +214,8 @@ class Ops:
     names: str = "auto"
     default: Sequence[Entry] = ()
     always: Sequence[Entry] = ()
+    config: str = "none"  # a file of the user's that says which of them a run loads
+    config_script: Path | None = None  # which reads that file
 
 
 @dataclass(frozen=True)
@@ -202,6 +228,7 @@ class BuildStep(Step):
     source: str = ""
     source_base: Path = Path()  # the absolute folder that a relative source starts at
     edits: Sequence[tuple[When, Edit]] = ()
+    patches: Sequence[Entry] = ()  # absolute paths
     against: Sequence[str] = ()  # kinds of step, with the default filled in
     against_builds: Sequence[str] = ()  # the names of earlier build steps
     requires: Sequence[Entry] = ()
@@ -222,3 +249,7 @@ class BuildStep(Step):
     export: Sequence[Settings] = ()
     timeout: str = ""
     verify: Sequence[Proof] = ()
+    # A pip step's requirements set these.
+    editable: bool = False
+    requirement: str = ""  # what `install` takes to build it, where no recipe alone would
+    origin: tuple[str, Mapping[str, str]] | None = None  # the recipe and settings for its receipt

@@ -23,3 +23,8 @@ def expand(text: str, look_up: Callable[[str], str]) -> str:
 def rename(text: str, new_name: Callable[[str], str]) -> str:
     """Return the text with each `${name}` referring to its new name."""
     return _TOKEN.sub(lambda found: f"${{{new_name(found[1])}}}" if found[2] else found[0], text)
+
+
+def literal(text: str) -> str:
+    """Return what expands to this very text."""
+    return text.replace("$", "$$")

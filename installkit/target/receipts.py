@@ -11,6 +11,7 @@ from typing import Any
 from installkit.host.search import glob
 from installkit.model import digest
 from installkit.target import integrity, relocation, storage
+from installkit.target.distributions import Installed
 from installkit.target.files import relative_names
 from installkit.target.interpreter import Target
 
@@ -36,6 +37,9 @@ class Receipt:
     wheel_sha256: str = ""
     probe: str = ""  # the script with which `doctor` examines it, when its recipe is not shipped
     python: str = ""  # the interpreter that its scripts start
+    requirement: str = ""  # what `install` takes to build it, where no recipe alone would
+    pin: str = ""  # a git source's commit, or the SHA-256 of one at a URL
+    previous: str = ""  # names the kept files of the build that it replaced
 
     def save(self, target: Target) -> None:
         storage.save(receipt_path(target, self.package), vars(self))
@@ -67,6 +71,14 @@ class Receipt:
         """Return a sentence for each of the package's files that is missing or altered."""
         return integrity.inspect_files(target, self, thorough=thorough).damage
 
+    def replacement(self, installed: Installed) -> str | None:
+        """Say so if another installer has put its own copy in the place of this build."""
+        found = next(iter(installed.get(self.package, ())), None)
+        if not found or found.installer in ("installkit", ""):
+            return None
+        ours = f"installkit's build of {self.package} {self.version}"
+        return f"{found.installer} has replaced {ours} with its own {found.version}"
+
     def moved_from(self, target: Target) -> Path | None:
         """Return the environment that this one is a copy of, or was moved from."""
         python = self.python
@@ -85,10 +97,14 @@ def receipt_path(target: Target, package: str) -> Path:
     return target.home / "packages" / f"{package}.json"
 
 
+def receipt_from(data: dict[str, Any]) -> Receipt:
+    return Receipt(**{key: data[key] for key in data if key in Receipt.__dataclass_fields__})
+
+
 def load_receipts(target: Target) -> dict[str, Receipt]:
     receipts = {}
     for data in filter(None, map(storage.load, glob(target.home, "packages/*.json"))):
-        receipt = Receipt(**{key: data[key] for key in data if key in Receipt.__dataclass_fields__})
+        receipt = receipt_from(data)
         if origin := receipt.moved_from(target):
             receipt.facts = {
                 name: _moved(value, origin, target) for name, value in receipt.facts.items()

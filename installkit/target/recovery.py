@@ -133,7 +133,7 @@ def _changed_by_hand(
     """Say how the user has changed a package that was wholly placed, if they have."""
     if not journal.placed_marker(target, package).exists():
         return None
-    if not any(map(files.is_file, change.new.keys() - theirs)):
+    if change.new and not any(map(files.is_file, change.new.keys() - theirs)):
         return f"{package} has been uninstalled since"
     names = [path.name for path in edited if path not in theirs]
     if not names:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from installkit.model.records import dataclass
 from installkit.target.distributions import Installed, installed_in
 from installkit.target.interpreter import Target, inspect_target
 from installkit.target.ownership import path_files
+from installkit.target.ranges import requirements_by_owner
 from installkit.target.receipts import Receipt, load_receipts
 
 
@@ -50,6 +51,11 @@ class Snapshot:
     @cached_property
     def torch(self) -> Torch | None:
         return find_torch(self.host.search)
+
+    @cached_property
+    def requirements(self) -> Mapping[str, Sequence[str]]:
+        """Those of every installed package, by its name and version."""
+        return requirements_by_owner(self.installed)
 
     def kept_version(self, package: str) -> str:
         """Return the version that is installed, or that was until someone removed it."""

@@ -7,14 +7,18 @@ write the journal; swap. Deleting the journal is the commit.
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
+from installkit.host.resources import find_resources
 from installkit.model import digest
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
 from installkit.model.records import dataclass
+from installkit.process.parallel import run_parallel
 from installkit.process.run import run
 from installkit.target import displaced, files, journal, obstacles, ownership, storage
 from installkit.target.distributions import Installed, all_except, canonical, installed_in
@@ -24,6 +28,7 @@ from installkit.target.places import space_findings
 from installkit.target.receipts import receipt_path
 from installkit.target.recovery import recover
 
+_SOURCES_PER_PROCESS = 100  # fewer would not repay starting one
 Staged = dict[Path, Path]  # where each new file waits
 
 
@@ -50,22 +55,29 @@ def transaction(
     wheels: Sequence[Path],
     receipted: Sequence[str] = (),
     *,
+    removed: Sequence[str] = (),
+    restored: Mapping[str, Mapping[Path, Path]] | None = None,
     rewritten: Mapping[Path, bytes] | None = None,
+    direct_urls: Mapping[str, str] | None = None,
     warn: Callable[..., object] = lambda *_: None,
 ) -> Iterator[dict[str, list[Path]]]:
-    """Install the wheels, rewrite some files, and yield each wheel's files by its package.
+    """Install the wheels, rewrite some files, and yield the new files by their package.
 
-    A clean exit commits, with the receipts that were saved meanwhile.
+    Other packages are `removed`, or `restored` from copies of their files. A clean exit commits,
+    with the receipts that were saved meanwhile.
     """
     installed = installed_in([*target.site_dirs, *ownership.own_sites(target)])
     packages = {canonical(wheel.name.partition("-")[0]): wheel for wheel in wheels}
     _refuse(obstacles.shadowed(target, installed, packages) + _space_findings(target, wheels))
     try:
-        staged, new = _stage_wheels(target, packages)
+        staged, new = _stage_wheels(target, packages, direct_urls or {})
+        new |= {package: {} for package in removed}
+        for package, copies in (restored or {}).items():
+            new[package] = _stage_copies(target, copies, staged)
         wheel_files = {package: sorted(paths) for package, paths in new.items()}
-        old = obstacles.files_to_remove(target, installed, packages)
+        old = obstacles.files_to_remove(target, installed, list(new))
         changes = _Changes(old=old, new=new, staged=staged)
-        _add_other_files(target, changes, {*packages, *receipted}, rewritten or {})
+        _add_other_files(target, changes, {*new, *receipted}, rewritten or {})
         _add_files_in_the_way(target, changes)
         unlisted = _unlisted_files(target, installed, changes)
         _refuse(obstacles.file_obstacles(target, changes.removed, changes.written))
@@ -154,7 +166,7 @@ def _space_findings(target: Target, wheels: Sequence[Path]) -> list[Finding]:
 
 
 def _stage_wheels(
-    target: Target, packages: Mapping[str, Path]
+    target: Target, packages: Mapping[str, Path], direct_urls: Mapping[str, str]
 ) -> tuple[Staged, dict[str, dict[Path, str]]]:
     """Return the staged files and each package's checksums. The last wheel wins a shared file."""
     from installkit.target.unpack import unpack
@@ -164,13 +176,22 @@ def _stage_wheels(
     checksums: dict[Path, str] = {}
     paths_of = {}
     for package, wheel in packages.items():
-        written = unpack(wheel, target.scheme, target.python, stage)
+        written = unpack(wheel, target.scheme, target.python, stage, direct_urls.get(package, ""))
         paths_of[package] = files.physical(written)
         for path, (name, checksum) in zip(paths_of[package], written.items()):
             staged[path], checksums[path] = stage / name.relative_to("/"), checksum
     return staged, {
         package: {path: checksums[path] for path in paths} for package, paths in paths_of.items()
     }
+
+
+def _stage_copies(target: Target, copies: Mapping[Path, Path], staged: Staged) -> dict[Path, str]:
+    stage = journal.folder_of(target) / "new"
+    stage.mkdir(parents=True, exist_ok=True)
+    for path, copy in copies.items():
+        staged[path] = stage / f"restored-{len(staged)}"
+        files.link_or_copy(copy, staged[path])
+    return {path: digest.of_file(copy) if copy.is_file() else "" for path, copy in copies.items()}
 
 
 def _stage_file(target: Target, path: Path, content: bytes, staged: Staged) -> str:
@@ -220,7 +241,11 @@ def _compile(target: Target, paths: Sequence[Path]) -> None:
     sources = [
         os.fsencode(path) for path in paths if path.suffix == ".py" and str(path).startswith(sites)
     ]
-    if sources:
-        listing = journal.folder_of(target) / "sources"
-        listing.write_bytes(b"\n".join(sources))
+    count = min(find_resources().cores, math.ceil(len(sources) / _SOURCES_PER_PROCESS))
+
+    def compile_share(number: int) -> None:
+        listing = journal.folder_of(target) / f"sources-{number}"
+        listing.write_bytes(b"\n".join(sources[number::count]))
         run([target.python, "-I", "-m", "compileall", "-qq", "-i", listing], timeout=None)
+
+    run_parallel([partial(compile_share, number) for number in range(count)])

@@ -68,16 +68,23 @@ def unpacked_size(wheel: Path) -> int:
 
 
 def unpack(
-    wheel: Path, scheme: Mapping[str, str], python: Path, stage: Path | None = None
+    wheel: Path,
+    scheme: Mapping[str, str],
+    python: Path,
+    stage: Path | None = None,
+    direct_url: str = "",
 ) -> dict[Path, str]:
     """Return each file's SHA-256. With `stage`, a file for /a/b is written to STAGE/a/b."""
     paths = {**scheme, "headers": os.path.join(scheme["headers"], wheel.name.partition("-")[0])}
     destination = _Destination(paths, str(python), "posix", destdir=str(stage) if stage else None)
     destination.written = {}
+    metadata = {"INSTALLER": b"installkit\n"}
+    if direct_url:
+        metadata["direct_url.json"] = direct_url.encode()
     try:
         with _Source.open(wheel) as source, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            installer.install(source, destination, {"INSTALLER": b"installkit\n"})
+            installer.install(source, destination, metadata)
     except (
         zipfile.BadZipFile,
         zlib.error,

@@ -161,3 +161,7 @@ extension-built-for-other-torch:
 windows-unsupported:
   signs:
     - {text: "[[Microsoft Visual C++ 14.0|cl.exe' failed|WinError 2]]", beside: [deepspeed]}
+
+config-invalid:
+  summary: The file that --ds-config names cannot be used
+  note: The finding says why. Nothing was changed.

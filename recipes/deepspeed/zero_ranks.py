@@ -1,8 +1,13 @@
-"""One DeepSpeed rank: with JIT blocked, each ZeRO stage must match one process."""
+"""One DeepSpeed rank: with JIT blocked, each ZeRO stage must match one process.
+
+Usage: zero_ranks.py [SETTINGS]
+With the SETTINGS that config.py read from a user's file, it trains under those instead.
+"""
 
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import sys
 from pathlib import Path
@@ -122,6 +127,87 @@ def check_runs(device: str, highest: int) -> float:
     return float(max(errors))
 
 
+def config_for(settings: dict[str, Any], device: str) -> dict[str, Any]:
+    """Return the user's choices with our own sizes and folder: theirs are for a large model."""
+    zero: dict[str, Any] = {"stage": settings["stage"], "reduce_bucket_size": 100_000}
+    for part in ("offload_optimizer", "offload_param"):
+        if settings[part] != "none":
+            zero[part] = {"device": settings[part], "pin_memory": device == "cuda"}
+        if settings[part] == "nvme":
+            zero[part]["nvme_path"] = os.getcwd()
+    if settings["offload_param"] == "nvme":
+        zero["offload_param"]["buffer_size"] = 1_000_000
+    config = {
+        "train_micro_batch_size_per_gpu": 8,
+        "zero_optimization": zero,
+        "zero_allow_untested_optimizer": True,
+        "zero_force_ds_cpu_optimizer": settings["force_cpu_optimizer"],
+    }
+    if settings["optimizer"]:
+        params = {"lr": RATE, **({"torch_adam": True} if settings["torch_adam"] else {})}
+        config["optimizer"] = {"type": settings["optimizer"], "params": params}
+    return config
+
+
+def trainers_optimizer(model: Any, settings: dict[str, Any]) -> Any:
+    """Return what a trainer passes in when the file names none. accelerate swaps it for offload."""
+    if settings["optimizer"]:
+        return None
+    if settings["offload_optimizer"] != "none" and settings["force_cpu_optimizer"]:
+        from deepspeed.ops.adam import DeepSpeedCPUAdam
+
+        return DeepSpeedCPUAdam(model.parameters(), lr=RATE)
+    return torch.optim.AdamW(model.parameters(), lr=RATE)
+
+
+def check_settings(settings: dict[str, Any], device: str) -> str:
+    """The loss must fall, and every rank must end with the same model."""
+    import deepspeed
+
+    model = new_model()
+    engine = deepspeed.initialize(
+        model=model,
+        model_parameters=model.parameters(),
+        optimizer=trainers_optimizer(model, settings),
+        config=config_for(settings, device),
+    )[0]
+    inputs, wanted = (
+        torch.cat(parts).to(engine.device) for parts in zip(*map(batch, range(RANKS)))
+    )
+    mine = slice(8 * torch.distributed.get_rank(), 8 * torch.distributed.get_rank() + 8)
+
+    def loss_on_all() -> float:
+        with torch.no_grad():
+            return float(torch.nn.functional.mse_loss(engine(inputs), wanted))
+
+    before = loss_on_all()
+    for _ in range(STEPS):
+        engine.backward(torch.nn.functional.mse_loss(engine(inputs[mine]), wanted[mine]))
+        engine.step()
+    after = loss_on_all()
+    extremes = torch.tensor([after, -after], device=engine.device)
+    torch.distributed.all_reduce(extremes, torch.distributed.ReduceOp.MAX)
+    if not after < before or not float(extremes.sum()) < 1e-4:
+        sys.exit(
+            f"the loss went from {before} to {after}, and the ranks differ by {extremes.sum()}"
+        )
+    offloads = [f"{part}: {settings[part]}" for part in settings if part.startswith("offload")]
+    return (
+        f"at ZeRO {settings['stage']} with {settings['optimizer'] or 'AdamW'} "
+        f"({', '.join(offloads)}) in fp32, compiling nothing: loss {before:.2f} -> {after:.2f}"
+    )
+
+
+def check_every_stage(device: str) -> str:
+    highest = highest_stage(device)
+    error = check_runs(device, highest)
+    summary = (
+        f"at each of ZeRO 0 to {highest}, and of 1 to {highest} with CPU offload, "
+        f"compiling nothing, within {error:.0e} of torch's AdamW"
+    )
+    return summary if highest == 3 else f"{summary}; ZeRO 3 cannot run on this torch's Gloo"
+
+
 def main() -> None:
     device, rank = os.environ["PROOF_DEVICE"], int(os.environ["RANK"])
     if device == "cuda":
@@ -145,18 +231,15 @@ def main() -> None:
     ):
         segment.unlink()  # every rank has it open by now, and DeepSpeed would leave it behind
 
-    highest = highest_stage(device)
-    error = check_runs(device, highest)
+    how = (
+        check_settings(json.loads(sys.argv[1]), device)
+        if sys.argv[1:]
+        else check_every_stage(device)
+    )
     where = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
     ranks = "1 rank" if RANKS == 1 else f"{RANKS} ranks"
-    summary = (
-        f"{ranks} took {STEPS} steps on {where} at each of ZeRO 0 to {highest}, and of 1 to "
-        f"{highest} with CPU offload, compiling nothing, within {error:.0e} of torch's AdamW"
-    )
-    if highest < 3:
-        summary += "; ZeRO 3 cannot run on this torch's Gloo"
     if rank == 0:
-        Path("summary.txt").write_text(summary)
+        Path("summary.txt").write_text(f"{ranks} took {STEPS} steps on {where} {how}")
     torch.distributed.barrier()
     atexit.register(os._exit, 0)  # the teardown only takes time
 

@@ -36,6 +36,18 @@ install-removed:
   summary: A package that installkit installed is gone
   remedy: An apply installs it again. If you removed it on purpose, delete its receipt.
 
+install-replaced:
+  summary: pip or uv has replaced one of installkit's builds
+  remedy: That copy is not proven, and may lack compiled parts. This puts the build back.
+
+nothing-to-roll-back:
+  summary: There is no earlier build that can be returned to
+  remedy: Name the version that you want with `installkit install`.
+
+not-proven:
+  summary: An earlier build was put back, and there are no proofs to run for it
+  note: installkit did not build it, or its recipe has gone.
+
 PACKAGE-broken:
   summary: An installed package does not import, and the catalogue does not know the cause
   note: >-

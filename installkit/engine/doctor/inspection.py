@@ -41,6 +41,7 @@ class Inspection:
     """What the checks share: the snapshot, the default tools, and what the probes printed."""
 
     def __init__(self, snapshot: Snapshot, recipe: Recipe | None, scratch: Path) -> None:
+        self.snapshot = snapshot
         self.host = snapshot.host
         self.target = snapshot.target
         self.torch = snapshot.torch

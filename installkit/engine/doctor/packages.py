@@ -14,6 +14,7 @@ from installkit.engine.doctor.inspection import Inspection, about
 from installkit.model.actions import Apply
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
+from installkit.planning.checks import outside_stated_ranges
 from installkit.process.run import Outcome
 from installkit.target import recovery
 from installkit.target.receipts import Receipt, receipt_path
@@ -80,6 +81,9 @@ def receipts(inspection: Inspection) -> Iterator[Finding]:
             removed = inspection.finding("install-removed", "warning", evidence)
             yield removed.with_actions([Apply(package)])
             continue
+        if replacement := receipt.replacement(inspection.installed):
+            yield warning("install-replaced", replacement, actions=[Apply(package)])
+            continue
         if damage := receipt.damage(inspection.target):
             yield error(
                 "install-damaged",
@@ -110,4 +114,9 @@ def _mismatches(inspection: Inspection, receipt: Receipt) -> Iterator[Finding]:
         yield inspection.finding("no-kernel-image", "error", [evidence])
 
 
-CHECKS = (probe_findings, receipts)
+def stated_ranges(inspection: Inspection) -> Iterator[Finding]:
+    for package in filter(inspection.version, inspection.probes):
+        yield from outside_stated_ranges(package, inspection.version(package), inspection.snapshot)
+
+
+CHECKS = (probe_findings, receipts, stated_ranges)

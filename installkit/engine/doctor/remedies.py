@@ -65,7 +65,8 @@ def _command(
     action: Action, current: Recipe | None, target: Target, source_flags: Sequence[str]
 ) -> str | None:
     if isinstance(action, (Apply, Doctor)):
-        with_recipe = _with_recipe(action, _find_recipe(action, current, target))
+        recipe = _find_recipe(action, current, target)
+        with_recipe = _as_install(action, recipe, target) or _with_recipe(action, recipe)
         flags = [*source_flags, *_target_flags(action, target)]
         if _was_overridden(target) and _OVERRIDE not in flags and not getattr(action, "flags", ()):
             flags.append(_OVERRIDE)
@@ -97,6 +98,20 @@ def _target_flags(action: Apply | Doctor, target: Target) -> list[str]:
         sharing = ["--system-site-packages"] if len(target.site_dirs) > 1 else []
         return ["--venv", str(target.prefix), *sharing, *flags]
     return flags
+
+
+def _as_install(
+    action: Apply | Doctor, recipe: Recipe | None, target: Target
+) -> Apply | Doctor | None:
+    """Return the action as an `install`, where no recipe in a file would do the same."""
+    receipt = load_receipts(target).get(action.package)
+    words = recipe.invocation if recipe else ()
+    if receipt and receipt.requirement:
+        stated = receipt.requirement
+        words = ["install", *(stated.split(" ", 1) if stated.startswith("-e ") else [stated])]
+    if not words:
+        return None
+    return replace(action, invocation=words) if isinstance(action, Apply) else Doctor()
 
 
 def _with_recipe(action: Apply | Doctor, recipe: Recipe | None) -> Apply | Doctor | None:

@@ -1,0 +1,176 @@
+"""Remove packages, or return one to its earlier build. Each is one transaction."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from installkit.diagnose.findings import error, info, warning
+from installkit.engine.installs import spec_of
+from installkit.engine.proofs import build_subject, run_proofs
+from installkit.engine.session import Session, must_exist
+from installkit.engine.status import stale_torch
+from installkit.model.errors import StepError, refusal
+from installkit.model.report import PackageChange
+from installkit.model.wording import abbreviate, closest
+from installkit.packages.requirements import walk, without_marker
+from installkit.target import activation, ownership, previous, recovery
+from installkit.target.interpreter import read_only
+from installkit.target.locks import locked
+from installkit.target.receipts import Receipt, receipt_path
+from installkit.target.snapshot import Snapshot
+from installkit.target.transaction import transaction
+
+
+def _take_target(session: Session) -> Snapshot:
+    """Lock the target, and undo what a killed command left in it."""
+    target, output = must_exist(session.target), session.output
+    if objections := session.objections_to(session.snapshot()):
+        raise refusal(*objections)
+    if not target.writable:
+        raise refusal(read_only(target))
+
+    def announce(message: str) -> None:
+        output.emit("notice", None, message)
+
+    session.cleanup.enter_context(locked(target.home / "lock", str(target.prefix), announce))
+    output.report.changed = recovery.interrupted(target)
+    output.note(*recovery.recover(target))
+    return session.snapshot()
+
+
+def _unmet(snapshot: Snapshot) -> set[str]:
+    """Return what `pip check` would complain of."""
+    found = walk(list(snapshot.installed), snapshot.target, snapshot.installed)
+    return {f"{owner} needs {without_marker(one)}" for owner, one, met in found if met is None}
+
+
+def _has_own(snapshot: Snapshot, package: str) -> bool:
+    present = snapshot.installed.get(package, ())
+    return any(ownership.is_in_target(snapshot.target, found) for found in present)
+
+
+def uninstall(packages: Sequence[str], session: Session, *, dry_run: bool) -> None:
+    output = session.output
+    snapshot = session.snapshot(must_exist(session.target)) if dry_run else _take_target(session)
+    target, receipts = snapshot.target, snapshot.receipts
+    removed = [name for name in packages if _has_own(snapshot, name) or name in receipts]
+    for name in (name for name in packages if name not in removed):
+        _note_absence(name, snapshot, session)
+    if removed and not dry_run:
+        unmet = _unmet(snapshot)
+        with (
+            output.turn(removed[0]),
+            transaction(target, (), removed, removed=removed, warn=output.note),
+        ):
+            for name in (name for name in removed if name in receipts):
+                previous.keep(target, name, previous.REMOVED, _if_installed(name, snapshot))
+                receipt_path(target, name).unlink(missing_ok=True)
+        for name in removed:
+            previous.discard_all_but(target, name, previous.REMOVED)
+        after = snapshot.again()
+        activation.synchronise(target, after.receipts)
+        if broken := sorted(_unmet(after) - unmet):
+            summary = f"Other packages needed {abbreviate(removed)}"
+            output.note(warning("dependants-left", summary, broken[:8]))
+    for name in removed:
+        present = snapshot.installed.get(name)
+        what = f"{name} {present[0].version}" if present else "its receipt"
+        if dry_run:
+            output.finish(name, "would-change", f"{what} would be removed")
+        else:
+            output.finish(name, "changed", f"removed {what}")
+        output.report.changed = True
+
+
+def _note_absence(name: str, snapshot: Snapshot, session: Session) -> None:
+    session.output.finish(name, "ok", "not installed")
+    if name in snapshot.installed:
+        summary = f"{name} is in {snapshot.installed[name][0].site}, which is not the target's"
+        session.output.note(warning("not-installed", summary, remedy=""))
+    elif near := closest(name, snapshot.installed):
+        session.output.note(
+            warning("not-installed", f"{name} is not installed", remedy=f"Did you mean '{near}'?")
+        )
+
+
+def _if_installed(package: str, snapshot: Snapshot) -> Receipt | None:
+    """Return the receipt, unless another installer has replaced what it describes."""
+    receipt = snapshot.receipts.get(package)
+    return receipt if receipt and not receipt.replacement(snapshot.installed) else None
+
+
+def rollback(package: str, session: Session) -> None:
+    snapshot, output = _take_target(session), session.output
+    target, receipt = snapshot.target, snapshot.receipts.get(package)
+    with output.turn(package):
+        earlier = _earlier(package, snapshot)
+        restored = _still_as_left(earlier, package, snapshot)
+        unmet, name = _unmet(snapshot), os.urandom(8).hex()
+        with transaction(target, (), [package], restored=restored, warn=output.note) as placed:
+            after = snapshot.again()
+            if broken := sorted(_unmet(after) - unmet):
+                summary = (
+                    f"{package} {earlier.version} no longer suits: {abbreviate(broken, 3, '; ')}"
+                )
+                raise refusal(error("dependency-conflict", summary, broken))
+            if earlier.receipt:
+                kept = previous.keep(target, package, name, _if_installed(package, snapshot))
+                again = replace(earlier.receipt, install_id=name, previous=name if kept else "")
+                _prove(again, after, session)
+                again.record_files(target, [path for path in placed[package] if path.is_file()])
+                again.save(target)
+            else:
+                receipt_path(target, package).unlink(missing_ok=True)
+                output.note(
+                    info(
+                        "not-proven", f"installkit did not build that {package}, so it has no proof"
+                    )
+                )
+        previous.discard_all_but(target, package, name)
+    activation.synchronise(target, snapshot.again().receipts)
+    versions = {one: found[0].version for one, found in snapshot.installed.items()}
+    output.results[package].packages = [
+        PackageChange(one, after.installed[one][0].version, versions.get(one)) for one in restored
+    ]
+    output.report.changed = True
+    was = f"{package} {receipt.version}" if receipt else "removed"
+    output.finish(package, "changed", f"{was} -> {earlier.version}")
+
+
+def _earlier(package: str, snapshot: Snapshot) -> previous.Previous:
+    receipt = snapshot.receipts.get(package)
+    name = receipt.previous if receipt else previous.REMOVED
+    earlier = previous.load(snapshot.target, package, name)
+    if not earlier or (not receipt and package in snapshot.installed):
+        summary = f"There is no earlier build of {package} to return to"
+        raise refusal(error("nothing-to-roll-back", summary))
+    if earlier.receipt and (stale := stale_torch(earlier.receipt, snapshot)):
+        raise refusal(error("nothing-to-roll-back", f"The earlier {stale}", remedy=""))
+    return earlier
+
+
+def _still_as_left(earlier: previous.Previous, package: str, snapshot: Snapshot) -> previous.Files:
+    """A dependency goes back with the package, unless someone has changed it since."""
+    versions = {name: found[0].version for name, found in snapshot.installed.items()}
+    return {
+        name: copies
+        for name, copies in earlier.files.items()
+        if name == package or versions.get(name) == earlier.replaced_by.get(name)
+    }
+
+
+def _prove(receipt: Receipt, snapshot: Snapshot, session: Session) -> None:
+    package = receipt.package
+    if damage := receipt.damage(snapshot.target, thorough=True):
+        summary = f"The earlier build of {package} is damaged: {abbreviate(damage, 3, '; ')}"
+        raise refusal(error("nothing-to-roll-back", summary, remedy=""))
+    if not (found := spec_of(receipt, snapshot, session)):
+        summary = f"{receipt.recipe or 'Its recipe'} cannot be read, so {package} is not proven"
+        session.output.note(warning("not-proven", summary))
+        return
+    recipe, spec = found
+    subject = build_subject(spec, receipt, snapshot)
+    if failures := run_proofs(spec.step, subject, replace(session, recipe=recipe)):
+        raise StepError(failures[0].summary, failures)

@@ -1,0 +1,108 @@
+"""The recipe that `install` stands for: one `pip` step."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from installkit.model.errors import RecipeError
+from installkit.project.reading import Reader
+from installkit.recipe import aliases
+from installkit.recipe.loader import load
+from installkit.recipe.names import bind_variables
+from installkit.recipe.problems import Problems, Where
+from installkit.recipe.shipped import FOLDER, shipped_names
+from installkit.recipe.spec import Recipe, Variable
+from installkit.recipe.steps import PipStep
+from installkit.recipe.template import literal
+from installkit.selection.routes import shipped_recipe
+
+STEP = "requirements"
+
+
+def recipe_of_requirements(
+    requirements: Sequence[str],
+    files: Sequence[str],
+    constraints: Sequence[str],
+    settings: Mapping[str, object],
+    *,
+    upgrade: bool,
+) -> Recipe:
+    values = _values(settings)
+    lines = list(requirements)
+    if values.get(aliases.CONFIG_VARIABLE, "none") != "none":
+        lines.append(aliases.CONFIG_PACKAGE)
+    if not (files or any(not line.startswith("--") for line in lines)):
+        raise RecipeError("Name what to install, as in `installkit install -r requirements.txt`")
+    for line in lines:
+        _refuse_mistake(line)
+    step = PipStep(
+        STEP,
+        Where("the command line"),
+        packages=list(map(literal, lines)),
+        requirements=list(map(literal, files)),
+        constraints=list(map(literal, constraints)),
+        # A recipe's variable for its package's version means the same here.
+        pins=[f"{name}=={value}" for name, value in values.items() if _is_version(name, value)],
+        upgrade=upgrade,
+    )
+    words = ["install", *(word for line in requirements for word in _words(line))]
+    words += [word for name in files for word in ("-r", name)]
+    words += [word for name in constraints for word in ("-c", name)]
+    words += [word for name, value in values.items() for word in ("--set", f"{name}={value}")]
+    return Recipe("install", "", Path(), values, [step], invocation=words)
+
+
+def package_names(names: Sequence[str], files: Sequence[str]) -> list[str]:
+    """Return these names, and those in the requirements files, in their canonical form."""
+
+    def refuse_url(url: str) -> Path:
+        raise RecipeError(f"{url} is a URL: name a file of packages on this host")
+
+    reader, where = Reader(os.environ, refuse_url), Where("the command line")
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+            raise RecipeError(
+                f"'{name}' is no package's name. Give the name alone, with no version."
+            )
+        reader.read_line(name, where, [Path()])
+    for file in files:
+        reader.read_file(file, where)
+    if not names and not files:
+        raise RecipeError("Name a package")
+    return list(dict.fromkeys(one.name for one in reader.finish().wanted if one.name))
+
+
+def _words(line: str) -> list[str]:
+    return shlex.split(line) if line.startswith("-") else [line]
+
+
+def _is_version(name: str, value: str) -> bool:
+    return value[:1].isdigit() and bool(shipped_recipe(name))
+
+
+def _values(settings: Mapping[str, object]) -> dict[str, str]:
+    """Check the settings against the variables of every recipe that may come to be used."""
+    declared: dict[str, Variable] = {}
+    recipes = filter(None, map(shipped_recipe, shipped_names() if settings else ()))
+    for recipe in recipes:
+        declared |= recipe.declared
+        if own := {name: value for name, value in settings.items() if name in recipe.declared}:
+            load(recipe.path, own)
+    problems = Problems()
+    values = bind_variables(declared, settings, problems)
+    problems.raise_any()
+    return {name: values[name] for name in settings}
+
+
+def _refuse_mistake(line: str) -> None:
+    """Otherwise a stranger's package of that name might be installed."""
+    is_recipe = line in shipped_names() and not shipped_recipe(line)
+    is_recipe_file = line.endswith(".yaml") and not os.path.basename(line).startswith("env")
+    if is_recipe or (is_recipe_file and (os.path.isfile(line) or (FOLDER / line).is_file())):
+        raise RecipeError(f"'{line}' is a recipe. Use `installkit apply {line}`.")
+    if line.endswith((".txt", ".in", ".toml", ".yml", ".yaml")) and not line.startswith("-"):
+        raise RecipeError(f"'{line}' is a list of packages. Use `installkit install -r {line}`.")

@@ -1,0 +1,120 @@
+"""A source in a git repository or at a URL: what it is pinned to, and its copy in the cache."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from installkit.build import tools
+from installkit.build.git import Repository, is_commit
+from installkit.diagnose.findings import warning
+from installkit.model import digest
+from installkit.model.errors import StepError
+from installkit.model.records import dataclass
+from installkit.packages import cache
+from installkit.packages.files import IndexFile
+from installkit.packages.locations import Location, without_login
+from installkit.planning.inputs import Options, Services
+from installkit.planning.lazy import Undecided
+from installkit.target import storage
+from installkit.target.places import cache_area, cache_root, share
+from installkit.target.snapshot import Snapshot
+
+_FULL_HASH = 40
+
+
+@dataclass(frozen=True)
+class Remote:
+    location: Location
+    stated: str  # how a receipt names it
+    step: str
+    snapshot: Snapshot
+    options: Options
+    services: Services
+
+    def pin(self) -> str:
+        """Return the commit, or the archive's SHA-256. It is the same throughout a command."""
+        return self.services.once(["pin", self.location.url], self._find_pin)
+
+    def fetch(self) -> Path:
+        """Return the checkout or the archive."""
+        if self.location.is_git:
+            return self._checkout(self.pin())
+        return self._archive(self.pin())
+
+    def _find_pin(self) -> str:
+        location, options = self.location, self.options
+        if location.sha256 or (is_commit(location.ref) and len(location.ref) >= _FULL_HASH):
+            return location.sha256 or location.ref
+        receipts = self.snapshot.receipts.values()
+        installed = next((one.pin for one in receipts if one.source == self.stated), "")
+        # A branch is asked for its commit each time. An archive would have to be downloaded.
+        is_named = location.ref and installed.startswith(location.ref)
+        may_move = (location.is_git and not is_named) or options.force
+        if installed and (options.offline or not options.asks_indexes or not may_move):
+            return installed
+        if options.offline:
+            if not (remembered := storage.load(self._memo(cache_root() / "tools"))):
+                raise self.services.index.lacking([str(location)])
+            return str(remembered["pin"])
+        if not options.asks_indexes:
+            raise Undecided("its source is not fetched")
+        return self._current_pin_or(installed)
+
+    def _current_pin_or(self, installed: str) -> str:
+        try:
+            pin = self._current_pin() if installed else self._retrying_current_pin()
+        except StepError as failure:
+            if not installed:
+                raise
+            summary = f"{self.location} cannot be reached, so it stays at {installed[:12]}"
+            evidence = failure.report.findings[0].evidence
+            self.services.reporter(self.step).note(warning("source-unreachable", summary, evidence))
+            return installed
+        if self.options.writes_cache:
+            with contextlib.suppress(OSError):  # only an offline run would miss it
+                storage.save(memo := self._memo(cache_area("tools")), {"pin": pin})
+                share(memo.parent)
+        return pin
+
+    def _retrying_current_pin(self) -> str:
+        return self.services.retrying(self.step, self._current_pin)
+
+    def _current_pin(self) -> str:
+        if not self.location.is_git:
+            return digest.of_file(self._archive(""))
+        commit = self._repository().commit_of_ref()
+        if len(commit) < _FULL_HASH:
+            return self._repository().check_out(commit, self.services.work_folder() / "source")
+        return commit
+
+    def _memo(self, area: Path) -> Path:
+        """Return the file that says what the ref or the URL last stood for."""
+        return area / f"source-{digest.of_data(str(self.location))}" / tools.RECORD
+
+    def _repository(self) -> Repository:
+        log = self.services.reporter(self.step).log
+        return Repository(self.location, self.snapshot.host.search, log)
+
+    def _archive(self, sha256: str) -> Path:
+        file = IndexFile(self.location.filename or "source", self.location.address, sha256)
+        kept = cache.look_up(file, sha256, self.services.hold)
+        return kept or self.services.index.fetch(file, self.services.reporter(self.step))
+
+    def _checkout(self, commit: str) -> Path:
+        services, reporter = self.services, self.services.reporter(self.step)
+        # A short hash in a URL could name another commit in another repository.
+        name = f"git-{digest.of_data(without_login(self.location.address))[:8]}-{commit[:16]}"
+        if folder := tools.provided(name, services.hold):
+            return folder / "source"
+        if self.options.offline:
+            raise services.index.lacking([str(self.location)])
+
+        def fill(folder: Path) -> Path:
+            reporter.progress(f"fetching {self.location}")
+            self._repository().check_out(commit, folder / "source")
+            return folder
+
+        if self.options.writes_cache:
+            return tools.provide(name, fill, reporter.notice, services.hold) / "source"
+        return services.once(name, lambda: fill(services.work_folder())) / "source"

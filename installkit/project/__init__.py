@@ -1,0 +1,1 @@
+"""What a project asks for: its requirements files, read as pip reads them."""

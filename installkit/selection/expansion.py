@@ -1,0 +1,137 @@
+"""Replace a recipe's `pip` step by the steps that meet its requirements."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from installkit.model.records import dataclass
+from installkit.packages.files import IndexFile
+from installkit.packages.locations import Location, is_url
+from installkit.planning.inputs import Options, Services
+from installkit.project.reading import Project, Reader
+from installkit.project.wanted import BadLine, Wanted, missing_files
+from installkit.recipe.problems import Problems
+from installkit.recipe.scope import Scope
+from installkit.recipe.spec import Recipe
+from installkit.recipe.steps import FrameworksStep, PipStep, TorchStep
+from installkit.selection import routes
+from installkit.selection.direct import Direct, examine
+from installkit.selection.selector import Asked, Selector
+from installkit.target.requirements import applicable
+from installkit.target.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """`look_in` gives the index client the options that a file has."""
+
+    snapshot: Snapshot
+    options: Options
+    services: Services
+    look_in: Callable[[Sequence[str]], None]
+
+    def of(self, recipe: Recipe, position: int, scope: Scope) -> Recipe:
+        """Return the recipe with the step at this position resolved, and its builds before it."""
+        step = recipe.steps[position]
+        assert isinstance(step, PipStep)
+        project = self._read(step, scope)
+        self.look_in(project.pip_options)
+        self.services.reporter(step.name).note(*project.notes)
+        wanted, constraints = self._applying(project.wanted), self._applying(project.constraints)
+        later: list[PipStep] = []
+        if frameworks := self._frameworks_to_install(wanted):
+            # A build only sees the frameworks that are there, so the rest waits for these.
+            wanted, later = frameworks, [step]
+            step = replace(step, name=f"{step.name}[frameworks]")
+        sources = [one for one in wanted if one.location and not one.location.is_wheel]
+        asked = Asked(
+            step=step.name,
+            wanted=[one for one in wanted if one not in sources],
+            sources=self._examined(wanted, sources, step.name),
+            constraints=constraints,
+            requires_hashes=project.requires_hashes,
+            upgrade=step.upgrade,
+        )
+        selector = Selector(asked, recipe, self.snapshot, self.options, self.services)
+        selection = self.services.retrying(recipe.steps[position].name, selector.select)
+        resolved = replace(
+            step,
+            lines=selection.lines,
+            limits=[one.line for one in constraints],
+            urls=[f"{one.line} @ {one.location.url}" for one in asked.wanted if one.location],
+            resolved=selection.packages,
+        )
+        steps = [*recipe.steps[:position], resolved, *later, *recipe.steps[position + 1 :]]
+        receipts = self.snapshot.receipts
+        others = [
+            routes.recipe_for(build, recipe.vars, receipts.get(build.package))
+            for build in selection.builds
+        ]
+        if selection.torch:
+            part = routes.torch_recipe(recipe.vars)
+            only_torch = [one for one in part.steps if isinstance(one, TorchStep)]
+            others.append(replace(part, steps=only_torch))
+        return selector.torch.put_in(
+            routes.combined(replace(recipe, steps=steps), position, others)
+        )
+
+    def _read(self, step: PipStep, scope: Scope) -> Project:
+        def download(url: str) -> Path:
+            file = IndexFile(Location.parse(url).filename or "requirements.txt", url)
+            return self.services.index.fetch(file, self.services.reporter(step.name))
+
+        return read_step(step, scope, Reader(self.snapshot.env, download))
+
+    def _applying(self, stated: Sequence[Wanted]) -> list[Wanted]:
+        target = self.snapshot.target
+        return [one for one in stated if not one.marker or applicable([f"x;{one.marker}"], target)]
+
+    def _frameworks_to_install(self, wanted: Sequence[Wanted]) -> list[Wanted]:
+        recipes = filter(None, (routes.shipped_recipe(one.name) for one in wanted))
+        steps = [
+            one for recipe in recipes for one in recipe.steps if isinstance(one, FrameworksStep)
+        ]
+        patterns = [other.distributions for step in steps for other in step.others]
+        found = [one for one in wanted if any(re.fullmatch(text, one.name) for text in patterns)]
+        return found if any(one.name not in self.snapshot.installed for one in found) else []
+
+    def _examined(
+        self, wanted: Sequence[Wanted], sources: Sequence[Wanted], step: str
+    ) -> list[Direct]:
+        problems, examined = Problems("requirements-invalid"), []
+        for one in wanted:
+            if problem := missing_files(one):
+                problems.add(one.where, *problem)
+        problems.raise_any()
+        for source in dict(zip(map(_identity, sources), sources)).values():
+            try:
+                examined.append(examine(source, step, self.snapshot, self.options, self.services))
+            except BadLine as bad:
+                problems.add(source.where, *bad.args)
+        problems.raise_any()
+        return examined
+
+
+def _identity(source: Wanted) -> object:
+    return source.location, source.bracketed_extras
+
+
+def file_names(stated: Sequence[str], step: PipStep, scope: Scope) -> list[str]:
+    names = map(scope.expand, stated)
+    return [name if is_url(name) else str(step.base / os.path.expanduser(name)) for name in names]
+
+
+def read_step(step: PipStep, scope: Scope, reader: Reader) -> Project:
+    for line in map(scope.expand, step.packages):
+        reader.read_line(line.strip(), step.where, [step.base])
+    for name in file_names(step.requirements, step, scope):
+        reader.read_file(name, step.where)
+    for name in file_names(step.constraints, step, scope):
+        reader.read_file(name, step.where, constrains=True)
+    for line in step.pins:
+        reader.read_line(line, step.where, [step.base], constrains=True)
+    return reader.finish()
