@@ -40,7 +40,7 @@ def named_paths(target: Target, names: Iterable[str]) -> list[Path]:
 
 def environment_roots(target: Target) -> tuple[str, ...]:
     """Return the physical folders that belong to the environment, each ending in a slash."""
-    roots = (*target.scheme.values(), target.home)  # Debian's own Python installs in /usr/local
+    roots = (*target.scheme.values(), str(target.home))  # Debian installs in /usr/local
     return tuple(os.path.join(os.path.realpath(root), "") for root in roots)
 
 
