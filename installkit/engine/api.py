@@ -155,7 +155,8 @@ def install(
 
 
 def _listed(given: StrPath | Sequence[StrPath]) -> list[str]:
-    return list(map(os.fspath, [given] if isinstance(given, (str, os.PathLike)) else given))
+    items = [given] if isinstance(given, (str, os.PathLike)) else given
+    return [os.fspath(item) for item in items]
 
 
 def status(

@@ -83,7 +83,7 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
 
 
 def _keep_builds_working(step: PipStep, plan: Plan, snapshot: Snapshot, session: Session) -> None:
-    """A new wheel can break a build that does not require it, such as one that imports it if it can."""
+    """A new wheel can break a build that does not require it, but imports it where it can."""
     earlier = session.recipe.steps[: session.recipe.steps.index(step)]
     for spec in build_specs(earlier, plan.stack, snapshot).values():
         if receipt := snapshot.receipts.get(spec.package):

@@ -133,9 +133,10 @@ class Selector:
             packages = self._packages(more, None, ignored=["torch"])
         except (PrerequisiteError, StepError):
             return False
-        planned = [source.planned for source in self._asked.sources if source.planned]
-        roots = [package.name for package in (*packages, *planned)]
-        needs = walk(roots, self._snapshot.target, self._snapshot.installed, [*packages, *planned])
+        planned: list[Package | Planned] = [*packages]
+        planned += [source.planned for source in self._asked.sources if source.planned]
+        roots = [package.name for package in planned]
+        needs = walk(roots, self._snapshot.target, self._snapshot.installed, planned)
         limits = [str(one.specifier) for _, one, _ in needs if canonical(one.name) == "torch"]
         return self.torch.narrow(limits)
 
@@ -235,7 +236,8 @@ class Selector:
             self._note_passed_over()
         sources = [_named(source, found) for source in self._asked.sources]
         lines = [one.line for one in (*self._asked.wanted, *(one.wanted for one in sources))]
-        planned = [*found, *(source.planned for source in sources if source.planned)]
+        planned: list[Package | Planned] = [*found]
+        planned += [source.planned for source in sources if source.planned]
         target, installed = self._snapshot.target, self._snapshot.installed
         versions = closure(lines, target, installed, planned)
         builds = {source.build.package: source.build for source in sources}

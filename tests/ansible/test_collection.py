@@ -11,6 +11,7 @@ import yaml
 
 from installkit import __version__
 from tests.support.ansible import install_collection, play, run_tool
+from tests.support.wheels import write_wheel
 from tests.support.world import ROOT, processes_marked, snapshot, wait_until
 
 GET_PIP = """
@@ -271,3 +272,20 @@ def test_ansible_test_sanity(collection, tmp_path):
     python, env = "{}.{}".format(*sys.version_info), {**os.environ, "HOME": str(tmp_path)}
     process = run_tool("ansible-test", "sanity", "--python", python, cwd=folder, env=env)
     assert process.returncode == 0, process.stdout[-4000:] + process.stderr[-4000:]
+
+
+def test_requirements_are_installed_and_packages_removed(world, toy, tasks):
+    write_wheel(world.packages, "plain", "1.0")
+    wanted = {"recipe": None, "requirements": str(world.write("requirements.txt", "plain"))}
+    toy.apply()
+    results, _ = tasks(
+        apply(world, **wanted),
+        apply(world, **wanted),
+        apply(world, {"check_mode": True}, state="absent"),
+        apply(world, state="absent"),
+        apply(world, state="absent"),
+    )
+    assert [(one["changed"], one["failed"]) for one in results] == [
+        (changed, False) for changed in (True, False, True, True, False)
+    ]
+    assert [path.name for path in world.site.glob("*-info")] == ["plain-1.0.dist-info"]

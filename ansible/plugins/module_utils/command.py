@@ -62,25 +62,34 @@ def _stop_with_caller(process: Any) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_installkit(module: Any, command: str, flags: list[str]) -> dict[str, Any]:
-    """Return the report. `flags` names the boolean options that this command takes."""
+def target_arguments(module: Any) -> list[str]:
+    return [f"--{name}={module.params[name]}" for name in ("python", "venv") if module.params[name]]
+
+
+def recipe_arguments(module: Any) -> list[str]:
+    """Return the arguments for the shared options, ending in the recipe if there is one."""
     params = module.params
     folder = os.path.join(module.tmpdir, "recipe")
     files = params["recipe_files"] or {}
     params["recipe_files"] = None  # the result echoes the options
     for name, encoded in files.items():
         write_file(os.path.join(folder, name), encoded)
-    argv = [*zipapp_command(module.tmpdir), command, "--json", "--quiet"]
-    argv += [
-        f"--{name}={params[name]}" for name in ("python", "venv", "wheelhouse") if params[name]
-    ]
-    argv += [f"--{name.replace('_', '-')}" for name in ("offline", *flags) if params[name]]
+    argv = target_arguments(module)
+    argv += [f"--wheelhouse={params['wheelhouse']}"] if params["wheelhouse"] else []
+    argv += ["--offline"] if params["offline"] else []
     argv += [
         f"--set={name}={_setting(module, name, value)}" for name, value in params["vars"].items()
     ]
     if params["recipe"]:
         argv.append(os.path.join(folder, params["recipe"]) if files else params["recipe"])
-    params["vars"] = sorted(params["vars"])  # echo only the names, as a value may be a secret
+    return argv
+
+
+def run_installkit(module: Any, command: str, arguments: list[str]) -> dict[str, Any]:
+    """Return the report."""
+    argv = [*zipapp_command(module.tmpdir), command, "--json", "--quiet", *arguments]
+    # The result echoes only the names, as a value may be a secret.
+    module.params["vars"] = sorted(module.params["vars"])
     status, output, complaint = module.run_command(
         argv, expand_user_and_vars=False, before_communicate_callback=_stop_with_caller
     )

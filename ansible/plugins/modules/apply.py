@@ -3,11 +3,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: apply
-short_description: Bring a Python environment to what an installkit recipe states, and prove it
+short_description: Bring a Python environment to what a recipe or requirements state, and prove it
 version_added: 0.1.0
 description:
   - Checks the host, builds what is missing or has drifted, and proves the result by running it.
-  - Check mode runs C(installkit plan). Diff mode shows why each step changes.
+  - Check mode says what would change. Diff mode shows why each step changes.
 author: The installkit project (!UNKNOWN)
 extends_documentation_fragment: installkit.stack.target
 options:
@@ -16,7 +16,27 @@ options:
       - A shipped recipe's name, or a file on the controller.
       - A file is sent with all that it includes.
     type: str
-    required: true
+  requirements:
+    description:
+      - A requirements.txt, pyproject.toml or environment.yml on the managed host, in place of O(recipe).
+    type: path
+  name:
+    description: Requirements, as pip takes them, in place of O(recipe).
+    type: list
+    elements: str
+  state:
+    description: V(absent) removes the packages that the recipe builds, or that the requirements name.
+    type: str
+    choices: [present, absent]
+    default: present
+  system_site_packages:
+    description: Let a new O(venv) see the packages of O(python).
+    type: bool
+    default: false
+  break_system_packages:
+    description: Change a Python that the operating system manages.
+    type: bool
+    default: false
   force:
     description: Rebuild, ignoring cached wheels.
     type: bool
@@ -36,6 +56,11 @@ EXAMPLES = r"""
       torch: "2.13.0"
   async: 3600
   poll: 10
+
+- name: Install a project's requirements
+  installkit.stack.apply:
+    requirements: /srv/project/requirements.txt
+    venv: /opt/training
 """
 
 RETURN = r"""
@@ -53,21 +78,69 @@ log:
   type: str
 """
 
+import os
+from typing import Any
+
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.installkit.stack.plugins.module_utils.command import (
     SHARED_OPTIONS,
+    recipe_arguments,
     run_installkit,
+    target_arguments,
 )
+
+FLAGS = ("force", "require_proofs", "system_site_packages", "break_system_packages")
+
+
+def flag_arguments(module: Any, *names: str) -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name in names if module.params[name]]
+
+
+def requirement_arguments(module: Any) -> list[str]:
+    file = module.params["requirements"]
+    return [*([f"--requirement={file}"] if file else []), *(module.params["name"] or ())]
+
+
+def make_present(module: Any) -> dict[str, Any]:
+    flags = [name for name in FLAGS if name != "require_proofs" or not module.check_mode]
+    arguments = [*recipe_arguments(module), *flag_arguments(module, *flags)]
+    if module.params["recipe"]:
+        return run_installkit(module, "plan" if module.check_mode else "apply", arguments)
+    arguments += ["--dry-run"] if module.check_mode else []
+    return run_installkit(module, "install", [*arguments, *requirement_arguments(module)])
+
+
+def make_absent(module: Any) -> dict[str, Any]:
+    packages = requirement_arguments(module)
+    if module.params["recipe"]:
+        listing = run_installkit(module, "recipes", recipe_arguments(module)[-1:])
+        packages = listing["recipes"][0]["packages"] if listing["ok"] else []
+        if not packages:
+            return listing
+    venv = module.params["venv"]
+    if venv and not os.path.exists(venv):
+        module.exit_json(changed=False)
+    arguments = [*target_arguments(module), *flag_arguments(module, "break_system_packages")]
+    arguments += ["--dry-run"] if module.check_mode else []
+    return run_installkit(module, "uninstall", [*arguments, *packages])
 
 
 def main() -> None:
-    flags = {name: {"type": "bool", "default": False} for name in ("force", "require_proofs")}
-    options = {**SHARED_OPTIONS, **flags, "recipe": {"type": "str", "required": True}}
-    module = AnsibleModule(argument_spec=options, supports_check_mode=True)
-    if module.check_mode:
-        report = run_installkit(module, "plan", ["force"])
-    else:
-        report = run_installkit(module, "apply", [*flags])
+    options = {
+        **SHARED_OPTIONS,
+        **{name: {"type": "bool", "default": False} for name in FLAGS},
+        "recipe": {"type": "str"},
+        "requirements": {"type": "path"},
+        "name": {"type": "list", "elements": "str"},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    }
+    module = AnsibleModule(
+        argument_spec=options,
+        supports_check_mode=True,
+        required_one_of=[("recipe", "requirements", "name")],
+        mutually_exclusive=[("recipe", "requirements"), ("recipe", "name")],
+    )
+    report = make_absent(module) if module.params["state"] == "absent" else make_present(module)
     changing = [step for step in report["steps"] if step["status"] in ("changed", "would-change")]
     diff = {"prepared": "".join(f"{step['name']}: {step['reason']}\n" for step in changing)}
     result = {"changed": report["changed"], "report": report, "diff": diff}

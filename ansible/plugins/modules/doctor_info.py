@@ -45,6 +45,7 @@ findings:
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.installkit.stack.plugins.module_utils.command import (
     SHARED_OPTIONS,
+    recipe_arguments,
     run_installkit,
 )
 
@@ -53,7 +54,7 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={**SHARED_OPTIONS, "recipe": {"type": "str"}}, supports_check_mode=True
     )
-    report = run_installkit(module, "doctor", [])
+    report = run_installkit(module, "doctor", recipe_arguments(module))
     if "facts" not in report:
         module.fail_json(msg=report["error"]["message"], findings=report["findings"])
     module.exit_json(
