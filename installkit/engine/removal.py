@@ -116,9 +116,10 @@ def rollback(package: str, session: Session) -> None:
                 )
                 raise refusal(error("dependency-conflict", summary, broken))
             if earlier.receipt:
-                kept = previous.keep(target, package, name, _if_installed(package, snapshot))
-                again = replace(earlier.receipt, install_id=name, previous=name if kept else "")
+                again = replace(earlier.receipt, install_id=name, previous="")
                 _prove(again, after, session)
+                if previous.keep(target, package, name, _if_installed(package, snapshot)):
+                    again.previous = name
                 again.record_files(target, [path for path in placed[package] if path.is_file()])
                 again.save(target)
             else:

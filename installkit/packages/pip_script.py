@@ -286,7 +286,7 @@ def steer_sources() -> None:
             name=canonical(wanted.name or ""),
             folder=wanted.unpacked_source_directory,
             file=describe(wanted.link),
-            is_direct=not wanted.link.comes_from,
+            is_direct=bool(wanted.original_link),
         )
         if reply is False:  # pip goes on to an older version after this error alone
             raise load("_internal.exceptions:MetadataInconsistent")(wanted, "use", "any", "none")
@@ -299,7 +299,7 @@ def steer_sources() -> None:
     def get_cached(original: Any, self: Any, link: Any, package_name: Any, **named: Any) -> Any:
         """A compiled wheel in pip's cache may have been built against any torch."""
         entry, name = original(self, link, package_name, **named), canonical(package_name or "")
-        is_ours = name in request["built"] or name in request["hashes"] or not link.comes_from
+        is_ours = name in request["built"] or name in request["hashes"] or link.is_vcs
         return entry if entry and entry.link.filename.endswith("-any.whl") and not is_ours else None
 
     preparer = load("_internal.operations.prepare:RequirementPreparer")

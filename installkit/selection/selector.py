@@ -178,8 +178,9 @@ class Selector:
     ) -> list[Package]:
         asked, snapshot = self._asked, self._snapshot
         named = [*asked.wanted, *(one.wanted for one in asked.sources if not one.folder)]
-        roots = [one.line for one in named]
-        roots += [f"{one.line} @ {one.location.url}" for one in self._new_wheels() if one.location]
+        # These come first, or pip would look for their names on the index.
+        roots = [f"{one.line} @ {one.location.url}" for one in self._new_wheels() if one.location]
+        roots += [one.line for one in named]
         roots += [line for spec in self._host_builds for line in spec.dependencies]
         planned = [source.planned for source in asked.sources if source.planned]
         if any(source.planned and source.build.uses_torch for source in asked.sources):

@@ -146,7 +146,8 @@ def test_a_pyproject_gives_its_dependencies_with_their_lines(read):
 
 def test_a_conda_file_gives_its_pip_section_and_names_the_rest(read):
     read("gamma")
-    text = "dependencies:\n- python=3.10\n- pip\n- pytorch\n- pip:\n  - alpha==1\n  - -r requirements.txt\n"
+    text = "dependencies:\n- python=3.10\n- pip\n- pytorch\n"
+    text += "- pip:\n  - alpha==1\n  - -r requirements.txt\n"
     project = read(text, "environment.yml")
     assert [(str(one.where), one.line) for one in project.wanted] == [
         ("environment.yml:6", "alpha==1"),

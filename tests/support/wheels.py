@@ -3,12 +3,15 @@
 import base64
 import hashlib
 import os
+import re
 import zipfile
 
 
 def write_wheel(folder, name, version, files=None, requires=(), tag="py3-none-any", pure=True):
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
+    for extra in sorted(set(re.findall(r'extra == "(.+?)"', needs))):
+        needs += f"Provides-Extra: {extra}\n"
     contents = {
         **({f"{name}.py": f"VERSION = {version!r}\n"} if files is None else files),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",

@@ -18,14 +18,16 @@ options:
     type: str
   requirements:
     description:
-      - A requirements.txt, pyproject.toml or environment.yml on the managed host, in place of O(recipe).
+      - A requirements.txt, pyproject.toml or environment.yml on the managed host.
+      - It takes the place of O(recipe).
     type: path
   name:
     description: Requirements, as pip takes them, in place of O(recipe).
     type: list
     elements: str
   state:
-    description: V(absent) removes the packages that the recipe builds, or that the requirements name.
+    description:
+      - V(absent) removes the packages that the recipe builds, or that the requirements name.
     type: str
     choices: [present, absent]
     default: present
@@ -101,7 +103,7 @@ def requirement_arguments(module: Any) -> list[str]:
     return [*([f"--requirement={file}"] if file else []), *(module.params["name"] or ())]
 
 
-def make_present(module: Any) -> dict[str, Any]:
+def make_present(module: Any) -> Any:
     flags = [name for name in FLAGS if name != "require_proofs" or not module.check_mode]
     arguments = [*recipe_arguments(module), *flag_arguments(module, *flags)]
     if module.params["recipe"]:
@@ -110,7 +112,7 @@ def make_present(module: Any) -> dict[str, Any]:
     return run_installkit(module, "install", [*arguments, *requirement_arguments(module)])
 
 
-def make_absent(module: Any) -> dict[str, Any]:
+def make_absent(module: Any) -> Any:
     packages = requirement_arguments(module)
     if module.params["recipe"]:
         listing = run_installkit(module, "recipes", recipe_arguments(module)[-1:])
