@@ -103,7 +103,7 @@ class Terminal:
             self._live.update(label, self._step_began)
             return
         now = time.monotonic()
-        activity = f"{event.step} {event.message.partition(':')[0]}"
+        activity = f"{event.step} {event.message.partition(' ')[0].rstrip(':')}"
         is_due = now - self._last_progress_at > _PLAIN_PROGRESS_SECONDS
         if event.step and event.message and (is_due or activity != self._last_activity):
             self._last_activity, self._last_progress_at = activity, now

@@ -195,13 +195,14 @@ class Selector:
         if torch and not given:
             planned.append(Planned("torch", torch.torch.version, ()))
         is_watched = self.torch.is_open and not torch and "torch" not in ignored
+        upgraded = asked.wanted if asked.upgrade else self._new_wheels()
         steering = Steering(
             origins={one.name: str(one.where) for one in named},
             folders=[
                 f"{one.folder}{one.wanted.bracketed_extras}" for one in asked.sources if one.folder
             ],
             hashes=self._hashes,
-            upgraded=[one.name for one in asked.wanted if asked.upgrade and one.name != "torch"],
+            upgraded=[one.name for one in upgraded if one.name != "torch"],
             built=shipped_names(),
             watched=["torch"] if is_watched else [],
             answer=self._answer,

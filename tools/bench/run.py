@@ -20,7 +20,7 @@ from tests.support.world import World, linked_copy
 from tools.bench import by_hand
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
-CASES = ("horovod", "horovod-nccl", "deepspeed")
+CASES = ("horovod", "horovod-nccl", "deepspeed", "install")
 # The greatest acceptable ratios of our time to the other side's.
 COLD_HOROVOD = 0.35
 FROM_CACHE = 0.10
@@ -140,6 +140,21 @@ class Bench:
         case, median = f"Nothing to do, `{recipe}`", statistics.median
         row(case, median(ours), "`import torch`", median(importing), NOTHING_TO_DO)
 
+    def requirements(self) -> None:
+        """A trainer's wheels with a warm download cache, and then a second install."""
+        wheels = ["transformers", "accelerate", "datasets", "peft"]
+        warm, ours, theirs = (self.world(f"install-{name}") for name in ("warm", "ours", "pip"))
+        for world in (ours, theirs):
+            world.env["INSTALLKIT_CACHE"] = str(warm.cache)
+        warm.run("install", *wheels)
+        by_pip = seconds(lambda: theirs.pip("install", *wheels))
+        took = seconds(lambda: ours.run("install", *wheels))
+        row("`install` of wheels alone", took, "pip", by_pip, 1)
+        ours.run("install", "deepspeed", *wheels)
+        again = seconds(lambda: ours.run("install", "deepspeed", *wheels), 5)
+        importing = seconds(partial(import_torch, ours), 5)
+        row("Nothing to do, `install`", again, "`import torch`", importing, 0.3)
+
     def deepspeed(self) -> None:
         ours = self.world("deepspeed")
         cold = self.time_apply(ours, "deepspeed", "--set=ops=cpu_adam,async_io")
@@ -241,7 +256,10 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", default=["horovod", "deepspeed"], help=f"of {', '.join(CASES)}"
+        "cases",
+        nargs="*",
+        default=["horovod", "deepspeed", "install"],
+        help=f"of {', '.join(CASES)}",
     )
     parser.add_argument(
         "--wheelhouse",
@@ -258,6 +276,8 @@ def main() -> None:
         for case in args.cases:
             if case == "deepspeed":
                 bench.deepspeed()
+            elif case == "install":
+                bench.requirements()
             else:
                 bench.horovod(case)
         if "horovod" in args.cases and not args.wheelhouse:
