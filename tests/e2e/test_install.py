@@ -84,9 +84,9 @@ def test_an_extension_from_git_with_a_submodule_is_built_and_must_load(with_torc
 
 
 @pytest.mark.long
-def test_source_only_extensions_install_by_name(with_torch):
+def test_source_only_extensions_install_by_name(bare):
     names = ["torch-cluster", "torch-sparse", "torch-scatter"]
-    result = with_torch.run("install", *names)
+    result = bare.run("install", *names)
     assert [result.proofs(name) for name in names] == [{"loads": "ok"}] * 3
     code = "import torch, torch_sparse as s; print(s.SparseTensor.eye(3).sum().item())"
-    assert with_torch.evaluate(code) == "3.0"
+    assert bare.evaluate(code) == "3.0"

@@ -146,7 +146,7 @@ class World:
         options = {
             "capture_output": True,
             "text": True,
-            "timeout": 1200,
+            "timeout": 2400,
             "cwd": self.folder,
             **options,
         }
