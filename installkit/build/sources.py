@@ -20,6 +20,7 @@ from installkit.target.places import cache_root, state_root
 _OUTPUT_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt")
 _BUILD_INPUT = re.compile(
     r"(?!build/).*(\.(c|cc|cpp|cu|cuh|h|hpp|pyx)|setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt)"
+    r"|requirements.*\.(txt|in)|(?i:version(\.txt)?)"
 )
 _LARGEST_COPIED = 10_000_000  # of the files that git ignores; a larger one is linked
 _SETUPTOOLS_OUTPUT = re.compile(r"build/(lib|(lib|temp|bdist)\.linux-[^/]+|scripts-3[0-9.]+)")

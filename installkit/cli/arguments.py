@@ -137,7 +137,8 @@ def _add_install(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             flag, dest="options", action="append_const", const=flag, help="as pip's"
         )
-    parser.add_argument("--no-build-isolation", action="store_true", help=argparse.SUPPRESS)
+    for habit in ("--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"):
+        parser.add_argument(habit, action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
         "-U", "--upgrade", action="store_true", help="take the newest versions of those named"
     )
@@ -158,7 +159,8 @@ def _matching(pattern: str, example: str) -> Callable[[str], str]:
 
 
 def _add_bundle(parser: argparse.ArgumentParser) -> None:
-    _add_recipe(parser)
+    _add_recipe(parser, optional=True)
+    _add_files(parser)
     parser.add_argument(
         "-o", "--output", metavar="DIR", required=True, help="the wheelhouse to fill"
     )
@@ -259,6 +261,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
         args.packages += rest
     elif rest:
         _suggest_install(args, rest, argv)
+        if "--no-deps" in rest:
+            raise UsageError(
+                "installkit always meets a package's requirements: leave out --no-deps."
+            )
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return args
 
@@ -275,3 +281,24 @@ def _suggest_install(args: argparse.Namespace, rest: list[str], argv: list[str])
             *words,
         ]
         raise UsageError(f"`{args.command}` takes one recipe. Use `{shlex.join(command)}`.")
+
+
+def with_same_target(text: str, args: argparse.Namespace) -> str:
+    """Return the text with each command in it aimed at this command's target, and as harmless."""
+    flags = [
+        word
+        for name in ("python", "venv")
+        if getattr(args, name, None)
+        for word in (f"--{name}", getattr(args, name))
+    ]
+    is_dry = args.command != "apply" and getattr(args, "dry_run", args.command != "install")
+
+    def aimed(found: re.Match[str]) -> str:
+        command, words = found[1], flags
+        if is_dry:
+            command, words = (
+                ("plan", flags) if command == "apply" else (command, [*flags, "--dry-run"])
+            )
+        return f"`installkit {command} {' '.join([found[2], *map(shlex.quote, words)])}`"
+
+    return re.sub(r"`installkit (install|apply) ([^`]+)`", aimed, text)

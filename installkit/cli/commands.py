@@ -163,7 +163,14 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
 def bundle(args: Namespace, on_event: Listener) -> Answer:
     from installkit.engine.bundle import make_bundle
 
+    if bool(args.recipe) == bool(args.files):
+        raise UsageError("Name a recipe, or a file of requirements with -r.")
     request = Request(args.recipe, args.python, args.venv, _settings(args), on_event)
+    if args.files:
+        from installkit.engine.requirements import recipe_of_requirements
+
+        recipe = recipe_of_requirements((), args.files, (), _settings(args), upgrade=False)
+        request = Request(recipe, args.python, args.venv, None, on_event)
     output, report = Path(args.output).absolute(), Report("bundle")
     is_for_another_host = args.python_version or args.glibc
     options = Options(

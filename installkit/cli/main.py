@@ -6,13 +6,16 @@ import json
 import os
 import signal
 import sys
+from argparse import Namespace
+from dataclasses import replace
+from functools import partial
 from types import FrameType
 
 from installkit.cli import arguments, streams
 from installkit.cli.commands import HANDLERS, Answer
 from installkit.cli.exit_codes import SIGNAL_BASE, exit_code
 from installkit.cli.terminal import Terminal
-from installkit.model.errors import InstallkitError
+from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.report import Report
 from installkit.model.secrets import redact
 from installkit.process.exec import exec_process
@@ -33,6 +36,16 @@ def _restart_in_utf8(argv: list[str]) -> None:
     exec_process([sys.executable, "-X", "utf8", "-c", start, *argv], os.environ)
 
 
+def _answer(args: Namespace, terminal: Terminal) -> Answer:
+    try:
+        return HANDLERS[args.command](args, terminal.show)
+    except RecipeError as mistake:
+        report, aimed = mistake.report, partial(arguments.with_same_target, args=args)
+        report.error = {"kind": mistake.kind, "message": aimed(str(mistake))}
+        report.findings = [replace(one, remedy=aimed(one.remedy)) for one in report.findings]
+        raise
+
+
 def main(argv: list[str] | None = None) -> int:
     if argv is None and sys.getfilesystemencoding() == "ascii":
         _restart_in_utf8(sys.argv[1:])
@@ -50,7 +63,7 @@ def main(argv: list[str] | None = None) -> int:
         with terminal:
             args = arguments.parse(argv)
             terminal.configure(as_json=args.json, verbose=args.verbose, quiet=args.quiet)
-            answer = HANDLERS[args.command](args, terminal.show)
+            answer = _answer(args, terminal)
     except InstallkitError as error:
         answer = Answer(error.report)
     except KeyboardInterrupt as interruption:

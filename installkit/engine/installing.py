@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from installkit.build import wheel_cache
+from installkit.build import in_place, wheel_cache
 from installkit.build.builder import Attempt, OutOfMemory, build
 from installkit.build.request import BuildRequest
 from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
@@ -97,6 +98,16 @@ def _direct_urls(packages: Sequence[Package]) -> dict[str, str]:
 
 
 def install_build(planned: PlannedStep, session: Session) -> None:
+    assert planned.build
+    spec = planned.build.spec
+    with contextlib.ExitStack() as stack:
+        if spec.step.editable and spec.local_source:
+            folder = session.services.work_folder()
+            stack.enter_context(in_place.restored_on_failure(spec.local_source, folder))
+        _build_and_install(planned, session)
+
+
+def _build_and_install(planned: PlannedStep, session: Session) -> None:
     build, name, services = planned.build, planned.step.name, session.services
     assert build and planned.packages is not None
     spec, packages, reporter = build.spec, planned.packages, session.output.reporter(name)
@@ -222,6 +233,8 @@ def _install(install: _Install, session: Session) -> None:
     ) as new:
         snapshot = spec.snapshot.again()
         receipt.record_files(target, new.get(spec.package) or _present_files(spec))
+        if spec.step.editable and spec.local_source:
+            receipt.record_files(target, in_place.modules_in(spec.local_source))
         ignored = not_dependencies(spec)
         receipt.dependencies = closure(
             install.requirements, target, snapshot.installed, (), ignored

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from installkit.diagnose.findings import warning
+from installkit.diagnose.findings import info, warning
 from installkit.engine.expanding import expanded
 from installkit.engine.proofs import build_subject, why_run_is_due
 from installkit.engine.session import Session
@@ -69,6 +69,9 @@ def describe(planned: PlannedStep, session: Session) -> None:
         result.packages.append(PackageChange(spec.package, version, replaces))
         with contextlib.suppress(Undecided):
             result.wheel_key = spec.portable_key()
+    if build and build.drift and not planned.errors and (config := build.spec.configured.settings):
+        summary = f"{build.spec.package} is built with {build.spec.ops}, where it has them"
+        session.output.note(info("ops-configured", summary, [config]))
     if build and build.spec.step.ops:
         with contextlib.suppress(Undecided):
             session.output.note(*_jit_leftovers(build.spec))

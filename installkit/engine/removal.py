@@ -65,7 +65,9 @@ def uninstall(packages: Sequence[str], session: Session, *, dry_run: bool) -> No
             transaction(target, (), removed, removed=removed, warn=output.note),
         ):
             for name in (name for name in removed if name in receipts):
-                previous.keep(target, name, previous.REMOVED, _if_installed(name, snapshot))
+                previous.keep(
+                    target, name, previous.REMOVED, _if_installed(name, snapshot), alone=True
+                )
                 receipt_path(target, name).unlink(missing_ok=True)
         for name in removed:
             previous.discard_all_but(target, name, previous.REMOVED)
@@ -166,6 +168,8 @@ def _prove(receipt: Receipt, snapshot: Snapshot, session: Session) -> None:
     package = receipt.package
     if damage := receipt.damage(snapshot.target, thorough=True):
         summary = f"The earlier build of {package} is damaged: {abbreviate(damage, 3, '; ')}"
+        if "editable" in receipt.inputs:
+            summary = f"{package} is editable, and its earlier modules have been built over"
         raise refusal(error("nothing-to-roll-back", summary, remedy=""))
     if not (found := spec_of(receipt, snapshot, session)):
         summary = f"{receipt.recipe or 'Its recipe'} cannot be read, so {package} is not proven"

@@ -8,8 +8,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from installkit.build.project import read_project
 from installkit.model.errors import RecipeError
 from installkit.project.reading import Reader
+from installkit.project.wanted import Wanted
 from installkit.recipe import aliases
 from installkit.recipe.loader import load
 from installkit.recipe.names import bind_variables
@@ -19,6 +21,7 @@ from installkit.recipe.spec import Recipe, Variable
 from installkit.recipe.steps import PipStep
 from installkit.recipe.template import literal
 from installkit.selection.routes import shipped_recipe
+from installkit.target.distributions import canonical
 
 STEP = "requirements"
 
@@ -73,7 +76,15 @@ def package_names(names: Sequence[str], files: Sequence[str]) -> list[str]:
         reader.read_file(file, where)
     if not names and not files:
         raise RecipeError("Name a package")
-    return list(dict.fromkeys(one.name for one in reader.finish().wanted if one.name))
+    return list(dict.fromkeys(map(_name_of, reader.finish().wanted)))
+
+
+def _name_of(wanted: Wanted) -> str:
+    folder = wanted.location.path if wanted.location else None
+    name = wanted.name or (read_project(folder).name if folder and folder.is_dir() else "")
+    if not name:
+        raise RecipeError(f"{wanted.where}: which package is {wanted.location}? Write its name.")
+    return canonical(name)
 
 
 def _words(line: str) -> list[str]:

@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ _SCRIPT = Path(__file__).with_name("pip_script.py")
 _TIMEOUT_SECONDS = 4 * 3600
 _PROGRESS = re.compile(r"(?m)^installkit-progress: (\d+) (\d+) (.+)\n")
 _LEGACY_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_QUOTED_LINES = 12  # of a failed build's own output
 _QUESTION = "installkit-question\n"
 Reply = Callable[[Mapping[str, Any]], object]  # from the script's question to what it is told
 
@@ -61,6 +63,9 @@ class Answer:
 
         self.raise_network_error()
         findings = diagnose_failure(summary, self.outcome)
+        if said := re.search(r"(?s)lines of output\]\n(.*?)\[end of output", self.outcome.output):
+            lines = [line.strip() for line in said[1].split("\n") if line.strip()]
+            findings[-1] = replace(findings[-1], evidence=lines[-_QUOTED_LINES:])
         # The script cannot watch git, or the pip that fills an isolated build environment.
         is_outage = self.outcome.status is None or findings[0].id == "network-timeout"
         raise (TransientError if is_outage else StepError)(summary, findings)

@@ -52,7 +52,7 @@ class Constraint:
 class Steering:
     """How a project's own requirements are resolved."""
 
-    origins: Mapping[str, str] = field(default_factory=dict)  # where each package is asked for
+    origins: Mapping[str, str] = field(default_factory=dict)  # where each requirement is stated
     folders: Sequence[str] = ()  # projects whose names pip will tell
     hashes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     upgraded: Collection[str] = ()
@@ -317,8 +317,7 @@ class _Problem:
         causes = answer.data.get("conflict", ())
         names = dict.fromkeys(cause["name"] for cause in causes)
         sides = [
-            f"{one['owner'] or self.steering.origins.get(one['name'], 'the recipe')} "
-            f"needs {one['requirement']}"
+            f"{one['owner'] or self._origin(one['requirement'])} needs {one['requirement']}"
             for one in causes
         ]
         sides += [limit.description for limit in self.constraints if limit.name in names]
@@ -339,6 +338,10 @@ class _Problem:
             summary = f"No release matches {unfound}"
             raise failure(error("version-not-found", summary, sides))
         answer.check(f"pip could not resolve {abbreviate(wanted)}")
+
+    def _origin(self, line: str) -> str:
+        found = (self.steering.origins.get(without_marker(one)) for one in readable([line]))
+        return next(filter(None, found), "the command" if self.steering.origins else "the recipe")
 
     def _why_fixed(self, name: str) -> str:
         state = "is to be installed" if name in self.exact else "is installed and must stay"

@@ -54,28 +54,32 @@ class Remote:
         if installed and (options.offline or not options.asks_indexes or not may_move):
             return installed
         if options.offline:
-            if not (remembered := storage.load(self._memo(cache_root() / "tools"))):
+            if not self._remembered():
                 raise self.services.index.lacking([str(location)])
-            return str(remembered["pin"])
+            return self._remembered()
         if not options.asks_indexes:
             raise Undecided("its source is not fetched")
         return self._current_pin_or(installed)
 
     def _current_pin_or(self, installed: str) -> str:
+        earlier = installed or self._remembered()
         try:
-            pin = self._current_pin() if installed else self._retrying_current_pin()
+            pin = self._current_pin() if earlier else self._retrying_current_pin()
         except StepError as failure:
-            if not installed:
+            if not earlier:
                 raise
-            summary = f"{self.location} cannot be reached, so it stays at {installed[:12]}"
+            summary = f"{self.location} cannot be reached, so it stays at {earlier[:12]}"
             evidence = failure.report.findings[0].evidence
             self.services.reporter(self.step).note(warning("source-unreachable", summary, evidence))
-            return installed
+            return earlier
         if self.options.writes_cache:
             with contextlib.suppress(OSError):  # only an offline run would miss it
                 storage.save(memo := self._memo(cache_area("tools")), {"pin": pin})
                 share(memo.parent)
         return pin
+
+    def _remembered(self) -> str:
+        return str((storage.load(self._memo(cache_root() / "tools")) or {}).get("pin", ""))
 
     def _retrying_current_pin(self) -> str:
         return self.services.retrying(self.step, self._current_pin)

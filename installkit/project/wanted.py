@@ -27,6 +27,7 @@ _MISTAKES = (
     (r"(<{7}|={7}|>{7})", "This is a mark of a merge conflict."),
     (r"[\w.-]+=[\w.*]+=\w+$", "This is conda's form. pip's is NAME==VERSION."),
     (r"[\w.\[\]-]+\s*=\s*[0-9]", "Write == for an exact version."),
+    (r".*[<>]=?[0-9.]+\*", "Leave out the .*, as pip has required since 24.1."),
     (r"[\w.-]+\s+[0-9]", "Write NAME==VERSION, as `pip freeze` does."),
     (r"[\w.-]+[^;]*[\s,]+[A-Za-z]", "Put each requirement on a line of its own."),
 )

@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from installkit.model.errors import StepError, TransientError
 from installkit.model.records import dataclass
 from installkit.packages.files import IndexFile
 from installkit.packages.locations import Location, is_url
@@ -82,7 +84,13 @@ class Expansion:
     def _read(self, step: PipStep, scope: Scope) -> Project:
         def download(url: str) -> Path:
             file = IndexFile(Location.parse(url).filename or "requirements.txt", url)
-            return self.services.index.fetch(file, self.services.reporter(step.name))
+            fetch = partial(self.services.index.fetch, file, self.services.reporter(step.name))
+            try:
+                return self.services.retrying(step.name, fetch)
+            except StepError as failure:
+                if isinstance(failure, TransientError):
+                    raise
+                raise OSError(0, "; ".join(failure.report.findings[0].evidence)) from failure
 
         return read_step(step, scope, Reader(self.snapshot.env, download))
 

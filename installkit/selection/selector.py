@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from installkit.diagnose.findings import info, warning
 from installkit.model import digest
 from installkit.model.errors import PrerequisiteError, StepError, TransientError
 from installkit.model.records import dataclass
+from installkit.model.wording import suggestion
 from installkit.packages.files import Package, Planned
 from installkit.packages.requirements import closure, walk
 from installkit.packages.resolver import Constraint, Steering, resolve
@@ -77,7 +79,18 @@ class Selector:
         for broken in self._broken_ranges(selection):
             summary = f"{broken}, and this is {selection.versions[broken.package]}"
             self._reporter.note(warning("outside-stated-range", summary))
+        self._note_empty_extras(selection)
         return selection
+
+    def _note_empty_extras(self, selection: Selection) -> None:
+        requires = {package.name: package.requires for package in selection.packages}
+        for one in (one for one in self._asked.wanted if one.name in requires):
+            stated = re.findall(r"""extra *== *["']([^"']+)""", "\n".join(requires[one.name]))
+            known = sorted(set(map(canonical, stated)))
+            for extra in (extra for extra in one.extras if canonical(extra) not in known):
+                summary = f"{one.where}: the extra '{extra}' of {one.name} adds nothing"
+                remedy = suggestion(extra, known)
+                self._reporter.note(warning("extra-empty", summary, remedy=remedy))
 
     def _broken_ranges(self, selection: Selection) -> list[Range]:
         built = [build for build in selection.builds if routes.shipped_recipe(build.package)]
@@ -197,7 +210,7 @@ class Selector:
         is_watched = self.torch.is_open and not torch and "torch" not in ignored
         upgraded = asked.wanted if asked.upgrade else self._new_wheels()
         steering = Steering(
-            origins={one.name: str(one.where) for one in named},
+            origins={one.line: str(one.where) for one in named},
             folders=[
                 f"{one.folder}{one.wanted.bracketed_extras}" for one in asked.sources if one.folder
             ],

@@ -33,13 +33,19 @@ def _folder(target: Target, package: str, name: str) -> Path:
     return target.home / "previous" / package / name
 
 
-def keep(target: Target, package: str, name: str, receipt: Receipt | None) -> bool:
-    """Keep what the open transaction replaces. Return whether that includes the package."""
+def keep(
+    target: Target, package: str, name: str, receipt: Receipt | None, *, alone: bool = False
+) -> bool:
+    """Keep all that the open transaction replaces, or the package `alone`.
+
+    Return whether there was anything of the package to keep.
+    """
     replacements, _ = journal.load(target) or ({}, [])
     old = {
         owner: {path: backup for path, backup in change.old.items() if not files.is_bytecode(path)}
         for owner, change in replacements.items()
         if owner != journal.NO_PACKAGE and any(map(files.is_metadata, change.old))
+        if owner == package or not alone
     }
     # An egg is nothing without its line in easy-install.pth, which others share.
     if package not in old or any(map(ownership.is_in_egg_list, old[package])):

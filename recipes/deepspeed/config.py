@@ -5,6 +5,7 @@ Usage: config.py FILE
 
 from __future__ import annotations
 
+import difflib
 import json
 import sys
 from pathlib import Path
@@ -29,6 +30,12 @@ SWITCHED_OPS = {
     "data_efficiency.data_routing.random_ltd.enabled": "random_ltd",
     "hybrid_engine.enabled": "transformer_inference",
 }
+# DeepSpeed's own, and those of torch.optim. Only a near miss is refused, as there may be more.
+OPTIMIZERS = (
+    *("adam", "adamw", "lamb", "lion", "adagrad", "muon", "muadam", "muadamw", "musgd"),
+    *("onebitadam", "zerooneadam", "onebitlamb"),
+    *("sgd", "asgd", "adamax", "nadam", "radam", "adadelta", "adafactor", "rmsprop", "sparseadam"),
+)
 DEVICES = ("none", "cpu", "nvme", "auto")
 BLOCKS = {"zero_optimization", "optimizer", "fp16", "bf16", "gradient_accumulation_steps"}
 
@@ -115,6 +122,9 @@ def settings_of(config: dict[str, Any]) -> dict[str, Any]:
     if str(stage) not in ("0", "1", "2", "3"):
         raise Invalid(f"zero_optimization.stage cannot be {stage!r}; it is 0, 1, 2 or 3")
     kind = at(config, "optimizer.type")
+    near = difflib.get_close_matches(str(kind).lower(), OPTIMIZERS, n=1, cutoff=0.8)
+    if near and near[0] != str(kind).lower():
+        raise Invalid(f"there is no optimizer '{kind}'. Did you mean '{near[0]}'?")
     return {
         "stage": int(stage),
         "optimizer": kind if is_on(kind) else None,

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,33 @@ def test_a_conflict_names_its_line_and_changes_nothing(world, published):
     world.write("r.txt", "extra\napp==2.0\nbase==1.0\n")
     refused = world.run("install", "-r", "r.txt", code=3).finding("dependency-conflict")
     assert {"r.txt:3 needs base==1.0", "app 2.0 needs base==2.0"} <= set(refused["evidence"])
+    world.write("r.txt", "base==1.0\nextra\nbase==2.0\n")
+    refused = world.run("install", "-r", "r.txt", code=3).finding("dependency-conflict")
+    assert {"r.txt:1 needs base==1.0", "r.txt:3 needs base==2.0"} <= set(refused["evidence"])
     assert not versions(world)
+
+
+def test_a_misspelt_extra_is_pointed_out(world, published):
+    assert (
+        world.run("install", "app[mroe]").finding("extra-empty")["remedy"] == "Did you mean 'more'?"
+    )
+
+
+def test_a_bundled_file_installs_offline(world, published):
+    write_sdist(world.packages, "plain")
+    file = world.write("r.txt", "app[more]\nplain")
+    world.run("bundle", "-r", file, "-o", "house")
+    shutil.rmtree(world.packages)
+    world.run("install", "-r", file, "--offline", "--wheelhouse", "house")
+    assert set(versions(world)) == {"app", "base", "extra", "plain"}
+
+
+def test_a_source_that_pip_cannot_build_is_quoted(world):
+    write_sdist(world.packages, "renamed", files={"setup.py": "exit('Use the new name.')"})
+    assert (
+        "Use the new name."
+        in world.run("install", "renamed", code=1).finding("step-failed")["evidence"]
+    )
 
 
 def test_hashes_pick_the_file_and_are_required_of_all(world, published):
@@ -179,6 +206,8 @@ def test_wheels_that_break_a_build_are_taken_out_again(world, toy, published):
         ("apply deepspeed --set deepspeed=latest", "installkit install -U deepspeed"),
         ("install r.txt", "installkit install -r r.txt"),
         ("install horovod-nccl", "installkit apply horovod-nccl"),
+        ("install r.txt --venv v --dry-run", "installkit install -r r.txt --venv v --dry-run"),
+        ("plan six==1 --venv v", "installkit install six==1 --venv v --dry-run"),
         ("install", "installkit install -r requirements.txt"),
     ],
 )

@@ -40,9 +40,10 @@ def test_a_git_source_is_pinned_follows_its_branch_and_works_offline(world, repo
     shutil.rmtree(repository)
     kept = world.run("install", wanted)
     assert (kept.changed, kept.ids("warning")) == (False, ["source-unreachable"])
-    world.prefix = world.new_venv("second")
-    world.run("install", wanted, "--offline")
-    assert versions(world) == {"mine": "2.0"}
+    for name, flags in (("second", ["--offline"]), ("third", [])):
+        world.prefix = world.new_venv(name)
+        world.run("install", wanted, *flags)
+        assert versions(world) == {"mine": "2.0"}
 
 
 def test_a_tag_a_short_hash_and_a_wrong_ref(world, repository):
@@ -80,6 +81,26 @@ def test_a_folder_is_rebuilt_when_it_changes_unless_it_is_editable(world, flags,
     (folder / "mine/__init__.py").write_text("VERSION = 'edited'")
     assert world.run("install", *flags, folder).changed == rebuilds
     assert world.evaluate("import mine; print(mine.VERSION)") == "edited"
+
+
+def test_an_editables_modules_outlive_a_failed_build_and_are_missed_when_lost(world):
+    build = "import os, shutil; shutil.copy('code.c', 'mine/code.so'); assert not os.path.exists('fail')"
+    folder = write_project(world.folder / "code", "mine", files={"setup.py": build, "code.c": "1"})
+    module = folder / "mine/code.so"
+    world.run("install", "-e", folder)
+    (folder / "code.c").write_text("2")
+    (folder / "fail").touch()
+    world.run("install", "-e", folder, code=1)
+    assert module.read_text() == "1"
+    (folder / "fail").unlink()
+    module.unlink()
+    assert world.run("status").ids("warning") == ["install-damaged"]
+    world.run("install", "-e", folder)
+    assert module.read_text() == "2"
+    (folder / "requirements.txt").write_text("six")
+    assert world.run("install", "-e", folder, "--dry-run").changed
+    world.run("uninstall", "-r", world.write("frozen.txt", f"-e {folder}"))
+    assert not versions(world) and module.exists()
 
 
 def test_a_source_of_another_package_is_refused(world):

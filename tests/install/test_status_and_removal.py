@@ -76,6 +76,9 @@ def test_uninstall_removes_all_of_it_and_rollback_returns_it(world, toy):
     assert not world.run("uninstall", "toy").changed
     world.run("rollback", "toy")
     assert not toy.apply().changed
+    world.run("uninstall", "toy", "app")
+    world.run("rollback", "toy")
+    assert versions(world) == {"toy": "1.0"}
 
 
 def test_an_uninstall_that_is_stopped_is_undone(inside, toy, monkeypatch):

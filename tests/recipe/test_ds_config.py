@@ -63,6 +63,7 @@ def test_a_file_with_a_mark_comments_and_a_last_comma(read, encoding):
     [
         ('{"optimizer": {"type": "Lion"', "is not valid"),
         ('{"fp16": {}, "fp16": {}}', "there twice"),
+        ('{"optimizer": {"type": "Adamm"}}', "Did you mean 'adam'"),
         ('{"hidden_size": 768}', "neither DeepSpeed's"),
         ('{"distributed_type": "FSDP"}', "no deepspeed_config"),
         (json.dumps(offloaded("disk")), "cannot be 'disk'"),

@@ -17,6 +17,8 @@ def build_wheel(folder, *_):
     return write_wheel(folder, name, version, files, requires)
 
 def build_editable(folder, *_):
+    if os.path.exists("setup.py"):
+        runpy.run_path("setup.py")
     name, version, requires = json.load(open("about.json"))
     return write_wheel(folder, name, version, {f"{name}.pth": os.getcwd()}, requires)
 """

@@ -17,6 +17,14 @@ conda-entries-left:
   summary: Only the pip section of a conda environment file is installed
   remedy: Install these with conda, or name the ones that PyPI has.
 
+extra-empty:
+  summary: A package has no requirements under an extra that was asked for
+  note: It may be misspelt.
+
+ops-configured:
+  summary: The ops that will be built, with those that a configuration file needs
+  note: The evidence has the settings that the proof will run under.
+
 hashes-missing:
   summary: Some requirements have hashes, and a package that they need has none
   remedy: Add these with their hashes, as `pip-compile --generate-hashes` does.
