@@ -84,7 +84,8 @@ def test_a_folder_is_rebuilt_when_it_changes_unless_it_is_editable(world, flags,
 
 
 def test_an_editables_modules_outlive_a_failed_build_and_are_missed_when_lost(world):
-    build = "import os, shutil; shutil.copy('code.c', 'mine/code.so'); assert not os.path.exists('fail')"
+    build = "import os, shutil; shutil.copy('code.c', 'mine/code.so')\n"
+    build += "assert not os.path.exists('fail')"
     folder = write_project(world.folder / "code", "mine", files={"setup.py": build, "code.c": "1"})
     module = folder / "mine/code.so"
     world.run("install", "-e", folder)
