@@ -19,6 +19,7 @@ from installkit.target.places import cache_area, cache_root, discard, filling, s
 
 MANIFEST = "wheel.json"
 ANY_VERSION = "any"  # whichever a source builds
+_PROVEN = "proven.json"
 BUNDLED = "built"  # the folder of a wheelhouse that holds entries like the cache's
 # Raise this when installkit starts to make another binary from the same request.
 BUILD_LOGIC = "2"
@@ -41,6 +42,12 @@ class BuiltWheel:
 
     def has_version(self, version: str) -> bool:
         return version == ANY_VERSION or same_version(self.path.name.split("-")[1], version)
+
+
+@dataclass(frozen=True)
+class Proven:
+    key: str  # the same on every host that can use the wheel, whatever its compiler
+    proofs: Sequence[Mapping[str, str]]
 
 
 def same_version(one: str, other: str) -> bool:
@@ -84,6 +91,26 @@ def installed_earlier(package: str, sha256: str, hold: Hold) -> list[BuiltWheel]
         if wheel.sha256 == sha256 or (not sha256 and "build logic" not in wheel.key):
             found.append(_usable(folder, hold))
     return list(filter(None, found))
+
+
+def record_proofs(package: str, sha256: str, proven: Proven) -> None:
+    for folder, wheel in _entries_of(package):
+        if wheel.sha256 == sha256:
+            with contextlib.suppress(OSError):  # in a cache that we may only read
+                storage.save(folder / _PROVEN, vars(proven))
+                share(folder)
+
+
+def by_proof() -> tuple[list[tuple[BuiltWheel, Proven]], list[BuiltWheel]]:
+    """Return the whole wheels that have passed a proof, with their records, and the others."""
+    proven, unproven = [], []
+    for folder, wheel in _entries_of("*"):
+        record = storage.load(folder / _PROVEN)
+        if record and wheel.is_whole():
+            proven.append((wheel, Proven(record["key"], record["proofs"])))
+        else:
+            unproven.append(wheel)
+    return proven, unproven
 
 
 def nearest(key: Mapping[str, str], hold: Hold) -> BuiltWheel | None:

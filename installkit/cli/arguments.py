@@ -19,6 +19,7 @@ COMMANDS = {
     "status": "list what installkit built, and whether it is intact and proven",
     "uninstall": "remove packages",
     "rollback": "return a package to the build before its last change",
+    "lock": "save the target's packages and builds as a pylock.toml",
     "apply": "bring an environment to what a recipe states, and prove it",
     "plan": "say what apply would do and why; change nothing",
     "verify": "run every proof again; install nothing",
@@ -27,7 +28,7 @@ COMMANDS = {
     "env": "print the variables that the install needs",
     "exec": "run a command with those variables",
     "bundle": "collect the wheelhouse that an offline apply needs",
-    "cache": "list or prune the cache",
+    "cache": "list or prune the cache, or push its proven wheels to a store",
     "recipes": "list the shipped recipes and their variables",
     "schema": "print the JSON Schema of a recipe",
 }
@@ -100,6 +101,12 @@ def _add_choices(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="set a variable",
     )
+    _add_sources(parser)
+
+
+def _add_sources(parser: argparse.ArgumentParser) -> None:
+    meaning = "a folder, or an https or s3 URL, with built wheels (default: $INSTALLKIT_STORE)"
+    parser.add_argument("--store", metavar="STORE", help=meaning)
     _add_flag(parser, "--offline", "use only the wheelhouse and the cache")
     parser.add_argument(
         "--wheelhouse", metavar="DIR", help="a folder of wheels and source archives, tried first"
@@ -181,8 +188,19 @@ def _add_bundle(parser: argparse.ArgumentParser) -> None:
     _add_flag(parser, "--built", "add built wheels, so that no compiler is needed there")
 
 
+def _add_lock(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="pylock.toml", help="default: pylock.toml"
+    )
+    meaning = "a package to leave out, such as one that no index has"
+    parser.add_argument("--skip", metavar="NAME", action="append", default=[], help=meaning)
+    _add_target(parser)
+    _add_sources(parser)
+
+
 def _add_cache(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "prune"), default="list")
+    parser.add_argument("action", nargs="?", choices=("list", "prune", "push"), default="list")
+    parser.add_argument("store", metavar="STORE", nargs="?", help="for push: a folder or an s3 URL")
     age = parser.add_mutually_exclusive_group()
     age.add_argument(
         "--older-than",
@@ -212,6 +230,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     _add_install(commands["install"])
     commands["uninstall"].add_argument("packages", metavar="NAME", nargs="*")
     _add_files(commands["uninstall"])
+    _add_lock(commands["lock"])
     commands["rollback"].add_argument("package", metavar="NAME")
     for name in ("install", "uninstall"):
         _add_flag(commands[name], "--dry-run", "say what would happen; change nothing")
@@ -220,6 +239,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         _add_flag(commands[name], "--require-proofs", "exit 3 if a proof is deferred")
     for name in ("install", "apply", "plan"):
         _add_flag(commands[name], "--force", "rebuild, ignoring cached wheels")
+        _add_flag(commands[name], "--prebuilt", "take a wheel that suits torch in place of a build")
     _add_recipe(commands["doctor"], optional=True)
     for name in ("install", "apply", "plan", "doctor"):
         meaning = "let the new --venv see its base Python's packages, such as torch"

@@ -19,6 +19,7 @@ from installkit.engine.session import (
     must_exist,
     open_session,
     reporting,
+    store_address,
     wheelhouse_path,
 )
 from installkit.host.system import find_system
@@ -65,6 +66,10 @@ def _sources(args: Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
 
 
+def _building(args: Namespace) -> dict[str, Any]:
+    return {"force": args.force, "store": args.store, "prebuilt": args.prebuilt, **_sources(args)}
+
+
 def _existing_target(args: Namespace, on_event: Listener) -> Target:
     for note in default_notes(args.python, args.venv):
         on_event(Event("notice", None, note.summary))
@@ -78,9 +83,8 @@ def install(args: Namespace, on_event: Listener) -> Answer:
         constraints=args.constraint,
         dry_run=args.dry_run,
         upgrade=args.upgrade,
-        force=args.force,
         require_proofs=args.require_proofs,
-        **_sources(args),
+        **_building(args),
         **_common(args, on_event),
     )
     return Answer(report, _outlook(report, args) if args.dry_run else None)
@@ -123,15 +127,26 @@ def rollback(args: Namespace, on_event: Listener) -> Answer:
     return Answer(api.rollback(args.package, **options))
 
 
+def lock(args: Namespace, on_event: Listener) -> Answer:
+    sources = {"offline": args.offline, "wheelhouse": args.wheelhouse, "store": args.store}
+    return Answer(api.lock(args.output, skip=args.skip, **sources, **_target(args, on_event)), "")
+
+
+def _push(args: Namespace) -> Answer:
+    if not (store := args.store or os.environ.get("INSTALLKIT_STORE")):
+        raise UsageError("Name the store, as in `installkit cache push /shared/wheels`.")
+    report = api.push(store)
+    lines = [str(step.reason) for step in report.steps] or ["The cache has no proven wheel."]
+    return Answer(report, "\n".join([*lines, *report.facts["usage"]]))
+
+
 def apply(args: Namespace, on_event: Listener) -> Answer:
-    options = {"force": args.force, "require_proofs": args.require_proofs, **_sources(args)}
+    options = {"require_proofs": args.require_proofs, **_building(args)}
     return Answer(api.apply(args.recipe, **options, **_common(args, on_event)))
 
 
 def plan(args: Namespace, on_event: Listener) -> Answer:
-    return Answer(
-        api.plan(args.recipe, force=args.force, **_sources(args), **_common(args, on_event))
-    )
+    return Answer(api.plan(args.recipe, **_building(args), **_common(args, on_event)))
 
 
 def verify(args: Namespace, on_event: Listener) -> Answer:
@@ -176,6 +191,7 @@ def bundle(args: Namespace, on_event: Listener) -> Answer:
     options = Options(
         offline=args.offline,
         wheelhouse=wheelhouse_path(args.wheelhouse),
+        store=store_address(args.store),
         writes_cache=True,
         glibc=(args.glibc or find_system().glibc) if is_for_another_host else "",
         skip=[canonical(name) for names in args.skip for name in names.split(",")],
@@ -190,6 +206,10 @@ def bundle(args: Namespace, on_event: Listener) -> Answer:
 def cache(args: Namespace, _: Listener) -> Answer:
     from installkit.build import cache_upkeep
 
+    if args.action == "push":
+        return _push(args)
+    if args.store:
+        raise UsageError(f"`cache {args.action}` takes no store.")
     report = Report("cache")
     with reporting(report):
         pruning = args.action == "prune"
@@ -261,6 +281,7 @@ HANDLERS: dict[str, Callable[[Namespace, Listener], Answer]] = {
     "status": status,
     "uninstall": uninstall,
     "rollback": rollback,
+    "lock": lock,
     "apply": apply,
     "plan": plan,
     "verify": verify,

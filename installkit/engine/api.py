@@ -13,7 +13,13 @@ from typing import IO
 from installkit.engine.apply import Apply
 from installkit.engine.plan import show_plan
 from installkit.engine.proofs import refuse_deferred_proofs
-from installkit.engine.session import Request, open_session, reporting, wheelhouse_path
+from installkit.engine.session import (
+    Request,
+    open_session,
+    reporting,
+    store_address,
+    wheelhouse_path,
+)
 from installkit.engine.verify import verify as verify_steps
 from installkit.model.errors import InstallkitError, RecipeError
 from installkit.model.events import Listener
@@ -24,6 +30,7 @@ from installkit.recipe.aliases import CONFIG_VARIABLE
 from installkit.recipe.loader import load
 from installkit.recipe.spec import Recipe
 from installkit.target.choosing import StrPath
+from installkit.target.distributions import canonical
 
 
 def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) -> Recipe:
@@ -59,6 +66,8 @@ def apply(
     wheelhouse: StrPath | None = None,
     force: bool = False,
     require_proofs: bool = False,
+    store: StrPath | None = None,
+    prebuilt: bool = False,
     system_site_packages: bool = False,
     break_system_packages: bool = False,
     on_event: Listener | None = None,
@@ -70,6 +79,8 @@ def apply(
         force=force,
         offline=offline,
         wheelhouse=wheelhouse_path(wheelhouse),
+        store=store_address(store),
+        takes_prebuilt=prebuilt,
         break_system_packages=break_system_packages,
         writes_cache=True,
     )
@@ -89,6 +100,8 @@ def plan(
     offline: bool = False,
     wheelhouse: StrPath | None = None,
     force: bool = False,
+    store: StrPath | None = None,
+    prebuilt: bool = False,
     system_site_packages: bool = False,
     break_system_packages: bool = False,
     on_event: Listener | None = None,
@@ -100,6 +113,8 @@ def plan(
         force=force,
         offline=offline,
         wheelhouse=wheelhouse_path(wheelhouse),
+        store=store_address(store),
+        takes_prebuilt=prebuilt,
         break_system_packages=break_system_packages,
     )
     with open_session(request, options, report, keeps_logs=False) as session:
@@ -122,6 +137,8 @@ def install(
     wheelhouse: StrPath | None = None,
     force: bool = False,
     require_proofs: bool = False,
+    store: StrPath | None = None,
+    prebuilt: bool = False,
     system_site_packages: bool = False,
     break_system_packages: bool = False,
     on_event: Listener | None = None,
@@ -141,6 +158,8 @@ def install(
         force=force,
         offline=offline,
         wheelhouse=wheelhouse_path(wheelhouse),
+        store=store_address(store),
+        takes_prebuilt=prebuilt,
         break_system_packages=break_system_packages,
         writes_cache=not dry_run,
     )
@@ -215,6 +234,51 @@ def rollback(
     recipe = about([name], ["rollback", name])
     with session_about(recipe, report, python, venv, on_event, break_system_packages) as session:
         removal.rollback(name, session)
+    return report
+
+
+def lock(
+    output: StrPath = "pylock.toml",
+    *,
+    skip: Sequence[str] = (),
+    python: StrPath | None = None,
+    venv: StrPath | None = None,
+    offline: bool = False,
+    wheelhouse: StrPath | None = None,
+    store: StrPath | None = None,
+    on_event: Listener | None = None,
+) -> Report:
+    """Save the target's packages and builds. `install` reproduces them from that file."""
+    from installkit.engine.installs import about
+    from installkit.engine.locking import write_lock
+    from installkit.project.locks import is_lock
+
+    report, path = Report("lock"), Path(os.path.abspath(output))
+    options = Options(
+        offline=offline,
+        wheelhouse=wheelhouse_path(wheelhouse),
+        store=store_address(store),
+        asks_indexes=False,  # for the builds, which are taken as they are
+        keeps_torch=True,
+    )
+    request = Request(about(()), python, venv, None, on_event)
+    with open_session(request, options, report, keeps_logs=False) as session:
+        if not is_lock(path.name):
+            raise RecipeError(
+                f"A lock's name must be pylock.toml or pylock.NAME.toml, not {path.name}"
+            )
+        write_lock(path, list(map(canonical, _listed(skip))), session)
+    return report
+
+
+def push(store: StrPath) -> Report:
+    """Publish the cache's proven wheels. `facts["usage"]` has the lines for pip and uv."""
+    from installkit.engine.publishing import push_cache, usage
+
+    report = Report("cache")
+    with reporting(report):
+        published = push_cache(os.fspath(store), report)
+        report.facts["usage"] = usage(os.fspath(store), published).splitlines()
     return report
 
 

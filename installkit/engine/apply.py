@@ -9,7 +9,13 @@ from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error
 from installkit.engine.expanding import expanded_at, expanded_before_commands, is_unresolved
 from installkit.engine.plan import describe, raise_unmet
-from installkit.engine.proofs import build_subject, run_proofs, run_subject, why_run_is_due
+from installkit.engine.proofs import (
+    build_subject,
+    remember_proofs,
+    run_proofs,
+    run_subject,
+    why_run_is_due,
+)
 from installkit.engine.session import Session
 from installkit.engine.verify import confirm
 from installkit.model.errors import StepError, TransientError, refusal
@@ -67,7 +73,10 @@ class Apply:
             self._take_turn(self._session.recipe.steps[self._done].name)
             self._done += 1
         if self._output.report.changed:
+            from installkit.project.uv import sync_findings  # slow to import
+
             confirm(self._snapshot.again(), self._session)
+            self._output.note(*sync_findings(self._snapshot))
 
     def _current_plan(self) -> Plan:
         """Return the plan of the steps that are left. A new one is refused if any is unmet."""
@@ -155,7 +164,7 @@ class Apply:
             try:
                 installing.install_build(planned, self._session)
             except installing.Unproven as failure:
-                if not planned.build.prebuilt:
+                if not planned.build.is_foreign:
                     raise
                 return self._build_from_source(planned.build, failure)
         self._plan_again()
@@ -183,6 +192,7 @@ class Apply:
                 raise StepError(failures[0].summary, failures)
             self._plan_again()
             return f"files of {abbreviate(repaired)} were missing"
+        remember_proofs(spec, snapshot.receipts[spec.package], self._session, only_new=True)
         if snapshot.target.writable and activation.synchronise(snapshot.target, snapshot.receipts):
             return "recorded a setting for this host"
         return None

@@ -28,6 +28,7 @@ from installkit.planning import builds, provisions, request
 from installkit.planning.drift import Drift, not_dependencies
 from installkit.planning.lazy import Lazy, Undecided
 from installkit.planning.parts import CompilerPart, CudaPart, MpiPart, NcclPart, TorchPart
+from installkit.planning.prebuilt import prebuilt_wheel
 from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import Stack, resolve_stack
 from installkit.planning.torch import torch_requirements
@@ -160,12 +161,14 @@ def _for_build(spec: BuildSpec, session: Session, built_into: Path | None) -> li
     name, services = spec.step.name, session.services
     ignored = [*not_dependencies(spec), *(other.package for other in spec.against_builds)]
     files, requirements = [], list(spec.dependencies)
-    if spec.step.prebuilt_when is not None and (file := builds.prebuilt_wheel(spec, services)):
+    if spec.step.prebuilt_when is not None and (file := prebuilt_wheel(spec, services)):
         files.append(services.index.fetch(file, services.reporter(name)))
         requirements += builds.requirements_of(files[0], spec)
     source = Lazy(name, partial(request.fetch_source, spec, services))
     if built_into and not spec.prefers_prebuilt:
         build = PlannedBuild(spec, Drift("it is bundled"))
+        if session.options.store or spec.step.locked:
+            build = builds.with_ready_wheel(build, session.options, services)
         while build.lacks_wheel:
             try:
                 build = builds.with_request(build, source, session.options, services)

@@ -13,7 +13,7 @@ from installkit.build.builder import Attempt, OutOfMemory, build
 from installkit.build.request import BuildRequest
 from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
 from installkit.diagnose.findings import warning
-from installkit.engine.proofs import build_subject, run_proofs
+from installkit.engine.proofs import build_subject, remember_proofs, run_proofs
 from installkit.engine.session import Session
 from installkit.model import digest
 from installkit.model.actions import Apply
@@ -29,7 +29,7 @@ from installkit.planning.builds import requirements_of
 from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
 from installkit.planning.inputs import package_of
-from installkit.planning.request import facts_of_mpi
+from installkit.planning.prebuilt import prebuilt_facts
 from installkit.planning.spec import BuildSpec, build_specs
 from installkit.planning.stack import job_count, resolve_stack
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
@@ -157,12 +157,12 @@ def _obtain(build: PlannedBuild, session: Session) -> tuple[Path | None, Mapping
     """Return the package's wheel, if it needs one, and the facts for its receipt."""
     spec, reporter = build.spec, session.output.reporter(build.spec.step.name)
     if build.prebuilt:
-        return session.services.index.fetch(build.prebuilt, reporter), facts_of_mpi(spec)
+        return session.services.index.fetch(build.prebuilt, reporter), prebuilt_facts(spec)
     if build.request:
         wheel = compiled_wheel(build.request, spec, session)
     elif build.ready:
         wheel = build.ready
-        reporter.progress("using the cached wheel")
+        reporter.progress(f"using the {'stored' if build.is_foreign else 'cached'} wheel")
         reporter.log.write(f"using the cached wheel {wheel.path}")
     else:
         return None, spec.snapshot.receipts[spec.package].facts
@@ -245,6 +245,7 @@ def _install(install: _Install, session: Session) -> None:
         receipt.previous = _keep_previous(install, receipt)
         receipt.save(target)
     previous.discard_all_but(target, spec.package, receipt.previous)
+    remember_proofs(spec, receipt, session)
     is_extension = spec.step.requirement and spec.is_against("torch")
     if install.wheel and is_extension and receipt.facts.get("compiled") == "no":
         summary = f"{spec.package} built no compiled module, so nothing of it is proven"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from installkit.build import wheel_cache
+from installkit.build.wheel_cache import Proven
 from installkit.diagnose.findings import error
 from installkit.engine.session import Session
 from installkit.model.errors import refusal
@@ -65,6 +67,18 @@ def run_proofs(
     if announces and not quiet:
         announce(step.name, verdict.ran, session)
     return verdict.failures
+
+
+def remember_proofs(
+    spec: BuildSpec, receipt: Receipt, session: Session, *, only_new: bool = False
+) -> None:
+    """Note beside the cached wheel what it has passed, which is what `cache push` goes by."""
+    if only_new and not session.output.reporter(spec.step.name).log.path:
+        return  # no proof was started
+    proofs = session.output.results[spec.step.name].proofs
+    if any(proof.status == "ok" for proof in proofs) and not spec.step.editable:
+        record = Proven(spec.portable_key(), [vars(proof) for proof in proofs])
+        wheel_cache.record_proofs(spec.package, receipt.wheel_sha256, record)
 
 
 def why_run_is_due(step: RunStep, scope: Scope, snapshot: Snapshot, session: Session) -> str | None:

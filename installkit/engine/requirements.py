@@ -10,6 +10,7 @@ from pathlib import Path
 
 from installkit.build.project import read_project
 from installkit.model.errors import RecipeError
+from installkit.project.locks import is_lock, read_lock
 from installkit.project.reading import Reader
 from installkit.project.wanted import Wanted
 from installkit.recipe import aliases
@@ -73,7 +74,10 @@ def package_names(names: Sequence[str], files: Sequence[str]) -> list[str]:
             )
         reader.read_line(name, where, [Path()])
     for file in files:
-        reader.read_file(file, where)
+        for entry in read_lock(Path(file)).entries if is_lock(file) else ():
+            reader.read_line(entry.name, where, [Path()])
+        if not is_lock(file):
+            reader.read_file(file, where)
     if not names and not files:
         raise RecipeError("Name a package")
     return list(dict.fromkeys(map(_name_of, reader.finish().wanted)))

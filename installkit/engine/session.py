@@ -49,6 +49,17 @@ def wheelhouse_path(wheelhouse: StrPath | None) -> Path | None:
     return Path(os.path.abspath(os.path.expanduser(wheelhouse))) if wheelhouse else None
 
 
+def store_address(store: StrPath | None) -> str:
+    """Return the store that is named here or in INSTALLKIT_STORE, if any."""
+    if not (named := os.fspath(store or os.environ.get("INSTALLKIT_STORE", ""))):
+        return ""
+    from installkit.packages.settings import remember_credentials  # these are slow to import
+    from installkit.store.places import checked
+
+    remember_credentials(named)
+    return checked(named)
+
+
 def _recipe_of(request: Request) -> Recipe:
     if not isinstance(request.recipe, Recipe):
         return load(request.recipe, request.vars)
@@ -159,6 +170,8 @@ def _for_target(findings: list[Finding], session: Session) -> list[Finding]:
 
     options = session.options
     flags = ["--wheelhouse", str(options.wheelhouse)] if options.wheelhouse else []
+    if options.store:
+        flags += ["--store", options.store]
     if options.offline:
         flags.append("--offline")
     if options.break_system_packages:

@@ -14,6 +14,7 @@ from installkit.model.report import ProofResult
 from installkit.model.wording import abbreviate
 from installkit.planning.drift import find_damage
 from installkit.planning.lazy import Undecided
+from installkit.project.uv import sync_findings
 from installkit.proving.prover import recorded
 from installkit.target import previous, recovery
 from installkit.target.receipts import Receipt
@@ -40,7 +41,7 @@ def show_status(session: Session) -> None:
         output.note(warning("apply-interrupted", summary))
     for package, receipt in sorted(snapshot.receipts.items()):
         output.report.facts[package] = _how_built(receipt, snapshot)
-        if fault := _fault(receipt, snapshot):
+        if fault := fault_of(receipt, snapshot):
             output.note(fault)
             output.finish(package, "would-change", fault.summary)
             continue
@@ -54,6 +55,7 @@ def show_status(session: Session) -> None:
                 else f"{passed} of {len(proofs)} proofs passed here"
             )
         output.finish(package, "ok", f"{package} {receipt.version}, intact, {state}")
+    output.note(*sync_findings(snapshot))
     wheels = [
         f"{name} {found.version}"
         for name, (found, *_) in sorted(snapshot.installed.items())
@@ -63,7 +65,7 @@ def show_status(session: Session) -> None:
         output.report.facts["(wheels)"] = wheels
 
 
-def _fault(receipt: Receipt, snapshot: Snapshot) -> Finding | None:
+def fault_of(receipt: Receipt, snapshot: Snapshot) -> Finding | None:
     package, actions = receipt.package, [Apply(receipt.package)]
     if package not in snapshot.installed:
         return warning("install-removed", f"{package} {receipt.version} is gone", actions=actions)

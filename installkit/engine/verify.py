@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from installkit.diagnose.findings import error, warning
 from installkit.engine.expanding import expanded
-from installkit.engine.proofs import build_subject, run_proofs, run_subject
+from installkit.engine.proofs import build_subject, remember_proofs, run_proofs, run_subject
 from installkit.engine.session import Session, must_exist
 from installkit.model.errors import StepError, failure
 from installkit.model.findings import Finding
@@ -90,6 +90,8 @@ def _verify_build(spec: BuildSpec, session: Session) -> str:
     elif drift := find_drift(spec):
         summary = f"An apply would rebuild {spec.package}: {drift.reason}"
         session.output.note(warning("install-drifted", summary))
+    elif receipt and not failures:
+        remember_proofs(spec, receipt, session)
     _raise(failures)
     return describe_build(spec)
 

@@ -88,6 +88,14 @@ class Index:
             answer.raise_network_error()
         return wheels
 
+    def files_of(self, projects: Sequence[str], reporter: Reporter) -> list[IndexFile]:
+        """Return all the files of these projects that fit the target, each one's best first."""
+        answer = self.run_pip("list", reporter, projects=projects, sources=True)
+        answer.check(f"pip could not list the files of {abbreviate(projects)}")
+        for outage in answer.network_errors(only="nothing_found"):
+            raise outage
+        return [IndexFile(**fields) for fields in answer.data["files"]]
+
     def find_source(self, name: str, version: str, sha256: str, reporter: Reporter) -> IndexFile:
         """Find a source archive. The cache only answers for a known checksum, or when offline."""
         name = canonical(name)
@@ -170,6 +178,7 @@ class Index:
         place: str = "",
         extra_index: str = "",
         reply: Reply | None = None,
+        seconds: float | None = None,
         **details: object,
     ) -> Answer:
         """Run one of pip_script.py's actions, first fetching a pip if none here is new enough."""
@@ -207,6 +216,7 @@ class Index:
                 folder=self.new_folder(),
                 reporter=reporter,
                 reply=reply,
+                seconds=seconds,
             )
 
         answer = start()
@@ -232,7 +242,7 @@ class Index:
         key = (project, place, sources)
         if key in self._listings:
             return self._listings[key]
-        answer = self.run_pip("list", reporter, place=place, project=project, sources=sources)
+        answer = self.run_pip("list", reporter, place=place, projects=[project], sources=sources)
         answer.check(f"pip could not list the files of {project}")
         if not answer.network_errors():
             self._listings[key] = answer

@@ -112,6 +112,7 @@ def run_script(
     folder: Path,
     reporter: Reporter,
     reply: Reply | None = None,
+    seconds: float | None = None,
 ) -> Answer:
     """Run the script, with `folder` for its temporary files."""
 
@@ -138,7 +139,7 @@ def run_script(
         outcome = run(
             [python, _SCRIPT, asked, answered],
             env=variables,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=seconds or _TIMEOUT_SECONDS,
             on_output=report_progress,
         )
         data = json.loads(answered.read_bytes() or "{}") if answered.exists() else {}

@@ -461,11 +461,31 @@ def list_files(command: Any, options: Any, session: Any) -> None:
         options.format_control = type(options.format_control)()
     python = load("_internal.cli.cmdoptions:make_target_python")(options)
     finder = command._build_package_finder(options=options, session=session, target_python=python)
-    rank = finder.make_candidate_evaluator(request["project"])._sort_key
-    found = sorted(finder.find_all_candidates(request["project"]), key=rank, reverse=True)
-    answer["files"] = [
-        describe(one.link) for one in found if request["sources"] or not one.link.is_yanked
-    ]
+    answer["files"] = []
+    for project in request["projects"]:
+        rank = finder.make_candidate_evaluator(project)._sort_key
+        found = sorted(finder.find_all_candidates(project), key=rank, reverse=True)
+        answer["files"] += [
+            describe(one.link) for one in found if request["sources"] or not one.link.is_yanked
+        ]
+
+
+def get_file(session: Any, url: str, path: str, most_bytes: int) -> None:
+    """Copy a store's file, or one byte more of it than `most_bytes`."""
+    link = load("_internal.models.link:Link")
+    headers = {"Accept-Encoding": "identity", "Cache-Control": "no-cache"}
+    answer["status"] = "insecure"
+    if not session.is_secure_origin(link(url)):
+        return
+    response = session.get(url, headers=headers, stream=True)
+    if not session.is_secure_origin(link(response.url)):  # it was redirected
+        return
+    answer["status"] = response.status_code
+    with open(path, "wb") as sink:
+        for block in response.raw.stream(1 << 18, decode_content=False):
+            sink.write(block[: most_bytes + 1 - sink.tell()])
+            if sink.tell() > most_bytes:
+                break
 
 
 def run_pip() -> int:
@@ -502,6 +522,8 @@ def run_pip() -> int:
         share_downloads(session)
         if action == "list":
             list_files(command, options, session)
+        if action == "get":
+            get_file(session, **request["get"])
         for url, filename in request.get("files", ()):
             download(session, url, filename)
         if action == "resolve":

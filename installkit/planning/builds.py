@@ -8,20 +8,22 @@ from pathlib import Path
 
 from installkit.build import tools, wheel_cache
 from installkit.build.request import BuildRequest, BuildTools
-from installkit.build.wheel_cache import BuiltWheel, same_version
+from installkit.build.wheel_cache import BuiltWheel
 from installkit.diagnose.findings import error, info, warning
 from installkit.model.errors import InstallkitError, PrerequisiteError, StepError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.secrets import differing
-from installkit.packages.files import IndexFile, wheel_requirements
+from installkit.packages.files import wheel_requirements
 from installkit.planning import checks, request
 from installkit.planning.drift import changed_inputs
 from installkit.planning.edits import check_edits
 from installkit.planning.inputs import Options, Services
 from installkit.planning.lazy import Lazy, Undecided
 from installkit.planning.libraries import provided_libraries
+from installkit.planning.prebuilt import prebuilt_wheel
 from installkit.planning.request import PlannedSource
 from installkit.planning.spec import BuildSpec
+from installkit.planning.stored import stored_wheel
 from installkit.planning.values import PlannedBuild
 
 
@@ -33,7 +35,22 @@ def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) 
         requirements = requirements_of(wheel.path, spec)
         archive = wheel.key.get("archive", "")
         return replace(build, ready=wheel, requirements=requirements, source_sha256=archive)
-    if not spec.prefers_prebuilt or spec.package in options.from_source:
+    if spec.package in options.from_source:
+        return build
+    if _may_be_stored(spec, options):
+        torch = spec.stack.torch.torch.get() if spec.is_against("torch") else None
+        if torch and not torch.folder:
+            return replace(build, awaits_torch=True)
+        if wheel := stored_wheel(spec, options, services):
+            return replace(
+                build,
+                ready=wheel,
+                is_foreign=True,
+                requirements=requirements_of(wheel.path, spec),
+                source="a store's wheel",
+                source_sha256=spec.sha256 or spec.source_digest,
+            )
+    if not spec.prefers_prebuilt and not (options.takes_prebuilt and not spec.location):
         return build
     if not options.asks_indexes:
         raise Undecided("the index has a wheel that may do")
@@ -41,12 +58,16 @@ def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) 
         return build
     path = services.index.fetch(file, services.reporter(spec.step.name))
     requirements = requirements_of(path, spec)
-    return replace(build, prebuilt=file, requirements=requirements, source=file.filename)
+    return replace(
+        build, prebuilt=file, is_foreign=True, requirements=requirements, source=file.filename
+    )
 
 
-def prebuilt_wheel(spec: BuildSpec, services: Services) -> IndexFile | None:
-    files = services.index.wheels_of(spec.package, services.reporter(spec.step.name))
-    return next((file for file in files if same_version(file.version, spec.version)), None)
+def _may_be_stored(spec: BuildSpec, options: Options) -> bool:
+    published = spec.step.locked.published if spec.step.locked else None
+    is_named = options.store or (published and published.location)
+    is_ours_to_build = options.force or spec.step.editable or spec.prefers_prebuilt
+    return bool(is_named and options.asks_indexes and not is_ours_to_build)
 
 
 def requirements_of(wheel: Path, spec: BuildSpec) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,13 @@ from installkit.build.toolset import ambient_settings
 from installkit.diagnose.findings import error, info, warning
 from installkit.model.actions import Apply, PipInstall, Shell
 from installkit.model.findings import Finding
+from installkit.model.secrets import differing
 from installkit.planning.spec import BuildSpec
 from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.target import places
 from installkit.target.ranges import ranges_on, version_within
 from installkit.target.snapshot import Snapshot
+from installkit.toolchain.cpu import LEVELS
 
 _BUILD_BYTES = 500_000_000
 
@@ -71,6 +74,30 @@ def outside_stated_ranges(package: str, version: str, snapshot: Snapshot) -> lis
         for one in ranges
         if not one.admits(version)
     ]
+
+
+def without_path(text: str) -> str:
+    """Return an input as a lock has it, which holds no path of the host that wrote it."""
+    return "(a path)" if re.search(r"(^|[\s:=]|-[IL])/\w", text) else text
+
+
+def differences_from_lock(spec: BuildSpec) -> list[Finding]:
+    """Refuse where this host would not make the build that the lock describes."""
+    if not (locked := spec.step.locked):
+        return []
+    inputs = {name: without_path(text) for name, text in spec.inputs().items()}
+    names = differing(inputs, locked.inputs)
+    if "torch" in inputs and not inputs["torch build"]:  # what follows from torch is not known yet
+        names = [name for name in names if not name.startswith(("$", "torch", "edits", "build of"))]
+    evidence = [
+        f"{name}: {locked.inputs.get(name, 'none')} in the lock, {inputs.get(name, 'none')} here"
+        for name in names
+    ]
+    level = int(locked.facts.get("cpu.level", 0))
+    if level > spec.snapshot.host.cpu.level:
+        evidence = [f"it is built for {LEVELS[level - 1]}, which this CPU cannot run"]
+    summary = f"{spec.package} would not be built here as the lock says"
+    return [error("lock-mismatch", summary, evidence)] if evidence else []
 
 
 def host_obstacles(spec: BuildSpec) -> list[Finding]:

@@ -27,6 +27,8 @@ class Options:
     force: bool = False
     offline: bool = False
     wheelhouse: Path | None = None
+    store: str = ""  # an absolute path or a URL
+    takes_prebuilt: bool = False
     break_system_packages: bool = False
     writes_cache: bool = False  # without it, nothing large is downloaded
     asks_indexes: bool = True

@@ -90,7 +90,7 @@ def _may_compile(planned: PlannedStep) -> bool:
         return False
     if planned.status in ("failed", "unknown"):
         return step.prebuilt_when is None
-    return bool(build and build.lacks_wheel)
+    return bool(build and build.lacks_wheel and not build.awaits_torch)
 
 
 def _refuse(findings: Sequence[Finding]) -> None:
@@ -178,7 +178,7 @@ class _Planner:
     def _survey_build(self, planned: PlannedStep, spec: BuildSpec) -> PlannedStep:
         if "torch" in spec.step.against:
             _refuse(rocm_findings(self._snapshot.torch))
-        _refuse(checks.incompatibilities(spec))
+        _refuse([*checks.incompatibilities(spec), *checks.differences_from_lock(spec)])
         drift = find_drift(spec, force=self._options.force)
         build = PlannedBuild(spec, drift)
         if not drift:
@@ -208,7 +208,7 @@ class _Planner:
         name, snapshot = planned.step.name, self._snapshot
         part = self._stack.parts.get(name)
         after_command = any(map(_may_run, steps[: steps.index(planned)]))
-        if planned.build and planned.build.lacks_wheel:
+        if planned.build and planned.build.lacks_wheel and not planned.build.awaits_torch:
             return self._check_build(planned, planned.build, after_command)
         may_edit = planned.status == "unknown" and _may_compile(planned) and specs[name].step.edits
         if may_edit and self._options.asks_indexes:

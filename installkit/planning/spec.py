@@ -144,14 +144,15 @@ class BuildSpec:
 
     @property
     def ops(self) -> WantedOps | None:
-        stated, receipt = self.step.ops, self.snapshot.receipts.get(self.package)
+        stated = self.step.ops
+        earlier = self.step.locked or self.snapshot.receipts.get(self.package)
         if not stated:
             return None
         return wanted_ops(
             asked=self.scope.expand(stated.names),
             default=self.scope.listed(stated.default),
             always=self.scope.listed(stated.always),
-            installed=receipt.inputs.get("ops", "") if receipt else "",
+            installed=earlier.inputs.get("ops", "") if earlier else "",
             configured=self.configured.ops,
         )
 
@@ -164,7 +165,11 @@ class BuildSpec:
         """Read from a receipt's facts, so no toolchain is needed. The cache may go at any time."""
         values = self.scope.with_values(facts).settings(self.step.export)
         in_cache = f"{cache_root()}/"
-        return {name: value for name, value in values.items() if not value.startswith(in_cache)}
+        return {
+            name: value
+            for name, value in values.items()
+            if not value.startswith(in_cache) and not (value == "none" and "none" in facts.values())
+        }
 
     @cached_property
     def names_used(self) -> set[str]:

@@ -165,9 +165,11 @@ def _resolve_parts(
     if nccl := _first(nccls):
         scope = scope.with_facts(nccl.facts())
 
+    is_from_elsewhere = bool(bundled) or any(step.locked for step in builds)
+
     def mpi_part(step: MpiStep) -> MpiPart:
         wanted = wanted_mpi(step, builds, scope)
-        return parts.mpi_part(step, wanted, compiler, given, has_bundled=bool(bundled))
+        return parts.mpi_part(step, wanted, compiler, given, has_bundled=is_from_elsewhere)
 
     mpis = {step.name: mpi_part(step) for step in steps.active(MpiStep, scope)}
     # A recipe with no mpi step can still ask whether the host has an MPI.
@@ -278,7 +280,9 @@ def _earlier_builds(
     found: list[Mapping[str, str]] = []
     for step in (step for step in recipe.steps if isinstance(step, BuildStep)):
         name = package_of(step, Scope(recipe.vars))[0]
-        if name in snapshot.receipts:
+        if step.locked:
+            found.append(step.locked.facts)
+        elif name in snapshot.receipts:
             found.append(snapshot.receipts[name].facts)
         else:
             found += [wheel.facts for wheel in bundled if wheel.key["package"] == name][:1]

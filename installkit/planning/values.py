@@ -30,6 +30,8 @@ class PlannedBuild:
     ready: BuiltWheel | None = None  # in a bundle or the cache
     prebuilt: IndexFile | None = None  # the index's own
     request: BuildRequest | None = None
+    is_foreign: bool = False  # someone else built the wheel, so a failed proof leads to a build
+    awaits_torch: bool = False  # a store's key is only known once torch is there
     requirements: Sequence[str] | None = None  # None when only the built wheel will tell
     source: str = ""  # for the receipt: the archive's name or the folder's path, and its SHA-256
     source_sha256: str = ""

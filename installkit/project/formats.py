@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from installkit.recipe.document import Fields, Items, Text, read_document
 from installkit.recipe.problems import Problems
@@ -19,17 +20,21 @@ class BadFile(Exception):
         self.line, self.cause, self.advice = line, cause, advice
 
 
-def pyproject_lines(text: str) -> Lines:
+def parse_toml(text: str) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
         import tomli as tomllib
 
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as fault:
         line = re.search(r"at line ([0-9]+)", str(fault))
         raise BadFile(int(line[1]) if line else 0, f"is not valid TOML: {fault}") from None
+
+
+def pyproject_lines(text: str) -> Lines:
+    document = parse_toml(text)
     project = document.get("project")
     whole = "`installkit install FOLDER` installs the project with all that it needs."
     if not isinstance(project, dict):

@@ -18,6 +18,7 @@ from installkit.model.text import encoding_of
 from installkit.packages.locations import is_url, without_login
 from installkit.packages.settings import remember_credentials
 from installkit.project import formats
+from installkit.project.locks import is_lock
 from installkit.project.wanted import BadLine, Wanted, parse_wanted
 from installkit.recipe.problems import Problems, Where
 
@@ -122,6 +123,9 @@ class Reader:
         if "\0" in text:
             cause = "is not text, or is UTF-16 with no byte order mark"
             raise formats.BadFile(1, cause, "Save it as UTF-8.")
+        if is_lock(name):
+            cause = "is a lock, which says all that there is to install"
+            raise formats.BadFile(0, cause, "Name it alone, as a file on this host.")
         if name.endswith(".toml"):
             lines, folders = formats.pyproject_lines(text), [path.parent]
         elif name.endswith((".yml", ".yaml")):

@@ -219,6 +219,28 @@ class Ops:
 
 
 @dataclass(frozen=True)
+class Published:
+    """The wheel that a store had for a build, when the lock was written."""
+
+    file: str
+    sha256: str
+    size: int
+    key: str
+    location: str = ""  # its URL or path, unless it is in a bucket
+
+
+@dataclass(frozen=True)
+class Locked:
+    """How a lock says that a package was built."""
+
+    recipe: str
+    settings: Mapping[str, str]
+    inputs: Mapping[str, str]
+    facts: Mapping[str, str]
+    published: Published | None = None
+
+
+@dataclass(frozen=True)
 class BuildStep(Step):
     kind = "build"
 
@@ -253,3 +275,4 @@ class BuildStep(Step):
     editable: bool = False
     requirement: str = ""  # what `install` takes to build it, where no recipe alone would
     origin: tuple[str, Mapping[str, str]] | None = None  # the recipe and settings for its receipt
+    locked: Locked | None = None

@@ -14,15 +14,17 @@ from installkit.model.records import dataclass
 from installkit.packages.files import IndexFile
 from installkit.packages.locations import Location, is_url
 from installkit.planning.inputs import Options, Services
+from installkit.project.locks import Lock, is_lock, read_lock
 from installkit.project.reading import Project, Reader
 from installkit.project.wanted import BadLine, Wanted, missing_files
 from installkit.recipe.problems import Problems
 from installkit.recipe.scope import Scope
 from installkit.recipe.spec import Recipe
 from installkit.recipe.steps import FrameworksStep, PipStep, TorchStep
-from installkit.selection import routes
+from installkit.selection import locked, routes
 from installkit.selection.direct import Direct, examine
-from installkit.selection.selector import Asked, Selector
+from installkit.selection.selector import Asked, Selection, Selector
+from installkit.selection.torch import with_torch_wheel
 from installkit.target.requirements import applicable
 from installkit.target.snapshot import Snapshot
 
@@ -40,6 +42,9 @@ class Expansion:
         """Return the recipe with the step at this position resolved, and its builds before it."""
         step = recipe.steps[position]
         assert isinstance(step, PipStep)
+        files = file_names(step.requirements, step, scope)
+        if len(files) == 1 and is_lock(files[0]) and not (step.packages or step.constraints):
+            return self._of_lock(read_lock(Path(files[0])), recipe, position)
         project = self._read(step, scope)
         self.look_in(project.pip_options)
         self.services.reporter(step.name).note(*project.notes)
@@ -68,6 +73,38 @@ class Expansion:
             resolved=selection.packages,
         )
         steps = [*recipe.steps[:position], resolved, *later, *recipe.steps[position + 1 :]]
+        return self._with_builds(replace(recipe, steps=steps), position, selection)
+
+    def _of_lock(self, lock: Lock, recipe: Recipe, position: int) -> Recipe:
+        step, target = recipe.steps[position], self.snapshot.target
+        assert isinstance(step, PipStep)
+        entries = locked.entries_for(lock, target)
+        select = partial(
+            locked.select_locked, entries, step.name, self.snapshot, self.options, self.services
+        )
+        selection = self.services.retrying(step.name, select)
+        built = {build.package for build in selection.builds}
+        files = [(one.name, locked.best_wheel(one, target) or one.sdist) for one in entries]
+        urls = [
+            f"{name} @ {Location(file.location, sha256=file.sha256).url}"
+            for name, file in files
+            if file and name not in built
+        ]
+        pins = [line for line in selection.lines if "==" in line]
+        resolved = replace(
+            step, lines=selection.lines, limits=pins, urls=urls, resolved=selection.packages
+        )
+        steps = [resolved if one is step else one for one in recipe.steps]
+        # A GPU that this host happens to have must not change what is built.
+        builds = [one.locked for one in entries if one.locked]
+        is_for_cpu = not any("cuda.archs" in one.facts for one in builds) and (
+            builds or any(one.version.endswith("+cpu") for one in entries)
+        )
+        has_gpu = is_for_cpu and self.snapshot.host.gpus.present
+        values = {**({"with_cuda": "no"} if has_gpu else {}), **recipe.vars}
+        return self._with_builds(replace(recipe, steps=steps, vars=values), position, selection)
+
+    def _with_builds(self, recipe: Recipe, position: int, selection: Selection) -> Recipe:
         receipts = self.snapshot.receipts
         others = [
             routes.recipe_for(build, recipe.vars, receipts.get(build.package))
@@ -77,9 +114,7 @@ class Expansion:
             part = routes.torch_recipe(recipe.vars)
             only_torch = [one for one in part.steps if isinstance(one, TorchStep)]
             others.append(replace(part, steps=only_torch))
-        return selector.torch.put_in(
-            routes.combined(replace(recipe, steps=steps), position, others)
-        )
+        return with_torch_wheel(routes.combined(recipe, position, others), selection.torch)
 
     def _read(self, step: PipStep, scope: Scope) -> Project:
         def download(url: str) -> Path:

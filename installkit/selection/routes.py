@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from installkit.build.wheel_cache import ANY_VERSION
+from installkit.model.errors import RecipeError
 from installkit.model.records import dataclass
 from installkit.packages.locations import Location
 from installkit.planning.inputs import package_of
@@ -18,7 +20,7 @@ from installkit.recipe.problems import Where
 from installkit.recipe.scope import Scope
 from installkit.recipe.shipped import FOLDER, shipped_names
 from installkit.recipe.spec import Recipe
-from installkit.recipe.steps import BuildStep, Step, TorchStep
+from installkit.recipe.steps import BuildStep, Locked, Step, TorchStep
 from installkit.recipe.template import literal, references
 from installkit.target.receipts import Receipt
 
@@ -43,6 +45,7 @@ class Build:
     location: Location | None = None  # None for the index's source
     editable: bool = False
     sha256: str = ""
+    locked: Locked | None = None
 
     @classmethod
     def of(cls, receipt: Receipt) -> Build:
@@ -88,7 +91,7 @@ def shipped_recipe(package: str) -> Recipe | None:
 
 
 def _loaded(name: str, settings: Mapping[str, str]) -> Recipe:
-    recipe = _shipped(name)
+    recipe = load(name) if os.path.isabs(name) else _shipped(name)
     changes = {
         variable: value
         for variable, value in settings.items()
@@ -103,8 +106,12 @@ def torch_recipe(settings: Mapping[str, str]) -> Recipe:
 
 def recipe_for(build: Build, settings: Mapping[str, str], receipt: Receipt | None) -> Recipe:
     """Return a recipe that builds this alone. It keeps the choices of the `receipt`'s apply."""
+    earlier = build.locked or receipt
+    if build.locked and build.locked.recipe:
+        return _through(build.locked.recipe, build, settings, earlier)
     if shipped_recipe(build.package):
-        return _through_shipped(build, settings, receipt)
+        name = receipt.recipe if receipt and receipt.recipe in shipped_names() else build.package
+        return _through(name, build, settings, earlier)
     if build.uses_torch:
         recipe = _loaded("parts/extension", settings)
     else:
@@ -122,29 +129,39 @@ def recipe_for(build: Build, settings: Mapping[str, str], receipt: Receipt | Non
         editable=build.editable,
         requirement=build.requirement,
         origin=("", {}),
+        locked=build.locked,
     )
     return replace(recipe, steps=[*toolchain, step])
 
 
-def _through_shipped(build: Build, settings: Mapping[str, str], receipt: Receipt | None) -> Recipe:
-    name = receipt.recipe if receipt and receipt.recipe in shipped_names() else build.package
-    template = own_step(_shipped(name), build.package)
-    assert template
+def _through(
+    name: str, build: Build, settings: Mapping[str, str], earlier: Receipt | Locked | None
+) -> Recipe:
+    """`name` is a shipped recipe's, or else the path of one that a lock names."""
+    stated_settings = earlier.settings if earlier else {}
+    template = own_step(
+        _loaded(name, stated_settings if os.path.isabs(name) else {}), build.package
+    )
+    if not template:
+        raise RecipeError(f"{name} does not build {build.package}")
     # torch is the requirements' to choose, and a configuration file may have gone since.
     passing = {"torch", *references(template.ops.config if template.ops else "")}
-    earlier = receipt.settings if receipt else {}
-    kept = {variable: value for variable, value in earlier.items() if variable not in passing}
-    version = dict.fromkeys(references(template.package), build.version)
+    kept = {key: value for key, value in stated_settings.items() if key not in passing}
+    version = dict.fromkeys(references(template.package.partition("==")[2]), build.version)
     recipe = _loaded(name, {**kept, **settings, **version})
     stated = own_step(recipe, build.package)
     assert stated
-    step = replace(stated, origin=(reference_to(recipe), changed_settings(recipe)))
-    if build.location:
+    step = replace(
+        stated, origin=(reference_to(recipe), changed_settings(recipe)), locked=build.locked
+    )
+    if build.location and build.location.is_git and stated.source:  # the lock has its commit
+        step = replace(step, source=literal(build.location.url))
+    elif build.location and not stated.source:
         source = literal(build.location.url)
         step = replace(
             step, source=source, sha256={}, prebuilt_when=None, requirement=build.requirement
         )
-    others = [other for other in recipe.steps if not isinstance(other, BuildStep)]
+    others = [other for other in recipe.steps if isinstance(other, _ORDER[:-1])]
     return replace(recipe, steps=[*others, step])
 
 

@@ -68,7 +68,9 @@ class Selector:
         self._options, self._services = options, services
         self._reporter = services.reporter(asked.step)
         self._hashes = hashes.allowed_hashes([*asked.wanted, *asked.constraints])
-        self.torch = TorchChoice(asked.wanted, asked.constraints, host, snapshot, options, services)
+        self._torch = TorchChoice(
+            asked.wanted, asked.constraints, host, snapshot, options, services
+        )
         self._sources = Sources(self._spec_of, [one.name for one in asked.wanted if one.pin])
 
     def select(self) -> Selection:
@@ -121,21 +123,21 @@ class Selector:
 
     def _with_torch(self, more: Sequence[Constraint]) -> Selection:
         """torch is only installed if something needs it, which may show half-way."""
-        if not self.torch.is_open:
+        if not self._torch.is_open:
             return self._resolve(more, None)
         names = [one.name for one in self._asked.wanted]
-        if "torch" not in names and not self.torch.has_step and not self.torch.is_needed:
+        if "torch" not in names and not self._torch.has_step and not self._torch.is_needed:
             try:
                 return self._resolve(more, None)
             except _TorchNeeded:
-                self.torch.is_needed = True
-        self.torch.is_needed = True
+                self._torch.is_needed = True
+        self._torch.is_needed = True
         try:
-            return self._resolve(more, self.torch.wheel())
+            return self._resolve(more, self._torch.wheel())
         except PrerequisiteError as conflict:
             if not self._narrow_torch(conflict, more):
                 raise
-            return self._resolve(more, self.torch.wheel())
+            return self._resolve(more, self._torch.wheel())
 
     def _narrow_torch(self, conflict: PrerequisiteError, more: Sequence[Constraint]) -> bool:
         """Learn what the other packages ask of torch. Return whether that is news."""
@@ -151,19 +153,19 @@ class Selector:
         roots = [package.name for package in planned]
         needs = walk(roots, self._snapshot.target, self._snapshot.installed, planned)
         limits = [str(one.specifier) for _, one, _ in needs if canonical(one.name) == "torch"]
-        return self.torch.narrow(limits)
+        return self._torch.narrow(limits)
 
     def _spec_of(self, build: Build) -> BuildSpec:
         receipt = self._snapshot.receipts.get(build.package)
         own = routes.recipe_for(build, self._host.vars, receipt)
         if any(isinstance(step, TorchStep) for step in own.steps):
             self._need_torch()
-        recipe = self.torch.put_in(routes.combined(self._host, len(self._host.steps), [own]))
+        recipe = self._torch.put_in(routes.combined(self._host, len(self._host.steps), [own]))
         stack = resolve_stack(recipe, self._snapshot, self._options, self._services)
         return list(build_specs(recipe.steps, stack, self._snapshot).values())[-1]
 
     def _need_torch(self) -> None:
-        if self.torch.is_open and not self.torch.is_needed:
+        if self._torch.is_open and not self._torch.is_needed:
             raise _TorchNeeded
 
     @cached_property
@@ -207,7 +209,7 @@ class Selector:
         given = [torch.file] if torch and (readable or self._options.writes_cache) else []
         if torch and not given:
             planned.append(Planned("torch", torch.torch.version, ()))
-        is_watched = self.torch.is_open and not torch and "torch" not in ignored
+        is_watched = self._torch.is_open and not torch and "torch" not in ignored
         upgraded = asked.wanted if asked.upgrade else self._new_wheels()
         steering = Steering(
             origins={one.line: str(one.where) for one in named},

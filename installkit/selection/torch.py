@@ -69,7 +69,7 @@ class TorchChoice:
     def wheel(self) -> TorchWheel | None:
         """Choose the build that suits the host, within the limits."""
         if not self._wheel:
-            recipe = self._with_step(self._recipe(), self._limited)
+            recipe = _with_step(self._recipe(), self._limited)
             stack = resolve_stack(recipe, self._snapshot, self._options, self._services)
             self._wheel = stack.torch.wheel.result()
         return self._wheel
@@ -99,19 +99,20 @@ class TorchChoice:
         )
 
     def put_in(self, recipe: Recipe) -> Recipe:
-        """Return the recipe with its torch step tied to the chosen wheel."""
-        wheel = self._wheel
-        if not wheel:
-            return recipe
-        chosen = (wheel.file, wheel.index_url)
-        return self._with_step(
-            recipe, lambda step: replace(step, version=wheel.file.version, chosen=chosen)
-        )
+        return with_torch_wheel(recipe, self._wheel)
 
-    @staticmethod
-    def _with_step(recipe: Recipe, change: Callable[[TorchStep], TorchStep]) -> Recipe:
-        steps = [change(step) if isinstance(step, TorchStep) else step for step in recipe.steps]
-        return replace(recipe, steps=steps)
+
+def with_torch_wheel(recipe: Recipe, wheel: TorchWheel | None) -> Recipe:
+    """Return the recipe with its torch step tied to this wheel."""
+    if not wheel:
+        return recipe
+    chosen = (wheel.file, wheel.index_url)
+    return _with_step(recipe, lambda step: replace(step, version=wheel.file.version, chosen=chosen))
+
+
+def _with_step(recipe: Recipe, change: Callable[[TorchStep], TorchStep]) -> Recipe:
+    steps = [change(step) if isinstance(step, TorchStep) else step for step in recipe.steps]
+    return replace(recipe, steps=steps)
 
 
 def _file(wanted: Wanted) -> IndexFile:

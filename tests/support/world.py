@@ -113,8 +113,11 @@ class World:
 
     def lend_pip(self):
         """Let the target use our pip, which has bytecode and so starts faster than ensurepip's."""
+        if (self.folder / "lent").exists():
+            return
         (self.folder / "lent").mkdir()
-        for path in Path(sysconfig.get_path("purelib")).glob("pip*"):
+        site = Path(sysconfig.get_path("purelib"))
+        for path in (site / "pip", *site.glob("pip-*")):
             (self.folder / "lent" / path.name).symlink_to(path)
         self.env["PYTHONPATH"] = str(self.folder / "lent")
 

@@ -18,7 +18,7 @@ options:
     type: str
   requirements:
     description:
-      - A requirements.txt, pyproject.toml or environment.yml on the managed host.
+      - A requirements.txt, pyproject.toml, environment.yml or pylock.toml on the managed host.
       - It takes the place of O(recipe).
     type: path
   name:
@@ -31,6 +31,9 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  store:
+    description: A folder on the managed host, or an https URL, with built wheels.
+    type: str
   system_site_packages:
     description: Let a new O(venv) see the packages of O(python).
     type: bool
@@ -106,6 +109,7 @@ def requirement_arguments(module: Any) -> list[str]:
 def make_present(module: Any) -> Any:
     flags = [name for name in FLAGS if name != "require_proofs" or not module.check_mode]
     arguments = [*recipe_arguments(module), *flag_arguments(module, *flags)]
+    arguments += [f"--store={module.params['store']}"] if module.params["store"] else []
     if module.params["recipe"]:
         return run_installkit(module, "plan" if module.check_mode else "apply", arguments)
     arguments += ["--dry-run"] if module.check_mode else []
@@ -133,6 +137,7 @@ def main() -> None:
         **{name: {"type": "bool", "default": False} for name in FLAGS},
         "recipe": {"type": "str"},
         "requirements": {"type": "path"},
+        "store": {"type": "str"},
         "name": {"type": "list", "elements": "str"},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     }

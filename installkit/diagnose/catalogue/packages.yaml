@@ -64,3 +64,37 @@ patch-mismatch:
 nothing-compiled:
   summary: A source that uses torch to build gave no compiled module
   remedy: If it has some, its setup.py skipped them. A recipe's `env` can ask for them.
+
+lock-mismatch:
+  summary: This host cannot reproduce the lock
+  remedy: Nothing was changed. Use a host like the one that wrote it, or write a lock for this one.
+
+not-in-lock:
+  summary: The target has packages that the lock does not list
+  note: They are left as they are.
+
+cannot-lock:
+  summary: An installed package's file is on no index, so it has no hash to lock
+  remedy: Give its folder with --wheelhouse, or leave it out with --skip NAME.
+
+store-unavailable:
+  summary: The store is down, slow or wrong
+  remedy: Its wheels are not used until it is mended.
+
+not-published:
+  summary: The store has no wheel of a build, so the lock has only how to make it
+  note: Run `installkit cache push`, and lock again.
+
+not-pushed:
+  summary: Some of the cache's wheels have no recorded proof
+  remedy: "`installkit verify` records one, in an environment that has the wheel."
+
+prebuilt-passed-over:
+  summary: The wheels on offer are for another torch
+  note: The evidence says what each is for.
+
+uv-sync-would-undo:
+  summary: The project's uv.lock disagrees with one of installkit's builds
+  remedy: >-
+    Name these versions in pyproject.toml. `installkit cache push` prints the lines that let uv
+    install the build itself. `uv sync --inexact` at least removes nothing.

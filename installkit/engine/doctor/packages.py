@@ -16,6 +16,7 @@ from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
 from installkit.planning.checks import outside_stated_ranges
 from installkit.process.run import Outcome
+from installkit.project.uv import sync_findings
 from installkit.target import recovery
 from installkit.target.receipts import Receipt, receipt_path
 from installkit.toolchain.archs import parse_archs, runs_on
@@ -119,4 +120,8 @@ def stated_ranges(inspection: Inspection) -> Iterator[Finding]:
         yield from outside_stated_ranges(package, inspection.version(package), inspection.snapshot)
 
 
-CHECKS = (probe_findings, receipts, stated_ranges)
+def uv_project(inspection: Inspection) -> Iterator[Finding]:
+    yield from sync_findings(inspection.snapshot)
+
+
+CHECKS = (probe_findings, receipts, stated_ranges, uv_project)

@@ -1,0 +1,226 @@
+"""Describe the target as a pylock.toml (PEP 751), with our builds under [tool.installkit]."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from installkit.build.wheel_cache import same_version
+from installkit.diagnose.findings import error, info, warning
+from installkit.engine.installs import about, spec_of
+from installkit.engine.session import Session, must_exist
+from installkit.engine.status import fault_of
+from installkit.model import digest
+from installkit.model.errors import refusal
+from installkit.model.secrets import redact
+from installkit.model.wording import abbreviate
+from installkit.packages.files import IndexFile
+from installkit.packages.locations import Location, without_login
+from installkit.planning.checks import without_path
+from installkit.planning.stored import open_store
+from installkit.planning.torch_wheel import PYTORCH_INDEX
+from installkit.project import locks
+from installkit.recipe.shipped import shipped_names
+from installkit.store import manifests
+from installkit.store.manifests import Manifest
+from installkit.store.places import Unavailable
+from installkit.target import storage
+from installkit.target.distributions import Distribution
+from installkit.target.receipts import Receipt
+from installkit.target.snapshot import Snapshot
+
+STEP = "lock"
+Table = dict[str, Any]
+_NOT_LOCKED = ("pip", "installkit")
+
+
+def write_lock(path: Path, skipped: Collection[str], session: Session) -> None:
+    snapshot = session.snapshot(must_exist(session.target))
+    session = session.with_recipe(about([STEP]))
+    with session.output.turn(STEP):
+        left_out = {*skipped, *_NOT_LOCKED}
+        installed = {name: found[0] for name, found in sorted(snapshot.installed.items())}
+        locked = {name: found for name, found in installed.items() if name not in left_out}
+        text = tomli_w.dumps(_Locker(path.parent, snapshot, session).document(locked))
+        is_same = path.is_file() and path.read_bytes() == text.encode()
+        if not is_same:
+            storage.write_atomically(path, text)
+    state = "is up to date" if is_same else "was written"
+    session.output.finish(STEP, "ok", f"{path} {state}, with {len(locked)} packages")
+
+
+class _Locker:
+    def __init__(self, folder: Path, snapshot: Snapshot, session: Session) -> None:
+        self._folder, self._snapshot, self._session = folder, snapshot, session
+        self._reporter = session.output.reporter(STEP)
+        self._index = session.services.index
+
+    def document(self, installed: Mapping[str, Distribution]) -> Table:
+        snapshot, target = self._snapshot, self._snapshot.target
+        receipts = {
+            name: receipt
+            for name, receipt in snapshot.receipts.items()
+            if name in installed and not receipt.replacement(snapshot.installed)
+        }
+        if faults := [fault for one in receipts.values() if (fault := fault_of(one, snapshot))]:
+            raise refusal(*(error(one.id, one.summary, actions=one.actions) for one in faults))
+        listing = partial(self._index.files_of, list(installed), self._reporter)
+        offered = self._session.services.retrying(STEP, listing)
+        packages, builds = [], {}
+        for name, found in installed.items():
+            files = [one for one in offered if one.name == name]
+            if name in receipts:
+                source, builds[name] = self._build(found, receipts[name], files)
+            else:
+                source = self._direct(found) or self._from_index(found, files)
+            version = {} if "directory" in source else {"version": found.version}
+            packages.append({"name": name, **version, **source})
+        if lost := [
+            f"{one['name']} {one['version']}" for one in packages if set(one) == {"name", "version"}
+        ]:
+            summary = f"No index has the file of {abbreviate(lost)}"
+            raise refusal(error("cannot-lock", summary, lost))
+        platform = f"sys_platform == 'linux' and platform_machine == '{os.uname().machine}'"
+        return {
+            "lock-version": "1.0",
+            "created-by": "installkit",
+            "requires-python": f"=={target.short_version}.*",
+            "environments": [platform],
+            "packages": packages,
+            "tool": {"installkit": {"format": locks.FORMAT, "builds": builds}},
+        }
+
+    def _place(self, address: str) -> Table:
+        """A path is relative to the lock. A URL loses its login, and any token in it."""
+        if "://" not in address:
+            return {"path": os.path.relpath(address, self._folder)}
+        url = without_login(address)
+        url = url.partition("?")[0] if redact(url) != url else url
+        if redact(url) != url and not url.startswith("ssh://"):
+            # Such an index is asked for the file again, by its name and hash.
+            return {"path": os.path.basename(url)}
+        return {"url": url}
+
+    def _file(self, file: IndexFile) -> Table:
+        sha256 = file.sha256 or digest.of_file(self._index.fetch(file, self._reporter))
+        return {"name": file.filename, **self._place(file.location), "hashes": {"sha256": sha256}}
+
+    def _from_index(self, found: Distribution, files: Sequence[IndexFile]) -> Table:
+        label = found.version.partition("+")[2]
+        matching = [one for one in files if _is_release(one, found.version)]
+        if not matching and re.fullmatch(r"cpu|cu[0-9]+", label) and not self._index.offline:
+            roots = (one.settings.get("torch_index") for one in self._snapshot.receipts.values())
+            place = f"{next(filter(None, roots), PYTORCH_INDEX).rstrip('/')}/{label}"
+            others = self._index.wheels_of(found.name, self._reporter, place=place)
+            matching = [one for one in others if _is_release(one, found.version)]
+        installed_tags = set(re.findall(r"(?m)^Tag: *(\S+)", found.read("WHEEL")))
+        wheels = [one for one in matching if one.is_wheel]
+        wheels.sort(key=lambda one: installed_tags.isdisjoint(_tags_of(one)))
+        if wheels:
+            return {"wheels": [self._file(wheels[0])]}
+        return {"sdist": self._file(matching[0])} if matching else {}
+
+    def _direct(self, found: Distribution) -> Table:
+        """Return where a package came from, if it was named by a path or a URL."""
+        record = json.loads(found.read("direct_url.json") or "{}")
+        if "url" not in record:
+            return {}
+        location = Location.parse(record["url"])
+        if location.path and not location.path.exists():
+            return {}  # as for conda's packages, which the index may have
+        table = self._place(location.address)
+        table |= {"subdirectory": record["subdirectory"]} if "subdirectory" in record else {}
+        if "vcs_info" in record:
+            about = record["vcs_info"]
+            return {"vcs": {"type": about["vcs"], **table, "commit-id": about["commit_id"]}}
+        if "dir_info" in record:
+            return {"directory": {**table, "editable": bool(record["dir_info"].get("editable"))}}
+        sha256 = record.get("archive_info", {}).get("hashes", {}).get("sha256", "")
+        hashes = self._file(IndexFile(location.filename, location.address, sha256))["hashes"]
+        return {"archive": {**table, "hashes": hashes}}
+
+    def _build(
+        self, found: Distribution, receipt: Receipt, files: Sequence[IndexFile]
+    ) -> tuple[Table, Table]:
+        """Return what any installer can use, and what we need to make the same build."""
+        source = self._direct(found) or self._source_of(receipt, files)
+        recipe = receipt.recipe
+        if recipe and recipe not in shipped_names():
+            recipe = os.path.relpath(recipe, self._folder)
+        table: Table = {
+            "recipe": recipe,
+            # A variable that holds a path picks a tool or a file of this host.
+            "variables": {
+                name: text for name, text in sorted(receipt.settings.items()) if "/" not in text
+            },
+            "inputs": {name: without_path(text) for name, text in sorted(receipt.inputs.items())},
+            "toolchain": manifests.portable(receipt.facts),
+        }
+        if "mpi.passed_over" in receipt.facts:
+            table["toolchain"]["mpi.passed_over"] = "unasked"
+        if manifest := self._published(receipt):
+            about = {"name": manifest.file, "key": manifest.key, "size": manifest.size}
+            table["wheel"] = {**about, "sha256": manifest.sha256}
+            store = self._session.options.store
+            # The standard gives a package that has a repository or a folder no wheels.
+            if not store.startswith("s3://") and source.keys() <= {"sdist", "wheels"}:
+                file = IndexFile(
+                    manifest.file, f"{store.rstrip('/')}/{manifest.wheel_name}", manifest.sha256
+                )
+                source["wheels"] = [self._file(file)]
+        return source, table
+
+    def _source_of(self, receipt: Receipt, files: Sequence[IndexFile]) -> Table:
+        files = [one for one in files if same_version(one.version, receipt.version)]
+        if wheels := [one for one in files if one.is_wheel and one.filename == receipt.source]:
+            return {"wheels": [self._file(wheels[0])]}
+        for file in (one for one in files if not one.is_wheel):
+            table = self._file(file)
+            if receipt.source_sha256 in ("", table["hashes"]["sha256"]):
+                return {"sdist": table}
+        location = Location.parse(receipt.source) if "/" in receipt.source else None
+        if not location:
+            return {}
+        place = self._place(Location.parse(location.address).address)
+        place |= {"subdirectory": location.subdirectory} if location.subdirectory else {}
+        if location.is_git:
+            return {"vcs": {"type": "git", **place, "commit-id": receipt.pin}}
+        if location.path and location.path.is_dir():
+            return {"directory": place}
+        return {"archive": {**place, "hashes": {"sha256": receipt.source_sha256}}}
+
+    def _published(self, receipt: Receipt) -> Manifest | None:
+        session, address = self._session, self._session.options.store
+        found = spec_of(receipt, self._snapshot, session) if address else None
+        if not found or found[1].prefers_prebuilt:
+            return None
+        name = manifests.manifest_name(receipt.package, found[1].portable_key())
+        try:
+            store = open_store(address, self._snapshot.env, session.services, STEP)
+            manifest = manifests.read(store, name, session.services.work_folder() / "manifest")
+        except Unavailable as fault:
+            summary = f"{without_login(address)} cannot be used, so its wheels are not in the lock"
+            self._reporter.note(warning("store-unavailable", summary, [str(fault)]))
+            return None
+        if not manifest:
+            self._reporter.note(
+                info("not-published", f"The store has no wheel of this {receipt.package}")
+            )
+        return manifest
+
+
+def _is_release(file: IndexFile, version: str) -> bool:
+    has_label = file.version.partition("+")[2].lower() == version.partition("+")[2].lower()
+    return has_label and same_version(file.version, version)
+
+
+def _tags_of(wheel: IndexFile) -> set[str]:
+    pythons, abis, platforms = (part.split(".") for part in wheel.filename[:-4].split("-")[-3:])
+    return {f"{python}-{abi}-{place}" for python in pythons for abi in abis for place in platforms}

@@ -1,0 +1,149 @@
+"""Take a build's wheel from the team's store, or from where a lock says that it is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from installkit.build import wheel_cache
+from installkit.build.wheel_cache import BuiltWheel
+from installkit.diagnose.findings import error, warning
+from installkit.model import digest
+from installkit.model.errors import failure
+from installkit.model.secrets import differing
+from installkit.packages.locations import without_login
+from installkit.planning.inputs import Options, Services
+from installkit.planning.request import facts_of_mpi
+from installkit.planning.spec import BuildSpec
+from installkit.recipe.steps import Published
+from installkit.store import manifests, places
+from installkit.store.places import Readable, Unavailable
+from installkit.target.distributions import canonical
+
+_BYTES_PER_SECOND = 1_000_000  # a slower store is given up on
+_LEAST_SECONDS = 30
+
+
+def open_store(address: str, env: Mapping[str, str], services: Services, step: str) -> Readable:
+    if places.is_site(address):
+        return places.Site(address, services.index, services.reporter(step))
+    return places.writable(address, env)
+
+
+def stored_wheel(spec: BuildSpec, options: Options, services: Services) -> BuiltWheel | None:
+    """Return None where the store has no such wheel, or fails us, which only costs a warning."""
+    key = {**spec.inputs(), **spec.platform(), "from": "store"}
+    published = spec.step.locked.published if spec.step.locked else None
+    kept = wheel_cache.look_up(key, services.hold)
+    if not kept or (published and kept.sha256 != published.sha256):
+        address = options.store or (published.location if published else "")
+        if options.offline and "://" in address:
+            return None
+        kept = services.once(["store", key], lambda: _fetched(spec, key, options, services))
+    return replace(kept, facts=facts_here(spec, kept.facts)) if kept else None
+
+
+def facts_here(spec: BuildSpec, facts: Mapping[str, str]) -> dict[str, str]:
+    """Return the facts of a wheel that was built elsewhere, with this host's own places."""
+    here = {**manifests.portable(facts), **facts_of_mpi(spec)}
+    if spec.stack.cuda and "cuda.archs" in facts:
+        major = facts.get("cuda.version", "").partition(".")[0]
+        homes = [
+            one.home for one in spec.snapshot.host.toolkits if one.version.startswith(f"{major}.")
+        ]
+        here["cuda.home"] = str(spec.stack.cuda.named or next(iter(homes), "none"))
+    return here
+
+
+def _fetched(
+    spec: BuildSpec, key: Mapping[str, str], options: Options, services: Services
+) -> BuiltWheel | None:
+    locked, step = spec.step.locked, spec.step.name
+    published = locked.published if locked else None
+    address = options.store or (published.location if published else "")
+    down: list[str] = services.once(["stores that are down"], list)
+    if address in down:
+        return None
+    try:
+        if locked and published:
+            wheel = _by_lock(spec, published, key, options, services)
+        else:
+            wheel = _by_manifest(spec, key, options, services)
+    except Unavailable as fault:
+        down.append(address)
+        summary = f"{without_login(address)} cannot be used, so builds are made here"
+        services.reporter(step).note(warning("store-unavailable", summary, [str(fault)]))
+        return None
+    return wheel_cache.store(wheel) if wheel and options.writes_cache else wheel
+
+
+def _by_manifest(
+    spec: BuildSpec, key: Mapping[str, str], options: Options, services: Services
+) -> BuiltWheel | None:
+    store = open_store(options.store, spec.snapshot.env, services, spec.step.name)
+    folder, name = (
+        services.work_folder(),
+        manifests.manifest_name(spec.package, spec.portable_key()),
+    )
+    if not (manifest := manifests.read(store, name, folder / "manifest")):
+        return None
+    wheel = BuiltWheel(
+        folder / manifest.file,
+        manifest.sha256,
+        key,
+        spec.inputs(),
+        manifest.facts,
+        manifest.host_dirs,
+    )
+    is_of_package = canonical(manifest.file.partition("-")[0]) == spec.package
+    if differing(manifest.inputs, spec.inputs()) or not is_of_package:
+        raise Unavailable(f"{name} describes another build")
+    if not all(map(os.path.isdir, manifest.host_dirs)) or not wheel.has_version(spec.version):
+        return None
+    found = _download(store, manifest.wheel_name, wheel.path, manifest.size, spec, services)
+    if found == manifest.sha256:
+        return wheel
+    summary = f"The store's {manifest.file} does not match its manifest, so it is built here"
+    evidence = [f"expected {manifest.sha256}", f"found    {found}"]
+    remedy = "`installkit cache push` replaces it."
+    note = warning("checksum-mismatch", summary, evidence, remedy=remedy)
+    services.reporter(spec.step.name).note(note)
+    return None
+
+
+def _by_lock(
+    spec: BuildSpec,
+    published: Published,
+    key: Mapping[str, str],
+    options: Options,
+    services: Services,
+) -> BuiltWheel | None:
+    """The lock has the hash, so no manifest is trusted. A named store is taken for the lock's."""
+    assert spec.step.locked
+    if published.key != spec.portable_key():  # such as for another C library, or another MPI
+        return _by_manifest(spec, key, options, services) if options.store else None
+    address = options.store
+    name = manifests.wheel_name(spec.package, published.key, published.sha256, published.file)
+    if not address:
+        address, name = published.location.rsplit("/", 1)[0], published.file
+    path = services.work_folder() / published.file
+    store = open_store(address, spec.snapshot.env, services, spec.step.name)
+    found = _download(store, name, path, published.size, spec, services)
+    if found != published.sha256:
+        summary = f"The store's {published.file} does not match the lock"
+        evidence = [f"expected {published.sha256}", f"found    {found}"]
+        remedy = "Nothing was installed from it. --force builds it here instead."
+        raise failure(error("checksum-mismatch", summary, evidence, remedy=remedy))
+    return BuiltWheel(path, found, key, spec.inputs(), spec.step.locked.facts)
+
+
+def _download(
+    store: Readable, name: str, path: Path, size: int, spec: BuildSpec, services: Services
+) -> str:
+    """Return the SHA-256 of what was received."""
+    services.reporter(spec.step.name).progress(f"fetching {path.name} from the store")
+    if not store.get(name, path, size, max(_LEAST_SECONDS, size / _BYTES_PER_SECOND)):
+        raise Unavailable(f"{name} is missing")
+    return digest.of_file(path)
