@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.skipif(not all(map(shutil.which, ("nginx", "weed"))), reason="no nginx or weed"),
 ]
 NGINX = """
-    daemon off; master_process off; pid nginx.pid; events {{}}
+    daemon off; master_process off; user root root; pid nginx.pid; events {{}}
     http {{
         access_log off; types {{ text/html html; }} default_type application/octet-stream;
         client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
