@@ -108,7 +108,7 @@ def by_proof() -> tuple[list[tuple[BuiltWheel, Proven]], list[BuiltWheel]]:
         record = storage.load(folder / _PROVEN)
         if record and wheel.is_whole():
             proven.append((wheel, Proven(record["key"], record["proofs"])))
-        else:
+        elif ".editable-" not in wheel.path.name:  # it only points to a folder
             unproven.append(wheel)
     return proven, unproven
 

@@ -114,7 +114,7 @@ def _add_sources(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_files(parser: argparse.ArgumentParser) -> None:
-    meaning = "a requirements.txt, a pyproject.toml or a conda environment.yml"
+    meaning = "a requirements.txt, pyproject.toml, pylock.toml or conda environment.yml"
     parser.add_argument(
         "-r",
         "--requirement",
@@ -201,6 +201,7 @@ def _add_lock(parser: argparse.ArgumentParser) -> None:
 def _add_cache(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("list", "prune", "push"), default="list")
     parser.add_argument("store", metavar="STORE", nargs="?", help="for push: a folder or an s3 URL")
+    parser.add_argument("--store", dest="store_option", help=argparse.SUPPRESS)
     age = parser.add_mutually_exclusive_group()
     age.add_argument(
         "--older-than",

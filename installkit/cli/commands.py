@@ -133,7 +133,7 @@ def lock(args: Namespace, on_event: Listener) -> Answer:
 
 
 def _push(args: Namespace) -> Answer:
-    if not (store := args.store or os.environ.get("INSTALLKIT_STORE")):
+    if not (store := args.store or args.store_option or os.environ.get("INSTALLKIT_STORE")):
         raise UsageError("Name the store, as in `installkit cache push /shared/wheels`.")
     report = api.push(store)
     lines = [str(step.reason) for step in report.steps] or ["The cache has no proven wheel."]
@@ -208,7 +208,7 @@ def cache(args: Namespace, _: Listener) -> Answer:
 
     if args.action == "push":
         return _push(args)
-    if args.store:
+    if args.store or args.store_option:
         raise UsageError(f"`cache {args.action}` takes no store.")
     report = Report("cache")
     with reporting(report):

@@ -18,7 +18,7 @@ from installkit.engine.installs import about, spec_of
 from installkit.engine.session import Session, must_exist
 from installkit.engine.status import fault_of
 from installkit.model import digest
-from installkit.model.errors import refusal
+from installkit.model.errors import RecipeError, failure, refusal
 from installkit.model.secrets import redact
 from installkit.model.wording import abbreviate
 from installkit.packages.files import IndexFile
@@ -45,6 +45,8 @@ def write_lock(path: Path, skipped: Collection[str], session: Session) -> None:
     snapshot = session.snapshot(must_exist(session.target))
     session = session.with_recipe(about([STEP]))
     with session.output.turn(STEP):
+        if absent := sorted(set(skipped) - snapshot.installed.keys()):
+            raise RecipeError(f"{abbreviate(absent)} cannot be skipped: the target lacks it")
         left_out = {*skipped, *_NOT_LOCKED}
         installed = {name: found[0] for name, found in sorted(snapshot.installed.items())}
         locked = {name: found for name, found in installed.items() if name not in left_out}
@@ -123,6 +125,14 @@ class _Locker:
         installed_tags = set(re.findall(r"(?m)^Tag: *(\S+)", found.read("WHEEL")))
         wheels = [one for one in matching if one.is_wheel]
         wheels.sort(key=lambda one: installed_tags.isdisjoint(_tags_of(one)))
+        is_local_build = any("-linux_" in tag for tag in installed_tags)
+        if matching and (
+            not wheels or (is_local_build and installed_tags.isdisjoint(_tags_of(wheels[0])))
+        ):
+            summary = (
+                f"{found.name} was not built by installkit, so the lock has only upstream's file"
+            )
+            self._reporter.note(warning("build-not-locked", summary))
         if wheels:
             return {"wheels": [self._file(wheels[0])]}
         return {"sdist": self._file(matching[0])} if matching else {}
@@ -165,16 +175,16 @@ class _Locker:
         }
         if "mpi.passed_over" in receipt.facts:
             table["toolchain"]["mpi.passed_over"] = "unasked"
-        if manifest := self._published(receipt):
-            about = {"name": manifest.file, "key": manifest.key, "size": manifest.size}
-            table["wheel"] = {**about, "sha256": manifest.sha256}
-            store = self._session.options.store
-            # The standard gives a package that has a repository or a folder no wheels.
-            if not store.startswith("s3://") and source.keys() <= {"sdist", "wheels"}:
-                file = IndexFile(
-                    manifest.file, f"{store.rstrip('/')}/{manifest.wheel_name}", manifest.sha256
-                )
-                source["wheels"] = [self._file(file)]
+        if "wheels" in source or not (manifest := self._published(receipt)):
+            return source, table
+        about = {"name": manifest.file, "key": manifest.key, "size": manifest.size}
+        table["wheel"] = {**about, "sha256": manifest.sha256}
+        store = self._session.options.store
+        if not store.startswith("s3://"):
+            address = f"{store.rstrip('/')}/{manifest.wheel_name}"
+            table["wheel"] |= self._place(address)
+            if "sdist" in source:  # the standard gives a repository or a folder no wheels
+                source["wheels"] = [self._file(IndexFile(manifest.file, address, manifest.sha256))]
         return source, table
 
     def _source_of(self, receipt: Receipt, files: Sequence[IndexFile]) -> Table:
@@ -206,9 +216,11 @@ class _Locker:
             store = open_store(address, self._snapshot.env, session.services, STEP)
             manifest = manifests.read(store, name, session.services.work_folder() / "manifest")
         except Unavailable as fault:
-            summary = f"{without_login(address)} cannot be used, so its wheels are not in the lock"
-            self._reporter.note(warning("store-unavailable", summary, [str(fault)]))
-            return None
+            summary = f"{without_login(address)} cannot be used, so no lock was written"
+            remedy = "Name no store for a lock without its wheels."
+            raise failure(
+                error("store-unavailable", summary, [str(fault)], remedy=remedy)
+            ) from None
         if not manifest:
             self._reporter.note(
                 info("not-published", f"The store has no wheel of this {receipt.package}")

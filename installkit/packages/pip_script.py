@@ -474,11 +474,11 @@ def get_file(session: Any, url: str, path: str, most_bytes: int) -> None:
     """Copy a store's file, or one byte more of it than `most_bytes`."""
     link = load("_internal.models.link:Link")
     headers = {"Accept-Encoding": "identity", "Cache-Control": "no-cache"}
-    answer["status"] = "insecure"
-    if not session.is_secure_origin(link(url)):
-        return
-    response = session.get(url, headers=headers, stream=True)
-    if not session.is_secure_origin(link(response.url)):  # it was redirected
+    is_secure = session.is_secure_origin(link(url))
+    if is_secure:
+        response = session.get(url, headers=headers, stream=True)
+    if not is_secure or not session.is_secure_origin(link(response.url)):  # after any redirect
+        answer["status"] = "insecure"
         return
     answer["status"] = response.status_code
     with open(path, "wb") as sink:

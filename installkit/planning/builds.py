@@ -13,7 +13,7 @@ from installkit.diagnose.findings import error, info, warning
 from installkit.model.errors import InstallkitError, PrerequisiteError, StepError, failure, refusal
 from installkit.model.findings import Finding
 from installkit.model.secrets import differing
-from installkit.packages.files import wheel_requirements
+from installkit.packages.files import IndexFile, wheel_requirements
 from installkit.planning import checks, request
 from installkit.planning.drift import changed_inputs
 from installkit.planning.edits import check_edits
@@ -29,7 +29,9 @@ from installkit.planning.values import PlannedBuild
 
 def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) -> PlannedBuild:
     """Return the build with a wheel that needs no toolchain, if there is one."""
-    spec = build.spec
+    spec, locked = build.spec, build.spec.step.locked
+    if locked and locked.prebuilt and spec.package not in options.from_source:
+        return _with_prebuilt(build, locked.prebuilt, services)
     wheel = _bundled(spec) or (None if options.force else _installed_earlier(spec, services))
     if wheel:
         requirements = requirements_of(wheel.path, spec)
@@ -50,14 +52,17 @@ def with_ready_wheel(build: PlannedBuild, options: Options, services: Services) 
                 source="a store's wheel",
                 source_sha256=spec.sha256 or spec.source_digest,
             )
-    if not spec.prefers_prebuilt and not (options.takes_prebuilt and not spec.location):
+    if locked or not (spec.prefers_prebuilt or (options.takes_prebuilt and not spec.location)):
         return build
     if not options.asks_indexes:
         raise Undecided("the index has a wheel that may do")
-    if not (file := prebuilt_wheel(spec, services)):
-        return build
-    path = services.index.fetch(file, services.reporter(spec.step.name))
-    requirements = requirements_of(path, spec)
+    file = prebuilt_wheel(spec, services)
+    return _with_prebuilt(build, file, services) if file else build
+
+
+def _with_prebuilt(build: PlannedBuild, file: IndexFile, services: Services) -> PlannedBuild:
+    path = services.index.fetch(file, services.reporter(build.spec.step.name))
+    requirements = requirements_of(path, build.spec)
     return replace(
         build, prebuilt=file, is_foreign=True, requirements=requirements, source=file.filename
     )

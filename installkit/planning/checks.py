@@ -97,6 +97,10 @@ def differences_from_lock(spec: BuildSpec) -> list[Finding]:
     if level > spec.snapshot.host.cpu.level:
         evidence = [f"it is built for {LEVELS[level - 1]}, which this CPU cannot run"]
     summary = f"{spec.package} would not be built here as the lock says"
+    if "source" in names and spec.location and spec.location.path:
+        evidence.append(
+            "Every file of a folder counts, a stray .egg-info too, unless git ignores it."
+        )
     return [error("lock-mismatch", summary, evidence)] if evidence else []
 
 

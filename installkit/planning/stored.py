@@ -88,6 +88,8 @@ def _by_manifest(
         manifests.manifest_name(spec.package, spec.portable_key()),
     )
     if not (manifest := manifests.read(store, name, folder / "manifest")):
+        if not store.get(manifests.MARKER, folder / "marker", 0, manifests.SECONDS):
+            raise Unavailable("nothing has been pushed to it")
         return None
     wheel = BuiltWheel(
         folder / manifest.file,
@@ -134,7 +136,7 @@ def _by_lock(
     if found != published.sha256:
         summary = f"The store's {published.file} does not match the lock"
         evidence = [f"expected {published.sha256}", f"found    {found}"]
-        remedy = "Nothing was installed from it. --force builds it here instead."
+        remedy = "Nothing was installed from it. Push and lock again, or build it with --force."
         raise failure(error("checksum-mismatch", summary, evidence, remedy=remedy))
     return BuiltWheel(path, found, key, spec.inputs(), spec.step.locked.facts)
 

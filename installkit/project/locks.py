@@ -136,7 +136,7 @@ def _locked(table: Mapping[str, Any], wheels: Sequence[IndexFile], folder: Path)
             sha256=sha256,
             size=int(wheel["size"]),
             key=_plain_name(wheel["key"]),
-            location=next((file.location for file in wheels if file.sha256 == sha256), ""),
+            location=_address(wheel, folder) if wheel.keys() & {"url", "path"} else "",
         )
     return Locked(
         recipe=os.path.abspath(folder / recipe) if "." in recipe else recipe,
@@ -144,6 +144,7 @@ def _locked(table: Mapping[str, Any], wheels: Sequence[IndexFile], folder: Path)
         inputs=_texts(table["inputs"]),
         facts=_texts(table.get("toolchain", {})),
         published=published,
+        prebuilt=wheels[0] if wheels and not published else None,
     )
 
 

@@ -238,6 +238,7 @@ class Locked:
     inputs: Mapping[str, str]
     facts: Mapping[str, str]
     published: Published | None = None
+    prebuilt: IndexFile | None = None  # someone else's wheel, which stood in for a build
 
 
 @dataclass(frozen=True)

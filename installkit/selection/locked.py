@@ -128,7 +128,9 @@ def _build_of(
 ) -> Build | None:
     receipt = snapshot.receipts.get(entry.name)
     sha256 = entry.sdist.sha256 if entry.sdist else ""
-    if entry.locked:
+    if locked := entry.locked:
+        if locked.prebuilt and snapshot.kept_version(entry.name) != entry.version:
+            locked = replace(locked, prebuilt=_at_hand(locked.prebuilt, step, options, services))
         return Build(
             package=entry.name,
             version=entry.version or entry.locked.inputs.get("version", "").removeprefix("any"),
@@ -136,7 +138,7 @@ def _build_of(
             location=entry.location,
             editable=entry.editable,
             sha256=sha256,
-            locked=entry.locked,
+            locked=locked,
         )
     if entry.location:
         wanted = Wanted(

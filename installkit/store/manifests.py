@@ -14,6 +14,7 @@ from installkit.store.places import Readable, Unavailable
 FORMAT = 1
 MOST_BYTES = 1 << 20
 SECONDS = 15
+MARKER = "wheels/installkit-store"  # tells a store that lacks a wheel from a mistyped address
 ALL = "wheels/*/manifest.json"
 # The facts that hold on any host. The others are paths, or are the host's own MPI.
 PORTABLE_FACTS = (

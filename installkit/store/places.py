@@ -175,7 +175,8 @@ class Site:
 
 def checked(store: str) -> str:
     """Return the store's address: a URL, or an absolute path."""
-    if is_url(store) and not re.match(r"(https?|s3|file):", store):
+    has_scheme = is_url(store) or re.match(r"(https?|s3):", store)
+    if has_scheme and not re.match(r"(https?|s3)://|file:", store):
         raise RecipeError(f"A store is a folder, or an https or s3 URL, not {without_login(store)}")
     return store if re.match(r"(https?|s3)://", store) else Location.parse(store).address
 

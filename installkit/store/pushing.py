@@ -84,6 +84,7 @@ def _put_text(store: Writable, name: str, text: str, folder: Path) -> None:
 
 def write_indexes(store: Writable, folder: Path) -> None:
     """Another push may add a wheel meanwhile, so this ends only when nothing is new."""
+    _put_text(store, manifests.MARKER, f"{manifests.FORMAT}\n", folder)
     written = None
     while (listed := _all_manifests(store, folder)) != written:
         for name, page in _pages(listed).items():

@@ -66,7 +66,11 @@ def nginx(world):
     authorities = world.env.get("PIP_CERT") or ssl.get_default_verify_paths().cafile
     trusted = world.write("trusted.pem", Path(authorities).read_text() + files[0].read_text())
     with running(world, port, "nginx", "-p", world.folder, "-c", settings, "-e", "stderr"):
-        yield root, f"https://127.0.0.1:{port}", {"PIP_CERT": trusted}
+        yield (
+            root,
+            f"https://127.0.0.1:{port}",
+            dict.fromkeys(("PIP_CERT", "REQUESTS_CA_BUNDLE"), trusted),
+        )
 
 
 @contextlib.contextmanager

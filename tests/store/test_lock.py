@@ -132,3 +132,26 @@ def test_a_bundle_of_a_lock_installs_offline(world, store, other):
     shutil.rmtree(world.packages)
     other.run("install", "-r", path, "--offline", "--wheelhouse", bundle)
     assert versions(other) == {"helper": "1.0", "toy": "1.0"}
+
+
+def test_a_vendors_wheel_is_locked_by_its_hash(world, toy, other):
+    write_wheel(world.packages, "toy", "1.0", {"toy/__init__.py": "VERSION = 'vendor'"})
+    toy.apply("--prebuilt")
+    path = lock(world)
+    other.run("install", "-r", path)
+    assert other.evaluate("import toy; print(toy.VERSION)") == "vendor"
+    write_wheel(world.packages, "toy", "1.0", {"toy/__init__.py": "VERSION = 'altered'"})
+    altered = colleague(world, "third").run("install", "-r", path, "--prebuilt", code=1)
+    assert altered.ids() == ["checksum-mismatch"]
+
+
+def test_a_store_that_is_down_leaves_the_lock_as_it_was(world, store):
+    text = lock(world, "--store", store).read_text()
+    shutil.rmtree(store)
+    assert world.run("lock", "--store", store, code=1).ids() == ["store-unavailable"]
+    assert (world.folder / "pylock.toml").read_text() == text
+
+
+def test_a_build_that_pip_installed_is_not_locked_in_silence(store, other):
+    other.pip("install", "toy==1.0", "-f", wheel_in(store).parent)
+    assert other.run("lock").ids("warning") == ["build-not-locked"]

@@ -88,7 +88,14 @@ def test_https_follows_pips_certificates(world, toy, store, other):
         trusting = apply_with(url, other, toy, env={"PIP_CERT": files[0]})
         assert (trusting.ids("warning"), len(toy.builds)) == ([], 1)
         doubting = apply_with(url, colleague(world, "third"), toy)
-        assert (doubting.ids("warning"), len(toy.builds)) == (["store-unavailable"], 2)
+        assert "CERTIFICATE" in doubting.finding("store-unavailable")["evidence"][0]
+        assert len(toy.builds) == 2
+
+
+def test_a_mistyped_store_is_told_from_one_that_lacks_the_wheel(world, toy, store, other):
+    assert apply_with(store, other, toy, "--set=flavour=salted").ids("warning") == []
+    assert apply_with(store.parent, other, toy).ids("warning") == ["store-unavailable"]
+    push(world, "s3:/bucket", code=2)
 
 
 def test_plain_http_to_an_untrusted_host_is_not_used(toy, other):

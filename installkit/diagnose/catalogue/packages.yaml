@@ -67,7 +67,7 @@ nothing-compiled:
 
 lock-mismatch:
   summary: This host cannot reproduce the lock
-  remedy: Nothing was changed. Use a host like the one that wrote it, or write a lock for this one.
+  remedy: Nothing was changed. Remove the difference, or write a new lock.
 
 not-in-lock:
   summary: The target has packages that the lock does not list
@@ -98,3 +98,7 @@ uv-sync-would-undo:
   remedy: >-
     Name these versions in pyproject.toml. `installkit cache push` prints the lines that let uv
     install the build itself. `uv sync --inexact` at least removes nothing.
+
+build-not-locked:
+  summary: pip or uv installed a build of a package, and the lock cannot say how it was made
+  remedy: If it has edits or options, install it with installkit and lock again.
