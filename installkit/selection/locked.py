@@ -101,13 +101,16 @@ def select_locked(
         )
         reporter.note(info("not-in-lock", summary))
     lines = [f"{one.name}=={one.version}" for one in wanted] + [build.package for build in builds]
-    # A build that is made against another comes after it.
-    builds.sort(
-        key=lambda one: sum(
-            name.startswith("build of") for name in (one.locked.inputs if one.locked else ())
-        )
-    )
-    return Selection(lines, builds, packages, torch, {})
+    return Selection(lines, sorted(builds, key=_turn), packages, torch, {})
+
+
+def _turn(build: Build) -> tuple[int, bool]:
+    """A build comes after any that it is made against.
+
+    All but the last are proven again at the end, so one with ops, whose proofs are slow, is late.
+    """
+    inputs = build.locked.inputs if build.locked else {}
+    return sum(name.startswith("build of") for name in inputs), "ops" in inputs
 
 
 def _at_hand(file: IndexFile, step: str, options: Options, services: Services) -> IndexFile:
