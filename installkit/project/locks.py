@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from installkit.build.wheel_cache import same_version
 from installkit.model.errors import RecipeError
 from installkit.model.records import dataclass
 from installkit.model.text import encoding_of
@@ -62,7 +63,7 @@ def read_lock(path: Path) -> Lock:
 
 def _lock(document: Mapping[str, Any], folder: Path) -> Lock:
     own = document.get("tool", {}).get("installkit", {})
-    if not document["lock-version"].startswith("1.") or own.get("format", FORMAT) != FORMAT:
+    if not document["lock-version"].startswith("1.") or int(own.get("format", FORMAT)) != FORMAT:
         raise BadFile(1, "has a format that this installkit does not know", "Upgrade it.")
     builds = own.get("builds", {})
     entries = [_entry(table, builds, folder) for table in document.get("packages", ())]
@@ -76,6 +77,11 @@ def _entry(table: Mapping[str, Any], builds: Mapping[str, Any], folder: Path) ->
         wheels, location = [_file(table["archive"], folder)], None
     sdist = _file(table["sdist"], folder) if "sdist" in table else None
     files = [*wheels, *filter(None, [sdist])]
+    if not re.fullmatch(r"[a-z0-9-]+", name):
+        raise ValueError(f"'{table['name']}' is no package's name")
+    for file in wheels:
+        if file.name != name or not same_version(file.version, table.get("version", file.version)):
+            raise ValueError(f"{file.filename} is not {name} {table.get('version', '')}")
     return Entry(
         name=name,
         version=table.get("version") or next((file.version for file in files), ""),

@@ -155,3 +155,14 @@ def test_a_store_that_is_down_leaves_the_lock_as_it_was(world, store):
 def test_a_build_that_pip_installed_is_not_locked_in_silence(store, other):
     other.pip("install", "toy==1.0", "-f", wheel_in(store).parent)
     assert other.run("lock").ids("warning") == ["build-not-locked"]
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "cause"),
+    [("", "1.0", "no package's name"), ("helper", "2.0", "is not helper 2.0")],
+)
+def test_an_entry_that_was_edited_by_hand_must_still_fit_its_file(world, name, version, cause):
+    wheel = f'{{ path = "helper-1.0-py3-none-any.whl", hashes.sha256 = "{"0" * 64}" }}'
+    entry = f'name = "{name}"\nversion = "{version}"\nwheels = [{wheel}]\n'
+    path = world.write("pylock.toml", f'lock-version = "1.0"\n[[packages]]\n{entry}')
+    assert cause in world.run("install", "-r", path, code=2).report["error"]["message"]
