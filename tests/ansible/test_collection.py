@@ -68,12 +68,9 @@ def tasks(world, toy, collection, bare_python):
 
 
 def apply(world, keywords=(), **options):
+    recipe = {} if "requirements" in options else {"recipe": "site/top.yaml"}
     return {
-        "installkit.stack.apply": {
-            "recipe": "site/top.yaml",
-            "python": str(world.python),
-            **options,
-        },
+        "installkit.stack.apply": {**recipe, "python": str(world.python), **options},
         **dict(keywords),
     }
 
@@ -276,7 +273,7 @@ def test_ansible_test_sanity(collection, tmp_path):
 
 def test_requirements_are_installed_and_packages_removed(world, toy, tasks):
     write_wheel(world.packages, "plain", "1.0")
-    wanted = {"recipe": None, "requirements": str(world.write("requirements.txt", "plain"))}
+    wanted = {"requirements": str(world.write("requirements.txt", "plain"))}
     toy.apply()
     results, _ = tasks(
         apply(world, **wanted),

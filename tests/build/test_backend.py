@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from installkit.build.backend import Backend, built_wheel
-from installkit.build.project import Project, read_project
+from installkit.build.project import read_project
 from installkit.model.errors import StepError
 from installkit.process.log import Log
 
@@ -60,7 +60,7 @@ def test_build_requirements(tmp_path, pyproject, requires):
         ({"PKG-INFO": "Metadata-Version: 2.2\nDynamic: requires-dist\n"}, None, ""),
         (
             {"a.egg-info/requires.txt": 'a >= 1\n\n[dev]\nb\n\n[:os_name == "nt"]\nc\n'},
-            ["a >= 1", 'c ; os_name == "nt"'],
+            ["a >= 1", 'b ; extra == "dev"', 'c ; os_name == "nt"'],
             "",
         ),
         ({"pyproject.toml": '[project]\nversion = "2"\ndependencies = ["a"]'}, ["a"], "2"),
@@ -69,7 +69,8 @@ def test_build_requirements(tmp_path, pyproject, requires):
     ],
 )
 def test_run_time_requirements_and_version(tmp_path, files, dependencies, version):
-    assert read_project(write(tmp_path, files)) == Project(["setuptools"], dependencies, version)
+    project = read_project(write(tmp_path, files))
+    assert (project.dependencies, project.version) == (dependencies, version)
 
 
 @pytest.mark.parametrize(
