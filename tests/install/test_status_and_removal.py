@@ -85,7 +85,7 @@ def test_an_uninstall_that_is_stopped_is_undone(inside, toy, monkeypatch):
     toy.apply()
     before = snapshot(inside.site)
 
-    def stop(*_):
+    def stop(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("installkit.target.previous.keep", stop)

@@ -100,7 +100,7 @@ quoted-activation:
   by: "lambda text: chr(34) + text + chr(34)"
   test: conda_hooks and bash and None
 recipe-bom:
-  within: recipe
+  within: model
   replace: BOM_UTF16_LE
   by: "b'no such mark'"
   test: however_it_was_saved
