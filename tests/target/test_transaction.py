@@ -26,7 +26,8 @@ def assert_whole(world, toy, version):
         f"toy-{version}.dist-info",
     }
     assert {path.name[:2] for path in (world.site / "toy").glob("v*")} == {f"v{version[0]}"}
-    assert sorted(snapshot(world.prefix / ".installkit")) == ["packages/toy.json"]
+    ours = snapshot(world.prefix / ".installkit")
+    assert [name for name in ours if not name.startswith("previous/toy/")] == ["packages/toy.json"]
 
 
 @pytest.fixture
@@ -103,6 +104,8 @@ def test_what_pip_installed_is_replaced_whole_or_not_at_all(world, toy):
     assert outside_our_folder(world) == before
     toy.apply()
     assert_whole(world, toy, "1.0")
+    toy.apply(version="2.0")
+    assert len(list(world.prefix.glob(".installkit/previous/toy/*"))) == 1
 
 
 def test_a_disk_that_fills_while_files_are_written_loses_nothing(world, toy):
