@@ -74,9 +74,10 @@ def package_names(names: Sequence[str], files: Sequence[str]) -> list[str]:
             )
         reader.read_line(name, where, [Path()])
     for file in files:
-        for entry in read_lock(Path(file)).entries if is_lock(file) else ():
-            reader.read_line(entry.name, where, [Path()])
-        if not is_lock(file):
+        if is_lock(file):
+            for entry in read_lock(Path(file)).entries:
+                reader.read_line(entry.name, where, [Path()])
+        else:
             reader.read_file(file, where)
     if not names and not files:
         raise RecipeError("Name a package")

@@ -23,7 +23,7 @@ from installkit.planning.libraries import provided_libraries
 from installkit.planning.prebuilt import prebuilt_wheel
 from installkit.planning.request import PlannedSource
 from installkit.planning.spec import BuildSpec
-from installkit.planning.stored import stored_wheel
+from installkit.planning.stored import address_for, stored_wheel
 from installkit.planning.values import PlannedBuild
 
 
@@ -69,10 +69,8 @@ def _with_prebuilt(build: PlannedBuild, file: IndexFile, services: Services) -> 
 
 
 def _may_be_stored(spec: BuildSpec, options: Options) -> bool:
-    published = spec.step.locked.published if spec.step.locked else None
-    is_named = options.store or (published and published.location)
     is_ours_to_build = options.force or spec.step.editable or spec.prefers_prebuilt
-    return bool(is_named and options.asks_indexes and not is_ours_to_build)
+    return bool(address_for(spec, options) and options.asks_indexes and not is_ours_to_build)
 
 
 def requirements_of(wheel: Path, spec: BuildSpec) -> list[str]:

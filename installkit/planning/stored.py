@@ -32,14 +32,19 @@ def open_store(address: str, env: Mapping[str, str], services: Services, step: s
     return places.writable(address, env)
 
 
+def address_for(spec: BuildSpec, options: Options) -> str:
+    """Return the store that is named, or else where the lock says that the wheel is."""
+    published = spec.step.locked.published if spec.step.locked else None
+    return options.store or (published.location if published else "")
+
+
 def stored_wheel(spec: BuildSpec, options: Options, services: Services) -> BuiltWheel | None:
     """Return None where the store has no such wheel, or fails us, which only costs a warning."""
     key = {**spec.inputs(), **spec.platform(), "from": "store"}
     published = spec.step.locked.published if spec.step.locked else None
     kept = wheel_cache.look_up(key, services.hold)
     if not kept or (published and kept.sha256 != published.sha256):
-        address = options.store or (published.location if published else "")
-        if options.offline and "://" in address:
+        if options.offline and "://" in address_for(spec, options):
             return None
         kept = services.once(["store", key], lambda: _fetched(spec, key, options, services))
     return replace(kept, facts=facts_here(spec, kept.facts)) if kept else None
@@ -62,12 +67,12 @@ def _fetched(
 ) -> BuiltWheel | None:
     locked, step = spec.step.locked, spec.step.name
     published = locked.published if locked else None
-    address = options.store or (published.location if published else "")
+    address = address_for(spec, options)
     down: list[str] = services.once(["stores that are down"], list)
     if address in down:
         return None
     try:
-        if locked and published:
+        if published:
             wheel = _by_lock(spec, published, key, options, services)
         else:
             wheel = _by_manifest(spec, key, options, services)
@@ -83,10 +88,8 @@ def _by_manifest(
     spec: BuildSpec, key: Mapping[str, str], options: Options, services: Services
 ) -> BuiltWheel | None:
     store = open_store(options.store, spec.snapshot.env, services, spec.step.name)
-    folder, name = (
-        services.work_folder(),
-        manifests.manifest_name(spec.package, spec.portable_key()),
-    )
+    folder = services.work_folder()
+    name = manifests.manifest_name(spec.package, spec.portable_key())
     if not (manifest := manifests.read(store, name, folder / "manifest")):
         if not store.get(manifests.MARKER, folder / "marker", 0, manifests.SECONDS):
             raise Unavailable("nothing has been pushed to it")
