@@ -6,6 +6,7 @@ import pytest
 from installkit.model.errors import StepError
 from installkit.packages.settings import PYPI, uv_sources
 from tests.support.index import LoopbackIndex
+from tests.support.stores import certificate
 
 
 @pytest.mark.parametrize(
@@ -94,11 +95,8 @@ def test_a_cached_wheel_is_not_used_once_it_is_yanked(client, index, monkeypatch
 
 def test_a_certificate_in_pips_install_section_is_trusted(client, world):
     client.publish("dep", "1.0")
-    key = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem"
-    subject = "-subj /CN=x -addext subjectAltName=IP:127.0.0.1"
-    world.call(*f"openssl req -x509 {key} -out home/cert.pem {subject}".split(), check=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(world.home / "cert.pem", world.folder / "key.pem")
+    context.load_cert_chain(*certificate(world))
     server = LoopbackIndex(world.packages)
     server.socket = context.wrap_socket(server.socket, server_side=True)
     settings = f"[install]\nindex-url = {server.url.replace('http', 'https')}\n"

@@ -4,8 +4,11 @@ import contextlib
 import functools
 import http.server
 import json
+import shutil
 import sys
 import threading
+
+import pytest
 
 from tests.support.world import World
 
@@ -54,7 +57,9 @@ def serving(folder, tls=None):
 
 def certificate(world):
     """Return the paths of a new certificate for 127.0.0.1, and of its key."""
-    paths = world.folder / "certificate.pem", world.folder / "key.pem"
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl, to make a certificate")
+    paths = world.home / "cert.pem", world.folder / "key.pem"
     made = world.call(
         *("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"),
         *("-nodes", "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
