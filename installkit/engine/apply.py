@@ -10,6 +10,7 @@ from installkit.diagnose.findings import error
 from installkit.engine.expanding import expanded_at, expanded_before_commands, is_unresolved
 from installkit.engine.plan import describe, raise_unmet
 from installkit.engine.proofs import (
+    announce,
     build_subject,
     remember_proofs,
     run_proofs,
@@ -18,7 +19,7 @@ from installkit.engine.proofs import (
 )
 from installkit.engine.session import Session
 from installkit.engine.verify import confirm
-from installkit.model.errors import StepError, TransientError, refusal
+from installkit.model.errors import InstallkitError, StepError, TransientError, refusal
 from installkit.model.findings import Finding
 from installkit.model.wording import abbreviate
 from installkit.planning.lazy import Undecided
@@ -49,6 +50,8 @@ class Apply:
         self._has_lock = False
         self._plan: Plan | None = None
         self._planned_from = 0
+        self._together: list[str] = []  # the steps that last shared a transaction
+        self._goes_singly = False
 
     def run(self) -> None:
         target = self._snapshot.target
@@ -70,12 +73,13 @@ class Apply:
             while is_unresolved(self._session.recipe.steps[self._done]):
                 self._plan_again()
                 self._session = expanded_at(self._done, self._session, self._snapshot)
-            self._take_turn(self._session.recipe.steps[self._done].name)
-            self._done += 1
+            if not self._take_turns_together():
+                self._take_turn(self._session.recipe.steps[self._done].name)
+                self._done += 1
         if self._output.report.changed:
             from installkit.project.uv import sync_findings  # slow to import
 
-            confirm(self._snapshot.again(), self._session)
+            confirm(self._snapshot.again(), self._session, self._together)
             self._output.note(*sync_findings(self._snapshot))
 
     def _current_plan(self) -> Plan:
@@ -106,6 +110,38 @@ class Apply:
     def _start_afresh(self, snapshot: Snapshot) -> None:
         self._snapshot, self._plan = snapshot, None
         self._session.services.start_afresh(snapshot.target)
+
+    def _take_turns_together(self) -> bool:
+        """Install several steps at once if they are ready, so that each is proven only once."""
+        plan = self._current_plan()
+        steps = plan.ready_together(self._done - self._planned_from)
+        if len(steps) < 2 or self._goes_singly or not self._has_lock:
+            return False
+        from installkit.engine.installing import install_together  # slow to import
+
+        with self._output.turn(steps[0].step.name):
+            for planned in steps:
+                self._output.emit("started", planned.step.name, "")
+                describe(planned, self._session)
+            try:
+                install_together(steps, plan, self._session)
+            except InstallkitError:
+                # Singly, a fault stays with its step, and the steps before it are kept.
+                self._output.emit("notice", None, "that failed; installing them one at a time")
+                self._goes_singly = True
+        self._plan_again()
+        if self._goes_singly:
+            for planned in steps:
+                self._output.results[planned.step.name].proofs = []
+            return False
+        activation.synchronise(self._snapshot.target, self._snapshot.receipts)
+        self._output.report.changed = True
+        self._together = [planned.step.name for planned in steps]
+        for name, planned in zip(self._together, steps):
+            announce(name, self._output.results[name].proofs, self._session)
+            self._output.finish(name, "changed", planned.reason)
+        self._done += len(steps)
+        return True
 
     def _take_turn(self, name: str) -> None:
         if isinstance(self._next_step().step, RunStep) and self._next_step().status != "skipped":

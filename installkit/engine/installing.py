@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from installkit.build import in_place, wheel_cache
@@ -83,11 +84,13 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
             raise StepError(failures[0].summary, failures)
 
 
-def _keep_builds_working(step: PipStep, plan: Plan, snapshot: Snapshot, session: Session) -> None:
+def _keep_builds_working(
+    step: PipStep, plan: Plan, snapshot: Snapshot, session: Session, proven: Collection[str] = ()
+) -> None:
     """A new wheel can break a build that does not require it, but imports it where it can."""
     earlier = session.recipe.steps[: session.recipe.steps.index(step)]
     for spec in build_specs(earlier, plan.stack, snapshot).values():
-        if receipt := snapshot.receipts.get(spec.package):
+        if spec.step.name not in proven and (receipt := snapshot.receipts.get(spec.package)):
             subject = build_subject(spec, receipt, snapshot)
             if failures := run_proofs(spec.step, subject, session, announces=False):
                 raise StepError(failures[0].summary, failures)
@@ -203,55 +206,108 @@ def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> 
 
 
 def _install(install: _Install, session: Session) -> None:
-    spec, packages, services = install.build.spec, install.packages, session.services
-    name, target = spec.step.name, spec.snapshot.target
-    reporter, added = services.reporter(name), [package.name for package in packages]
-    wheels = services.retrying(name, lambda: services.index.wheels(packages, reporter))
-    replaced = [spec.package, *added] if install.wheel else added
+    _install_all([install], (), session)
+
+
+def install_together(steps: Sequence[PlannedStep], plan: Plan, session: Session) -> None:
+    """Install builds whose wheels are ready, and a last pip step's wheels, and prove each once."""
+    installs = []
+    for planned in steps:
+        if build := planned.build:
+            wheel, facts = _obtain(build, session)
+            requirements, packages = build.requirements or [], planned.packages or ()
+            installs.append(_Install(build, wheel, facts, requirements, packages))
+    last = steps[-1]
+    if not isinstance(last.step, PipStep):
+        _install_all(installs, (), session, announces=False)
+        return
+    names = [planned.step.name for planned in steps]
+    keep = partial(_keep_builds_working, last.step, plan, session=session, proven=names)
+    _install_all(installs, last.packages or (), session, announces=False, check=keep)
+
+
+def _install_all(
+    installs: Sequence[_Install],
+    others: Sequence[Package],
+    session: Session,
+    *,
+    announces: bool = True,
+    check: Callable[[Snapshot], object] = lambda _: None,
+) -> None:
+    """One transaction holds the builds, their dependencies and `others`."""
+    first, services = installs[0].build.spec, session.services
+    target, reporter = first.snapshot.target, services.reporter(first.step.name)
+    packages = [*(package for install in installs for package in install.packages), *others]
+    wheels = services.retrying(first.step.name, lambda: services.index.wheels(packages, reporter))
+    wheels += [install.wheel for install in installs if install.wheel]
+    replaced = [install.build.spec.package for install in installs if install.wheel]
+    replaced += [package.name for package in packages]
     if replaced:
         reporter.progress(f"installing {abbreviate(replaced, 6)}")
-    result = session.output.results[name]
-    own = [change for change in result.packages if change.name == spec.package]
-    result.packages = [
-        *(PackageChange(one.name, one.version, one.replaces or None) for one in packages),
-        *own,
-    ]
-    receipt = _new_receipt(install, session)
-    wheels += [install.wheel] if install.wheel else []
-    rewritten = _relocated_scripts(spec, replaced, session)
     direct_urls = _direct_urls(packages)
-    if spec.location and spec.step.requirement:
-        pin = spec.source_digest
-        direct_urls[spec.package] = spec.location.direct_url(pin, editable=spec.step.editable)
+    rewritten: dict[Path, bytes] = {}
+    for install in installs:
+        spec = install.build.spec
+        _report_packages(install, session)
+        rewritten |= _relocated_scripts(spec, replaced, session)
+        if spec.location and spec.step.requirement:
+            pin = spec.source_digest
+            direct_urls[spec.package] = spec.location.direct_url(pin, editable=spec.step.editable)
+    receipts = [_new_receipt(install, session) for install in installs]
     with transaction(
         target,
         wheels,
-        [spec.package],
+        [receipt.package for receipt in receipts],
         rewritten=rewritten,
         direct_urls=direct_urls,
         warn=reporter.note,
     ) as new:
-        snapshot = spec.snapshot.again()
-        receipt.record_files(target, new.get(spec.package) or _present_files(spec))
-        if spec.step.editable and spec.local_source:
-            receipt.record_files(target, in_place.modules_in(spec.local_source))
-        ignored = not_dependencies(spec)
-        receipt.dependencies = closure(
-            install.requirements, target, snapshot.installed, (), ignored
-        )
-        subject = build_subject(spec, receipt, snapshot)
-        if failures := run_proofs(spec.step, subject, session, added=added):
-            raise Unproven(failures, list(receipt.dependencies))
-        receipt.previous = _keep_previous(install, receipt)
-        receipt.save(target)
-    previous.discard_all_but(target, spec.package, receipt.previous)
+        snapshot = first.snapshot.again()
+        for package in others:  # a wheel may have taken the place of one of our builds
+            receipt_path(target, package.name).unlink(missing_ok=True)
+        for install, receipt in zip(installs, receipts):
+            _record_contents(install, receipt, new.get(receipt.package), snapshot)
+            step, added = install.build.spec.step, [package.name for package in install.packages]
+            subject = build_subject(install.build.spec, receipt, snapshot)
+            if failures := run_proofs(step, subject, session, added=added, announces=announces):
+                raise Unproven(failures, list(receipt.dependencies))
+        check(snapshot)
+        for install, receipt in zip(installs, receipts):
+            receipt.previous = _keep_previous(install, receipt)
+            receipt.save(target)
+    for install, receipt in zip(installs, receipts):
+        _after_commit(install, receipt, session)
+
+
+def _report_packages(install: _Install, session: Session) -> None:
+    spec = install.build.spec
+    result = session.output.results[spec.step.name]
+    own = [change for change in result.packages if change.name == spec.package]
+    added = [PackageChange(one.name, one.version, one.replaces or None) for one in install.packages]
+    result.packages = [*added, *own]
+
+
+def _record_contents(
+    install: _Install, receipt: Receipt, new_files: Sequence[Path] | None, snapshot: Snapshot
+) -> None:
+    spec, target = install.build.spec, snapshot.target
+    receipt.record_files(target, new_files or _present_files(spec))
+    if spec.step.editable and spec.local_source:
+        receipt.record_files(target, in_place.modules_in(spec.local_source))
+    ignored = not_dependencies(spec)
+    receipt.dependencies = closure(install.requirements, target, snapshot.installed, (), ignored)
+
+
+def _after_commit(install: _Install, receipt: Receipt, session: Session) -> None:
+    spec = install.build.spec
+    previous.discard_all_but(spec.snapshot.target, spec.package, receipt.previous)
     remember_proofs(spec, receipt, session)
-    is_extension = spec.step.requirement and spec.is_against("torch")
-    if install.wheel and is_extension and receipt.facts.get("compiled") == "no":
+    if not install.wheel:
+        return
+    if spec.step.requirement and spec.is_against("torch") and receipt.facts.get("compiled") == "no":
         summary = f"{spec.package} built no compiled module, so nothing of it is proven"
-        reporter.note(warning("nothing-compiled", summary))
-    if install.wheel:
-        reporter.note(*_stale_dependants(spec, session))
+        session.output.note(warning("nothing-compiled", summary))
+    session.output.note(*_stale_dependants(spec, session))
 
 
 def _keep_previous(install: _Install, receipt: Receipt) -> str:

@@ -63,6 +63,7 @@ class _Locker:
         self._folder, self._snapshot, self._session = folder, snapshot, session
         self._reporter = session.output.reporter(STEP)
         self._index = session.services.index
+        self._by_name_alone: list[str] = []
 
     def document(self, installed: Mapping[str, Distribution]) -> Table:
         snapshot, target = self._snapshot, self._snapshot.target
@@ -89,6 +90,9 @@ class _Locker:
         ]:
             summary = f"No index has the file of {abbreviate(lost)}"
             raise refusal(error("cannot-lock", summary, lost))
+        if files_named := sorted(set(self._by_name_alone)):
+            summary = "These files are in folders of this host, so the lock has only their names"
+            self._reporter.note(info("locked-by-name", summary, files_named))
         platform = f"sys_platform == 'linux' and platform_machine == '{os.uname().machine}'"
         return {
             "lock-version": "1.0",
@@ -110,9 +114,20 @@ class _Locker:
             return {"path": os.path.basename(url)}
         return {"url": url}
 
+    def _checksum(self, file: IndexFile) -> str:
+        return file.sha256 or digest.of_file(self._index.fetch(file, self._reporter))
+
     def _file(self, file: IndexFile) -> Table:
-        sha256 = file.sha256 or digest.of_file(self._index.fetch(file, self._reporter))
-        return {"name": file.filename, **self._place(file.location), "hashes": {"sha256": sha256}}
+        place = self._place(file.location)
+        if self._is_of_this_host(file.location):
+            self._by_name_alone.append(file.filename)
+            place = {"path": file.filename}
+        return {"name": file.filename, **place, "hashes": {"sha256": self._checksum(file)}}
+
+    def _is_of_this_host(self, address: str) -> bool:
+        """Whether the way from the lock leads through the root, and so spells out a full path."""
+        paths = [os.path.abspath(address), os.path.abspath(self._folder)]
+        return "://" not in address and os.path.commonpath(paths) == "/"
 
     def _from_index(self, found: Distribution, files: Sequence[IndexFile]) -> Table:
         label = found.version.partition("+")[2]
@@ -153,8 +168,8 @@ class _Locker:
         if "dir_info" in record:
             return {"directory": {**table, "editable": bool(record["dir_info"].get("editable"))}}
         sha256 = record.get("archive_info", {}).get("hashes", {}).get("sha256", "")
-        hashes = self._file(IndexFile(location.filename, location.address, sha256))["hashes"]
-        return {"archive": {**table, "hashes": hashes}}
+        file = IndexFile(location.filename, location.address, sha256)
+        return {"archive": {**table, "hashes": {"sha256": self._checksum(file)}}}
 
     def _build(
         self, found: Distribution, receipt: Receipt, files: Sequence[IndexFile]
@@ -180,7 +195,7 @@ class _Locker:
         about = {"name": manifest.file, "key": manifest.key, "size": manifest.size}
         table["wheel"] = {**about, "sha256": manifest.sha256}
         store = self._session.options.store
-        if not store.startswith("s3://"):
+        if not store.startswith("s3://") and not self._is_of_this_host(store):
             address = f"{store.rstrip('/')}/{manifest.wheel_name}"
             table["wheel"] |= self._place(address)
             if "sdist" in source:  # the standard gives a repository or a folder no wheels

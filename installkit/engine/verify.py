@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from installkit.diagnose.findings import error, warning
@@ -96,8 +97,11 @@ def _verify_build(spec: BuildSpec, session: Session) -> str:
     return describe_build(spec)
 
 
-def confirm(snapshot: Snapshot, session: Session) -> None:
-    """Raise unless every step still holds. Those before a change are proven again."""
+def confirm(snapshot: Snapshot, session: Session, together: Collection[str]) -> None:
+    """Raise unless every step still holds. Those before a change are proven again.
+
+    The steps that were installed `together` were proven after all their changes.
+    """
     options = replace(session.options, force=False, asks_indexes=False)
     steps, results = session.recipe.steps, session.output.results
     stack = resolve_stack(session.recipe, snapshot, options, session.services)
@@ -107,11 +111,12 @@ def confirm(snapshot: Snapshot, session: Session) -> None:
         number for number, step in enumerate(steps) if results[step.name].status == "changed"
     ]
     has_proven = bool(changed) and isinstance(steps[changed[-1]], PipStep)
+    just_proven = together if changed and steps[changed[-1]].name in together else ()
     for number, step in enumerate(steps):
         if results[step.name].status == "skipped":
             continue
         with session.output.turn(step.name):
-            is_proven = has_proven and isinstance(step, BuildStep)
+            is_proven = step.name in just_proven or (has_proven and isinstance(step, BuildStep))
             is_stale = number < max(changed, default=0) and not is_proven
             try:
                 reason = _why_undone(step, specs.get(step.name), stack, snapshot, session, is_stale)

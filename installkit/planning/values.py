@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -71,3 +72,20 @@ class Plan:
     def changes(self) -> bool:
         will_change = any(step.status == "would-change" for step in self.steps)
         return will_change or bool(self.snapshot.target.created_from)
+
+    def ready_together(self, start: int) -> Sequence[PlannedStep]:
+        """Return the steps from number `start` that can share a transaction.
+
+        They are builds with nothing to compile, and a pip step that follows them.
+        """
+        builds = list(itertools.takewhile(_has_its_wheel, self.steps[start:]))
+        following = self.steps[start + len(builds) :][:1] if builds else []
+        pip_steps = [one for one in following if isinstance(one.step, PipStep) and one.packages]
+        return [*builds, *pip_steps]
+
+
+def _has_its_wheel(planned: PlannedStep) -> bool:
+    build = planned.build
+    if not build or planned.status != "would-change" or planned.is_open:
+        return False
+    return bool(build.ready or build.prebuilt)

@@ -104,13 +104,10 @@ def select_locked(
     return Selection(lines, sorted(builds, key=_turn), packages, torch, {})
 
 
-def _turn(build: Build) -> tuple[int, bool]:
-    """A build comes after any that it is made against.
-
-    All but the last are proven again at the end, so one with ops, whose proofs are slow, is late.
-    """
+def _turn(build: Build) -> int:
+    """A build comes after any that it is made against."""
     inputs = build.locked.inputs if build.locked else {}
-    return sum(name.startswith("build of") for name in inputs), "ops" in inputs
+    return sum(name.startswith("build of") for name in inputs)
 
 
 def _at_hand(file: IndexFile, step: str, options: Options, services: Services) -> IndexFile:

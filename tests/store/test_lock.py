@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -166,3 +168,33 @@ def test_an_entry_that_was_edited_by_hand_must_still_fit_its_file(world, name, v
     entry = f'name = "{name}"\nversion = "{version}"\nwheels = [{wheel}]\n'
     path = world.write("pylock.toml", f'lock-version = "1.0"\n[[packages]]\n{entry}')
     assert cause in world.run("install", "-r", path, code=2).report["error"]["message"]
+
+
+def test_a_file_in_a_distant_folder_is_locked_without_its_path(world, other):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as distant:
+        write_wheel(Path(distant), "remote", "1.0")
+        env = {"PIP_FIND_LINKS": f"{distant} {world.packages}"}
+        world.run("install", "remote", env=env)
+        assert world.run("lock", env=env).ids("info") == ["locked-by-name"]
+        assert "var/tmp" not in (world.folder / "pylock.toml").read_text()
+        other.run("install", "-r", world.folder / "pylock.toml", env=env)
+    assert versions(other)["remote"] == "1.0"
+
+
+@pytest.mark.parametrize("extra", ["", "raise SystemExit('broken')"])
+def test_ready_wheels_are_proven_once_and_a_fault_stays_with_its_step(world, toy, other, extra):
+    count = world.folder / "proofs"
+    toy.publish("1.0", files={"toy/__init__.py": "try: import extra\nexcept ImportError: pass"})
+    toy.apply(proof=f"echo >> {count}")
+    write_wheel(world.packages, "extra", "1.0", {"extra.py": extra})
+    toy.recipe.write_text(f"{toy.recipe.read_text()}  - pip: {{packages: [extra]}}\n")
+    count.write_text("")
+    arguments = [toy.recipe, f"--set=proof=echo >> {count}"]
+    env = {"INSTALLKIT_CACHE": world.cache}
+    result = other.run("apply", *arguments, env=env, code=1 if extra else 0)
+    assert len(toy.builds) == 1
+    assert result.step("toy")["status"] == "changed"
+    if extra:
+        assert (result.step("pip")["status"], versions(other)) == ("failed", {"toy": "1.0"})
+    else:
+        assert (count.read_text(), versions(other)) == ("\n", {"toy": "1.0", "extra": "1.0"})

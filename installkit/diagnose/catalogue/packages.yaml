@@ -81,6 +81,10 @@ store-unavailable:
   summary: The store is down, slow or wrong
   remedy: Its wheels are not used until it is mended.
 
+locked-by-name:
+  summary: A lock has only the name and hash of a file, as its folder is this host's own
+  note: installkit looks for it on the index and in the wheelhouse. pip and uv need it beside the lock.
+
 not-published:
   summary: The store has no wheel of a build, so the lock has only how to make it
   note: Run `installkit cache push`, and lock again.
