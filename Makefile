@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long lint kills guards bench matrix docs zipapp collection
+.PHONY: demo test test-long lint kills guards bench bench-extensions matrix docs zipapp collection
 
 demo:  ## a venv with installkit, and Horovod proven in it
 	test -e .demo/bin/installkit || { $(PYTHON) -m venv .demo && .demo/bin/python -m pip install -q -e .; }
@@ -32,6 +32,9 @@ guards: $(BIN)/pytest  ## remove each safeguard in turn, and see its test fail
 
 bench: $(BIN)/pytest  ## print the tables of docs/performance.md
 	$(BIN)/python -m tools.bench.run $(ARGS)
+
+bench-extensions: $(BIN)/pytest  ## print the table of docs/extensions.md; ARGS is a wheelhouse and an empty folder
+	$(BIN)/python -m tools.bench.extensions $(ARGS)
 
 matrix: $(BIN)/pytest  ## write the table of docs/compatibility.md
 	$(BIN)/python -m tools.matrix.run $(ARGS)

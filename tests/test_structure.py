@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "installkit"
-RECIPE_PACKAGES = re.compile(r"(?i)horovod|deep_?speed|mpi4py")
+RECIPE_PACKAGES = re.compile(
+    r"(?i)horovod|deep_?speed|mpi4py|flash.?attn|conv1d|mamba.?ssm|transformer.?engine"
+)
 
 
 def imports_by_module(package):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import zipfile
 from collections.abc import Sequence
@@ -13,13 +14,17 @@ from installkit.build.backend import Backend, built_wheel, make_overlay
 from installkit.build.environment import read_but_kept_out
 from installkit.build.portable import Relinker
 from installkit.build.request import BuildRequest
+from installkit.build.resuming import caching_environment, objects_folder
 from installkit.build.sources import Folder
 from installkit.build.wheel_cache import BuiltWheel
 from installkit.build.workspace import Workspace, prepare, unpacked_tools
 from installkit.diagnose.failures import diagnose_failure
+from installkit.host.resources import COMPILER_BYTES
+from installkit.host.search import text_of
 from installkit.model import digest
 from installkit.model.errors import StepError, TransientError, failure
 from installkit.model.records import dataclass
+from installkit.model.wording import size
 from installkit.packages.index import Index
 from installkit.packages.resolver import resolve
 from installkit.process.reporter import Reporter
@@ -46,6 +51,8 @@ class Attempt:
     reporter: Reporter
     timeout: float | None = None
     causes: Sequence[Path] = ()
+    job_bytes: int = COMPILER_BYTES
+    reuses_objects: bool = True
     is_first: bool = True  # else the step's log also holds an earlier failure
 
 
@@ -55,10 +62,12 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
     workspace = prepare(request, tools, attempt.folder, attempt.jobs, reporter)
     shell = request.toolset.search.env
     reporter.note(*read_but_kept_out(workspace.root, request.package, shell, workspace.env))
+    objects = objects_folder(request)
+    attempt.hold(objects)
     backend = Backend(
         root=workspace.root,
         python=workspace.python,
-        env=workspace.env,
+        env=_compile_environment(request, workspace, objects, attempt),
         log=reporter.log,
         config_settings=request.config_settings,
         unity=request.unity,
@@ -69,7 +78,11 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
     output = attempt.folder / "built"
     reporter.progress(f"compiling with {_jobs(attempt.jobs)}")
     on_output = partial(_report_progress, reporter)
-    outcome = backend.build_wheel(output, timeout=attempt.timeout, on_output=on_output)
+    try:
+        outcome = backend.build_wheel(output, timeout=attempt.timeout, on_output=on_output)
+    finally:
+        places.share(objects)
+    _report_objects(workspace, reporter)
     if not outcome.ok:
         raise _failure(request, attempt, outcome)
     wheel = built_wheel(output, request.package, request.version)
@@ -86,6 +99,28 @@ def build(request: BuildRequest, attempt: Attempt) -> BuiltWheel:
         facts={**request.facts, "compiled": "yes" if _has_compiled(portable, request) else "no"},
         host_dirs=sorted(relinker.host_dirs),
     )
+
+
+def _compile_environment(
+    request: BuildRequest, workspace: Workspace, objects: Path, attempt: Attempt
+) -> dict[str, str]:
+    env, folder = workspace.env, workspace.folder
+    for_driver = {
+        "units": request.units,
+        "drop_flags": request.drop_flags,
+        "generated": str(folder / "units"),
+        "layout": str(objects / "layout.json"),
+    }
+    cached = caching_environment(request, env, folder, objects, reuses=attempt.reuses_objects)
+    return {**env, **cached, "INSTALLKIT_UNITS": json.dumps(for_driver)}
+
+
+def _report_objects(workspace: Workspace, reporter: Reporter) -> None:
+    lines = text_of(workspace.folder / "objects.log").splitlines()
+    for line in lines:
+        reporter.log.write(f"object: {line}")
+    if reused := sum(line.startswith("reused ") for line in lines):
+        reporter.notice(f"{reused} of {len(lines)} objects came from an earlier build")
 
 
 def _has_compiled(wheel: Path, request: BuildRequest) -> bool:
@@ -117,8 +152,10 @@ def _jobs(count: int) -> str:
 
 
 def _report_progress(reporter: Reporter, text: str) -> None:
-    for done, total in re.findall(r"(?m)^\[([0-9]+)/([0-9]{2,}|[2-9])\] ", text)[-1:]:
-        reporter.progress(f"compiling: {done} of {total}")
+    counts = re.findall(r"(?m)^\[([0-9]+)/([0-9]{2,}|[2-9])\] .*?(; about \w+ min left)?$", text)
+    for done, total, time_left in counts[-1:]:
+        count = f"{total} units to compile" if done == "0" else f"compiling: {done} of {total}"
+        reporter.progress(count + time_left)
 
 
 def _failure(request: BuildRequest, attempt: Attempt, outcome: Outcome) -> StepError:
@@ -132,5 +169,5 @@ def _failure(request: BuildRequest, attempt: Attempt, outcome: Outcome) -> StepE
     killed = replace(killed, summary=f"The compiler ran out of memory with {_jobs(attempt.jobs)}")
     if attempt.jobs > 1:
         return OutOfMemory(killed.summary, [killed])
-    remedy = "One compiler needs about 2.5 GB: build where there is more."
+    remedy = f"One compiler needs about {size(attempt.job_bytes)}: build where there is more."
     return failure(replace(killed, remedy=remedy, commands=(), actions=()))

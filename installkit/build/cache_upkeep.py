@@ -22,6 +22,7 @@ from installkit.target.places import ENTRY_AREAS, cache_root, fill_lock, not_wri
 _DAY = 24 * 3600
 _ENTRY_NAMES = {
     "wheels": r".+-[0-9a-f]{20}",
+    "objects": r".+-[0-9a-f]{20}",
     "sources": r"[0-9a-f]{64}",
     "downloads": r".+\.whl|[0-9a-f]{64}",
 }
@@ -29,7 +30,7 @@ _ENTRY_NAMES = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One wheel, source, download or tool in the cache."""
+    """One wheel, source, download or tool in the cache, or one package's objects."""
 
     kind: str
     name: str

@@ -13,7 +13,7 @@ from installkit.model.records import dataclass
 
 @dataclass(frozen=True)
 class Edit:
-    """One replacement in one file of a source."""
+    """One replacement in one file of a source. With no `old` text, it makes a new file."""
 
     file: str
     old: str
@@ -54,6 +54,9 @@ def _apply(root: Path, edit: Edit, edited: dict[Path, bytes]) -> str:
     path = (root / edit.file).resolve()
     if not path.is_relative_to(root.resolve()):  # guard: edit-outside-source
         return "it is outside the source folder"
+    if not edit.old:
+        edited[path] = edit.new.encode()
+        return ""
     if not path.is_file():
         return "there is no such file"
     content = edited[path] if path in edited else path.read_bytes()

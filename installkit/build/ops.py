@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from installkit.build.edits import Edit
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, finding
 from installkit.host.system import find_system
@@ -48,11 +49,14 @@ def wanted_ops(
     names, kept = re.findall(r"\w+", asked.lower()), re.findall(r"\w+", installed)
     named = [name for name in names if name not in ("auto", "all")]
     automatic = "auto" in names
-    required = (*named, *configured, *(default if automatic or "all" in names else ()))
+    defaults = [name for name in default if name != "all"] if automatic or "all" in names else []
+    required = (*named, *configured, *defaults)
+    # `all` as the default gives way to any narrower choice.
+    is_whole = kept == ["all"] or ("all" in default and not required and not kept)
     return WantedOps(
         required=required,
         optional=(*always, *(kept if automatic else ())),
-        everything="all" in names or (automatic and kept == ["all"]),
+        everything="all" in names or (automatic and is_whole),
     )
 
 
@@ -60,6 +64,7 @@ def wanted_ops(
 class SelectedOps:
     names: list[str]
     env: dict[str, str]  # what makes the build compile them
+    edits: Sequence[Edit] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,9 @@ class _Answer:
     names: list[str]
     env: dict[str, str]
     findings: list[Finding]
+    edits: Sequence[Edit] = ()
     settings: object = None
+    notice: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,22 +83,25 @@ class Configured:
 
     ops: Sequence[str] = ()
     settings: str | None = None  # JSON, for the proofs
+    notes: Sequence[Finding] = ()
 
 
-def read_config(script: Path, config: Path) -> Configured:
+def read_config(script: Path, *arguments: str | Path) -> Configured:
     """The script runs in our own Python, and may import what we depend on."""
     env = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONUTF8": "1"}
-    answer = _ask([sys.executable, "-B", script, config], Path.cwd(), env, run)
+    answer = _ask([sys.executable, "-B", script, *arguments], Path.cwd(), env, run)
     if errors(answer.findings):
         raise RecipeError(answer.findings[0].summary, answer.findings)
-    return Configured(answer.names, json.dumps(answer.settings, sort_keys=True))
+    settings = None if answer.settings is None else json.dumps(answer.settings, sort_keys=True)
+    return Configured(answer.names, settings, answer.findings)
 
 
 def check_names(
     script: Path, root: Path, wanted: WantedOps, facts: Mapping[str, str], reporter: Reporter
 ) -> None:
     """Refuse the ops that the source lacks, or that do not suit the facts. It needs no torch."""
-    _checked_names(script, root, wanted, facts, reporter)
+    if notice := _checked(script, root, wanted, facts, reporter).notice:
+        reporter.notice(notice)
 
 
 def select_ops(
@@ -104,7 +114,7 @@ def select_ops(
     reporter: Reporter,
 ) -> SelectedOps:
     """Return the ops to build, as the script finds them in the build's own environment."""
-    names = _checked_names(script, root, wanted, facts, reporter)
+    names = _checked(script, root, wanted, facts, reporter).names
     if not wanted.everything:
         names = sorted({*wanted.required, *wanted.optional}.intersection(names))
     reporter.progress("checking the ops")
@@ -113,12 +123,12 @@ def select_ops(
     if errors(answer.findings):
         raise refusal(*answer.findings)
     reporter.note(*answer.findings)
-    return SelectedOps(answer.names, answer.env)
+    return SelectedOps(answer.names, answer.env, answer.edits)
 
 
-def _checked_names(
+def _checked(
     script: Path, root: Path, wanted: WantedOps, facts: Mapping[str, str], reporter: Reporter
-) -> list[str]:
+) -> _Answer:
     request = json.dumps({**vars(wanted), "facts": dict(facts)})
     answer = _ask([sys.executable, "-I", script, "list", request], root, None, _logged(reporter))
     findings = []
@@ -131,7 +141,7 @@ def _checked_names(
     if errors(findings):
         raise refusal(*findings)
     reporter.note(*findings)
-    return answer.names
+    return answer
 
 
 def _logged(reporter: Reporter) -> Callable[..., Outcome]:
@@ -148,8 +158,14 @@ def _ask(
     try:
         answer = json.loads(rest.partition("\n")[0])
         findings = [_finding(stated) for stated in answer.get("findings", ())]
-        names, variables = list(answer["names"]), dict(answer.get("env", {}))
-        return _Answer(names, variables, findings, answer.get("settings"))
+        return _Answer(
+            names=list(answer["names"]),
+            env=dict(answer.get("env", {})),
+            findings=findings,
+            edits=[Edit(**stated) for stated in answer.get("edits", ())],
+            settings=answer.get("settings"),
+            notice=answer.get("notice", ""),
+        )
     except (ValueError, KeyError, TypeError, AttributeError) as fault:
         summary = f"The answer of the ops script cannot be read: {fault!r}"
         raise refusal(error("step-failed", summary, [rest[:200]])) from None

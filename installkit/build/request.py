@@ -51,6 +51,8 @@ class BuildRequest:
     config_settings: Mapping[str, str] = field(default_factory=dict)
     library_dirs: Sequence[str] = ()  # under site-packages: those of other frameworks
     libraries: Sequence[Path] = ()  # provided ones, each as PREFIX/lib/libNAME.so
+    units: Sequence[Mapping[str, str]] = ()
+    drop_flags: Sequence[str] = ()
     unity: bool = False
     debug: bool = False
 

@@ -176,7 +176,7 @@ def _obtain(build: PlannedBuild, session: Session) -> tuple[Path | None, Mapping
 def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> BuiltWheel:
     """Compile the wheel into the cache, unless another apply has done so meanwhile."""
     step, services = spec.step, session.services
-    reporter, most_jobs = services.reporter(step.name), job_count(spec.snapshot)
+    reporter, most_jobs = services.reporter(step.name), job_count(spec.snapshot, spec.job_bytes)
     jobs = most_jobs
 
     def attempt() -> BuiltWheel:
@@ -189,6 +189,8 @@ def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> 
             reporter=reporter,
             timeout=spec.scope.seconds(step.timeout),
             causes=[step.causes] if step.causes else [],
+            job_bytes=spec.job_bytes,
+            reuses_objects=not session.options.force,
             is_first=jobs == most_jobs,
         )
         try:

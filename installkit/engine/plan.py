@@ -69,9 +69,11 @@ def describe(planned: PlannedStep, session: Session) -> None:
         result.packages.append(PackageChange(spec.package, version, replaces))
         with contextlib.suppress(Undecided):
             result.wheel_key = spec.portable_key()
-    if build and build.drift and not planned.errors and (config := build.spec.configured.settings):
+    configured = build.spec.configured if build and build.drift and not planned.errors else None
+    if build and configured and (configured.ops or configured.settings):
         summary = f"{build.spec.package} is built with {build.spec.ops}, where it has them"
-        session.output.note(info("ops-configured", summary, [config]))
+        evidence = [configured.settings] if configured.settings else []
+        session.output.note(info("ops-configured", summary, evidence))
     if build and build.spec.step.ops:
         with contextlib.suppress(Undecided):
             session.output.note(*_jit_leftovers(build.spec))

@@ -21,7 +21,10 @@ class Resources:
 
     @property
     def jobs(self) -> int:
-        return max(1, min(self.cores, self.memory // COMPILER_BYTES))
+        return self.jobs_of(COMPILER_BYTES)
+
+    def jobs_of(self, job_bytes: int) -> int:
+        return max(1, min(self.cores, self.memory // job_bytes))
 
 
 def _groups(root: Path) -> Iterator[Path]:

@@ -18,6 +18,7 @@ from installkit.recipe.spelling import misspelling, upstream_prefixes
 from installkit.target import places
 from installkit.target.ranges import ranges_on, version_within
 from installkit.target.snapshot import Snapshot
+from installkit.toolchain.archs import base_arch, parse_archs
 from installkit.toolchain.cpu import LEVELS
 
 _BUILD_BYTES = 500_000_000
@@ -48,6 +49,19 @@ def incompatibilities(spec: BuildSpec, only: Collection[str] = ()) -> list[Findi
                 error(limit.id, summary, [limit.reason], remedy=limit.remedy, actions=actions)
             )
     return findings
+
+
+def unsupported_gpus(spec: BuildSpec) -> list[Finding]:
+    cuda = spec.stack.cuda if spec.step.archs and spec.is_against("cuda") else None
+    wanted = list(map(base_arch, cuda.wanted_archs.or_none() or ())) if cuda else []
+    known = parse_archs(",".join(spec.step.archs))
+    lacking = [arch for arch in wanted if spec.own_archs([arch])[0] not in known]
+    if not lacking:
+        return []
+    summary = f"{spec.package} has no kernels for GPUs of architecture {', '.join(lacking)}"
+    others = ",".join(arch for arch in wanted if arch not in lacking)
+    actions = [Apply(settings={"cuda_archs": others})] if others else []
+    return [error("gpu-unsupported", summary, [f"it has {', '.join(known)}"], actions=actions)]
 
 
 def _version(spec: BuildSpec, package: str) -> str | None:

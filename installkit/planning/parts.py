@@ -129,6 +129,7 @@ class CudaPart:
         return {
             "cuda.archs": lambda: ";".join(map(without_ptx, archs.get())),
             "cuda.arch_numbers": numbers,
+            "gpu.oldest_arch": lambda: base_arch(archs.get()[0]),
             "gpu.newest_arch": lambda: base_arch(archs.get()[-1]),
         }
 

@@ -178,7 +178,9 @@ class _Planner:
     def _survey_build(self, planned: PlannedStep, spec: BuildSpec) -> PlannedStep:
         if "torch" in spec.step.against:
             _refuse(rocm_findings(self._snapshot.torch))
-        _refuse([*checks.incompatibilities(spec), *checks.differences_from_lock(spec)])
+        unsuitable = [*checks.incompatibilities(spec), *checks.unsupported_gpus(spec)]
+        _refuse([*unsuitable, *checks.differences_from_lock(spec)])
+        self._services.reporter(spec.step.name).note(*spec.configured.notes)
         drift = find_drift(spec, force=self._options.force)
         build = PlannedBuild(spec, drift)
         if not drift:

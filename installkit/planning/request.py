@@ -27,6 +27,7 @@ from installkit.packages.requirements import closure
 from installkit.packages.resolver import resolve
 from installkit.planning.drift import not_dependencies
 from installkit.planning.inputs import Services
+from installkit.planning.lazy import Lazy
 from installkit.planning.mpi import mpi_facts
 from installkit.planning.spec import BuildSpec, hidden_by_name
 from installkit.recipe.facts import Role
@@ -154,6 +155,8 @@ def make_request(spec: BuildSpec, source: PlannedSource, build_tools: BuildTools
         env=_with_jobs_left_open(compiled),
         config_settings=compiled.config_settings,
         library_dirs=frameworks.library_dirs if frameworks else (),
+        units=step.units,
+        drop_flags=scope.listed(step.drop_flags),
         unity=scope.switch(step.unity) == "yes",
         debug=scope.switch(step.debug) == "yes",
     )
@@ -164,7 +167,8 @@ def _as_compiled(spec: BuildSpec) -> BuildSpec:
     cuda = spec.stack.cuda
     if not cuda or not spec.is_against("cuda"):
         return spec
-    return replace(spec, scope=spec.scope.with_facts(cuda.arch_facts(cuda.archs)))
+    archs = Lazy(spec.step.name, lambda: spec.own_archs(cuda.archs.get()))
+    return replace(spec, scope=spec.scope.with_facts(cuda.arch_facts(archs)))
 
 
 def _with_jobs_left_open(spec: BuildSpec) -> dict[str, str]:
@@ -181,7 +185,7 @@ def _toolset(spec: BuildSpec) -> Toolset:
         compiler=stack.compiler.compiler.get() if stack.compiler else None,
         torch=stack.torch.torch.get() if spec.is_against("torch") else None,
         toolkit=cuda.toolkit.get() if cuda else None,
-        archs=cuda.archs.get() if cuda else (),
+        archs=spec.own_archs(cuda.archs.get()) if cuda else (),
         nccl=stack.nccl.nccl.get() if stack.nccl and spec.is_against("nccl") else None,
         mpi=stack.mpi.building.get() if stack.mpi and spec.is_against("mpi") else None,
     )
@@ -236,7 +240,8 @@ def with_ops(request: BuildRequest, spec: BuildSpec, services: Services) -> Buil
     # Which ops `all` means depends on the host.
     identity = {**request.identity, "ops built": names} if wanted.everything else request.identity
     env, facts = {**request.env, **selected.env}, {**request.facts, "ops": names}
-    return replace(request, identity=identity, env=env, facts=facts)
+    edits = [*request.edits, *selected.edits]
+    return replace(request, identity=identity, env=env, facts=facts, edits=edits)
 
 
 def _op_facts(spec: BuildSpec) -> dict[str, str]:

@@ -16,6 +16,7 @@ from installkit.build.ops import Configured, WantedOps, read_config, wanted_ops
 from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
 from installkit.host.elf import read_linkage
 from installkit.host.mpi import Mpi
+from installkit.host.resources import COMPILER_BYTES
 from installkit.model import digest
 from installkit.model.records import dataclass
 from installkit.model.secrets import differing, hidden, is_secret_name, storable
@@ -28,6 +29,7 @@ from installkit.recipe.steps import BuildStep, Limit, When
 from installkit.recipe.template import expand, references
 from installkit.target.places import cache_root
 from installkit.target.snapshot import Snapshot
+from installkit.toolchain.archs import nearest_known, ordered, parse_archs, without_ptx
 
 if TYPE_CHECKING:
     from installkit.packages.locations import Location
@@ -122,11 +124,26 @@ class BuildSpec:
     @cached_property
     def configured(self) -> Configured:
         stated = self.step.ops
-        name = self.scope.expand(stated.config) if stated else "none"
-        if not stated or not stated.config_script or name in ("none", ""):
+        if not stated or not stated.config_script:
             return Configured()
-        path, services = Path(os.path.abspath(os.path.expanduser(name))), self.stack.given.services
-        return services.once(["config", path], partial(read_config, stated.config_script, path))
+        name, others = self.scope.expand(stated.config), map(self.scope.expand, stated.config_args)
+        path = "none" if name in ("none", "") else os.path.abspath(os.path.expanduser(name))
+        if path == "none" and not stated.config_args:
+            return Configured()
+        read = partial(read_config, stated.config_script, path, *others)
+        return self.stack.given.services.once(read.args, read)
+
+    @property
+    def job_bytes(self) -> int:
+        stated = self.scope.expand(self.step.memory)
+        return int(float(stated) * 1e9) if stated else COMPILER_BYTES
+
+    def own_archs(self, archs: Sequence[str]) -> list[str]:
+        """Return what is compiled for these GPUs, where the source has only some architectures."""
+        known = parse_archs(",".join(self.step.archs))
+        if not known:
+            return list(archs)
+        return ordered(nearest_known(without_ptx(arch), known) for arch in archs)
 
     @property
     def limits(self) -> list[Limit]:
@@ -212,6 +229,8 @@ class BuildSpec:
             inputs["patches"] = digest.of_data(list(map(digest.of_file, self.patches)))
         if scope.switch(self.step.debug) == "yes":
             inputs["debug"] = "yes"
+        if dropped := scope.listed(self.step.drop_flags):
+            inputs["dropped flags"] = ", ".join(dropped)
         if self.ops:
             inputs["ops"] = str(self.ops)
         for name, value in self.config_settings.items():

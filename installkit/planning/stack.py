@@ -13,7 +13,7 @@ from typing import TypeVar, Union
 
 from installkit.build import wheel_cache
 from installkit.build.wheel_cache import BuiltWheel
-from installkit.host.resources import find_resources
+from installkit.host.resources import COMPILER_BYTES, find_resources
 from installkit.host.torch import Torch
 from installkit.model.records import dataclass
 from installkit.planning import parts
@@ -79,9 +79,9 @@ class Stack:
         return str(unmet) if unmet else None
 
 
-def job_count(snapshot: Snapshot) -> int:
+def job_count(snapshot: Snapshot, job_bytes: int = COMPILER_BYTES) -> int:
     asked = snapshot.env.get("MAX_JOBS", "")
-    return int(asked) if asked.isdecimal() and int(asked) else find_resources().jobs
+    return int(asked) if asked.isdecimal() and int(asked) else find_resources().jobs_of(job_bytes)
 
 
 def resolve_stack(

@@ -95,8 +95,9 @@ class Converter:
         fields["compatibility"] = [steps.Limit(**_fields(limit)) for limit in limits]
         for name, kind in (("libraries", steps.Library), ("cuda_minors", steps.CudaMinors)):
             fields[name] = [kind(**_fields(record)) for record in fields.get(name, ())]
-        for name in ("requires", "dependencies"):
+        for name in ("requires", "dependencies", "drop_flags"):
             fields[name] = _entries(fields.get(name, ()))
+        fields["units"] = list(map(_fields, fields.get("units", ())))
         fields["patches"] = [
             replace(entry, text=literal(str(self._files.use(cast(Text, entry.text)))))
             for entry in _entries(fields.get("patches", ()))
@@ -140,7 +141,7 @@ class Converter:
             config_script=self._files.use(keys["config_script"])
             if "config_script" in keys
             else None,
-            **_only(keys, "names", "config"),
+            **_only(keys, "names", "config", "config_args"),
         )
 
     def _frameworks(self, keys: Keys) -> Keys:

@@ -18,6 +18,7 @@ FACTS = {
     "python.scripts": Role.PLACE,
     "python.version": Role.IDENTITY,
     "gpu.count": Role.TOOL,
+    "gpu.oldest_arch": Role.IDENTITY,
     "gpu.newest_arch": Role.IDENTITY,  # of those that a build is for
     "jobs": Role.PLACE,
     "torch.version": Role.IDENTITY,

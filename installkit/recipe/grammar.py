@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from installkit.model.versions import LIMITS_PATTERN
@@ -103,8 +104,21 @@ _OPS = Record(
         "always": _conditional(_NAME, "Added wherever the source has them"),
         "config": Scalar("A file that says which ops a run loads, or none"),
         "config_script": _file("The script that reads that file"),
+        "config_args": ListOf(Scalar(), "Further arguments for that script"),
     },
     description="The optional compiled parts to prebuild",
+)
+
+_UNIT = Record(
+    {
+        "files": Scalar("A glob for the ends of the sources' paths", literal=True),
+        "seconds": replace(
+            _SECONDS, description="For one such file, on a usual core", literal=True
+        ),
+        "split": Scalar("A pattern for the lines that may be compiled apart", literal=True),
+        "merge": Scalar("Paths that differ only in this pattern may be merged", literal=True),
+    },
+    required=["files"],
 )
 
 _EDIT = Record(
@@ -256,6 +270,13 @@ STEPS: dict[str, Shape] = {
             "debug": _switch("Keep debug symbols"),
             "unity": _switch(
                 "Compile each torch extension's C++ files as one, where they allow it"
+            ),
+            "memory": replace(_SECONDS, description="GB for each compiler", example="5, in GB"),
+            "units": ListOf(_UNIT, "How long a torch extension's files take, and how they divide"),
+            "drop_flags": _conditional(Scalar(), "Globs for flags to take from its extensions"),
+            "archs": ListOf(
+                Scalar(pattern=r"[0-9]{1,2}\.[0-9]", example='"8.0"', literal=True),
+                "The only GPU architectures that it is compiled for",
             ),
             "prebuilt_when": _WHEN,
             "cuda_aware_mpi_when": _WHEN,

@@ -216,6 +216,7 @@ class Ops:
     always: Sequence[Entry] = ()
     config: str = "none"  # a file of the user's that says which of them a run loads
     config_script: Path | None = None  # which reads that file
+    config_args: Sequence[str] = ()  # for that script, which then runs without a file too
 
 
 @dataclass(frozen=True)
@@ -260,6 +261,10 @@ class BuildStep(Step):
     config_settings: Mapping[str, str] = field(default_factory=dict)
     debug: str = "no"
     unity: str = "no"
+    memory: str = ""  # GB for each compiler
+    units: Sequence[Mapping[str, str]] = ()
+    drop_flags: Sequence[Entry] = ()
+    archs: Sequence[str] = ()  # the only ones that the source is compiled for
     prebuilt_when: When | None = None
     cuda_aware_mpi_when: When | None = None
     compatibility: Sequence[Limit] = ()

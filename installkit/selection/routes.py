@@ -145,7 +145,8 @@ def _through(
     if not template:
         raise RecipeError(f"{name} does not build {build.package}")
     # torch is the requirements' to choose, and a configuration file may have gone since.
-    passing = {"torch", *references(template.ops.config if template.ops else "")}
+    choices = [template.ops.config, *template.ops.config_args] if template.ops else []
+    passing = {"torch", *references(" ".join(choices))}
     kept = {key: value for key, value in stated_settings.items() if key not in passing}
     version = dict.fromkeys(references(template.package.partition("==")[2]), build.version)
     recipe = _loaded(name, {**kept, **settings, **version})

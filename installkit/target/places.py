@@ -22,7 +22,7 @@ from installkit.target.interpreter import can_write
 from installkit.target.locks import locked, open_lock, try_lock
 
 TRUST = "INSTALLKIT_TRUST_CACHE"
-ENTRY_AREAS = ("wheels", "sources", "downloads", "tools")
+ENTRY_AREAS = ("wheels", "objects", "sources", "downloads", "tools")
 
 
 def temporary_root() -> Path:

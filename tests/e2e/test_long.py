@@ -170,3 +170,20 @@ def test_the_worked_example(tmp_path):
     recipe = ROOT / "examples/torch-scatter.yaml"
     assert world.run("apply", recipe).proofs("torch-scatter") == {"import": "ok", "sums": "ok"}
     assert not world.run("apply", recipe).changed
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"),
+    [
+        ("flash-attn", ["--set=head_dims=128", "--set=dtypes=bf16"]),
+        ("causal-conv1d", []),
+        ("mamba-ssm", []),
+        ("transformer-engine-torch", []),
+    ],
+)
+def test_an_extension_is_cross_built_for_one_architecture(cuda_world, recipe, settings):
+    result = cuda_world.run("apply", recipe, "--set=cuda_archs=8.6", *settings)
+    assert list(result.proofs(recipe).values()) == ["ok", "deferred"]
+    for library in cuda_world.site.glob("*_cuda.*.so"):
+        assert machine_code_in(library) == {80 if recipe == "flash-attn" else 86}
+    assert not (cuda_world.site / "flash_attn/cute").exists()

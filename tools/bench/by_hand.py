@@ -1,11 +1,15 @@
 """What an expert would type: the smallest fixes that make the source build, and pip or uv."""
 
+import json
 import re
+import shlex
+import shutil
 import sys
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from tests.support.world import World
+from tests.support.world import ROOT, World
 
 UV = Path(sys.executable).with_name("uv")
 PIP_FLAGS = ["install", "--no-build-isolation", "--no-deps", "--no-cache-dir"]
@@ -52,3 +56,31 @@ def deepspeed(world: World, house: Path, *, with_uv: bool) -> None:
     else:
         world.pip(*PIP_FLAGS, source, env=env)
     assert list(world.site.glob("deepspeed/ops/aio/async_io_op*.so"))
+
+
+def causal_conv1d(world: World, house: Path, arch: str) -> None:
+    source = unpack(house, "causal_conv1d", world.folder)
+    one_arch = f'    cc_flag = ["-gencode", "arch=compute_{arch},code=sm_{arch}"]\n    # HACK'
+    change(source / "setup.py", "    # HACK", one_arch)
+    world.pip(*PIP_FLAGS, source, env={"CAUSAL_CONV1D_FORCE_BUILD": "TRUE"})
+
+
+def flash_attn(world: World, house: Path, arch: str, ops: Sequence[str], jobs: int) -> str:
+    """Build only a sample of the units, as they are. Return the seconds that each took."""
+    source = unpack(house, "flash_attn", world.folder)
+    select = [ROOT / "recipes/flash-attn/kernels.py", "select", json.dumps({"names": ops})]
+    answer = world.call(sys.executable, *select, cwd=source).stdout.partition(":")[2]
+    for edit in json.loads(answer)["edits"]:
+        (source / edit["file"]).write_text(edit["new"])
+    timer = [sys.executable, "-I", ROOT / "installkit/build/object_cache.py", "renew"]
+    timer += [world.folder / "objects", world.folder, shutil.which("nvcc")]
+    (world.folder / "tmp").mkdir()
+    env = {
+        "FLASH_ATTENTION_FORCE_BUILD": "TRUE",
+        "FLASH_ATTN_CUDA_ARCHS": arch,
+        "NVCC_THREADS": 1,
+        "MAX_JOBS": jobs,
+        "PYTORCH_NVCC": shlex.join(map(str, timer)),
+    }
+    world.pip(*PIP_FLAGS, source, env=env)
+    return Path(world.folder, "objects.log").read_text()

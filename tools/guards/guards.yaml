@@ -8,6 +8,7 @@
 
 archive-member: {test: archive_cannot_write}
 archive-link: {test: archive_cannot_link}
+whole-objects: {test: half_written_object}
 edit-outside-source: {test: edit_cannot_reach}
 rollback:
   within: target/transaction.py

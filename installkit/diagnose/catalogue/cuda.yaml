@@ -208,6 +208,10 @@ cuda-arch-unsupported:
     Name architectures that it has with --set cuda_archs=, or use a torch and a toolkit that know
     these GPUs.
 
+gpu-unsupported:
+  summary: The package has no kernels for one of the GPUs
+  remedy: Build for the other GPUs with --set cuda_archs=, and hide this one with CUDA_VISIBLE_DEVICES.
+
 gpu-unusable:
   summary: This host has a GPU that cannot be used
   remedy: An administrator must repair the driver; after an upgrade, a reboot does it.

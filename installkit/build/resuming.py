@@ -1,0 +1,76 @@
+"""Send a build's compilers through the object cache, so that a stopped build can resume."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from installkit.build.request import BuildRequest
+from installkit.build.toolset import link
+from installkit.model import digest
+from installkit.model.versions import release
+from installkit.target.places import cache_area
+
+_OBJECT_CACHE = Path(__file__).with_name("object_cache.py")
+# What shapes an object, and shows neither in its command nor in its headers.
+_CONTEXT = ("version", "compiler", "cuda", "cpu features", "search paths")
+_VARIABLES = {"CC": ("OMPI_CC", "MPICH_CC"), "CXX": ("OMPI_CXX", "MPICH_CXX")}
+
+
+def objects_folder(request: BuildRequest) -> Path:
+    """Builds that differ only in their ops, edits or variables share one."""
+    key = request.key()
+    context = digest.of_data([key.get(name) for name in _CONTEXT])
+    return cache_area("objects") / f"{request.package}-{context}"
+
+
+def caching_environment(
+    request: BuildRequest, env: Mapping[str, str], folder: Path, objects: Path, *, reuses: bool
+) -> dict[str, str]:
+    """Return the variables that lead to wrappers of the compilers, and put those on PATH."""
+    mode, wrappers = "use" if reuses else "renew", folder / "compilers"
+    prefix = [sys.executable, "-I", "-S", str(_OBJECT_CACHE), mode, str(objects), str(folder)]
+
+    def wrap(path: Path, *compiler: str) -> str:
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        cached = f'[ "$INSTALLKIT_COMPILING" ] || exec {shlex.join([*prefix, *compiler])} "$@"'
+        lines = ["#!/bin/sh", f'case " $* " in *" -c "*) {cached};; esac']
+        path.write_bytes(os.fsencode("\n".join([*lines, f'exec {shlex.join(compiler)} "$@"\n'])))
+        path.chmod(0o755)
+        return str(path)
+
+    launcher = wrap(wrappers / "launcher")
+    if not os.access(launcher, os.X_OK):  # the folder is mounted noexec
+        return {}
+    # ccache would take each build's new wrapper for a new compiler.
+    changed = {"CCACHE_COMPILERCHECK": f"string:{objects.name}"} if request.toolset.compiler else {}
+    for variable, aliases in _VARIABLES.items():
+        if compiler := shutil.which(env.get(variable, ""), path=env["PATH"]):
+            real = os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler
+            _link_prefixed_tools(Path(real), wrappers)
+            wrapper = wrap(wrappers / Path(compiler).name, real)
+            changed |= dict.fromkeys((variable, *aliases), wrapper)
+    debian = f"{os.uname().machine}-linux-gnu-"
+    for name in ("gcc", "g++", "cc", "c++", f"{debian}gcc", f"{debian}g++"):
+        if compiler := shutil.which(name, path=env["PATH"]):
+            real = os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler
+            wrap(folder / "bin" / name, real)
+    toolkit = request.toolset.toolkit
+    if toolkit and release(toolkit.version) >= (10, 2):  # the first that lists its headers
+        changed["CMAKE_CUDA_COMPILER_LAUNCHER"] = launcher
+        changed["INSTALLKIT_NVCC"] = wrap(wrappers / "nvcc", f"{env['CUDA_HOME']}/bin/nvcc")
+    return changed
+
+
+def _link_prefixed_tools(compiler: Path, wrappers: Path) -> None:
+    """CMake looks for x86_64-conda-linux-gnu-ar beside a compiler with that prefix."""
+    if prefix := re.match(r"(.+-)(gcc|g\+\+|cc|c\+\+)", compiler.name):
+        for tool in compiler.parent.glob(f"{prefix[1]}*"):
+            if not os.path.lexists(wrappers / tool.name):
+                link(wrappers, tool.name, tool)

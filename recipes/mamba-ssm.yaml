@@ -1,0 +1,39 @@
+name: mamba-ssm
+description: Mamba, with its selective scan compiled.
+vars:
+  mamba-ssm: {default: auto, description: "A version; auto keeps the installed one, or else installs 2.3.2.post1"}
+steps:
+  - include: parts/torch.yaml
+    with: {with_cuda: required}
+
+  - name: mamba-ssm
+    build:
+      package: mamba-ssm==${mamba-ssm}
+      default: 2.3.2.post1
+      sha256:
+        2.3.2.post1: 104cc47e9101e5401a675fa2b784f2952b9b037f3b1dd83b5ac544394e95d028
+        2.3.1: 4d529477ad94753962216d583fc8f1c127c717b7d7c875d6bbb9376366d0d761
+      against: [torch, cuda]
+      tools: {ninja: ">=1.10"}
+      requires: [packaging, wheel]
+      debug: ${debug}
+      drop_flags:  # torch then adds its own standard, and the architectures that we name
+        - -gencode *
+        - --threads *
+        - --ptxas-options=-v
+        - {name: -lineinfo, when: [debug == no]}
+        - {name: -std=c++17, when: [torch.cxx_standard >= 17]}
+      units:
+        - {files: "*_bwd_*_complex.cu", seconds: 150}
+        - {files: "*_bwd_*.cu", seconds: 90}
+        - {files: "*_fwd_*.cu", seconds: 90, split: "^template void "}
+      compatibility:
+        - when: [package.version >= 2.3.2]
+          needs: torch>=2.9
+          reason: It requires triton 3.5, and an older torch requires an older triton.
+          remedy: Use --set mamba-ssm=2.3.1 with this torch, or --set torch=2.9.1 or newer.
+    env:
+      MAMBA_FORCE_BUILD: "TRUE"  # else it installs an unchecked download
+    verify:
+      - {name: loads, script: parts/extension_loads.py, args: ["${package.name}", none]}
+      - {name: scan, script: mamba-ssm/check_scan.py, device: cuda}

@@ -1,0 +1,83 @@
+"""A stopped build compiles only what is missing, whichever tool drives the compiler."""
+
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.world import finish, wait_until
+
+SOURCES = {
+    "one.c": '#include "number.h"\nint one(void) { return NUMBER; }\n',
+    "two.c": "int two(void) { return 2; }\n",
+    "main.c": "int one(void), two(void);\nint main(void) { return 10 * one() + two(); }\n",
+    "Makefile": "main: one.o two.o main.o\n",
+    "CMakeLists.txt": "cmake_minimum_required(VERSION 3.10)\nproject(toy C)\n"
+    "add_executable(main one.c two.c main.c)\n",
+}
+MAKERS = {
+    "make": "make -j1 $TARGET",
+    "shell": "for f in one two main; do gcc -c $PWD/$f.c -o $f.o; done; gcc *.o -o main",
+    "cmake": "cmake . && make",
+}
+
+
+@pytest.fixture
+def apply(world, toy):
+    """Return a function that builds, and gives the program's result and what was reused."""
+    toy.publish("1.0", files=SOURCES)
+
+    def apply(*arguments, maker="make", number=1, **variables):
+        hook = (
+            f"echo '#define NUMBER {number}' > number.h; {MAKERS[maker]}; ./main; echo $? > toy/n"
+        )
+        log = Path(toy.apply(*arguments, hook=hook, **variables).step("toy")["log"]).read_text()
+        reused = re.findall(r"object: reused (?:\S*/)?(\w+)\.c", log)
+        return int((world.site / "toy/n").read_text()), sorted(reused)
+
+    return apply
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP, "timeout"])
+def test_a_stopped_build_resumes(world, toy, apply, stop):
+    hook = f"make two.o; touch {world.folder}/compiled; sleep 60"
+    if stop == "timeout":
+        toy.apply(hook=hook, seconds=3, code=1)
+    else:
+        process = toy.start(hook=hook)
+        wait_until((world.folder / "compiled").exists)
+        process.send_signal(stop)
+        assert finish(process).code
+    assert apply() == (12, ["two"])
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_only_what_a_changed_header_reaches_is_compiled_again(toy, apply, maker):
+    if maker == "cmake" and not shutil.which("cmake"):
+        pytest.skip("needs cmake")
+    toy.write_recipe(before="  - compiler: {}" if maker != "shell" else "")
+    assert apply(maker=maker) == (12, [])
+    assert apply(maker=maker, number=3) == (32, ["main", "two"])
+
+
+def test_a_half_written_object_is_never_used(world, apply):
+    apply()
+    for path in world.cache.glob("objects/*/*.o"):
+        path.write_bytes(path.read_bytes()[:200])
+    assert apply(flavour="salted") == (12, [])
+
+
+def test_force_compiles_everything_and_prune_removes_the_objects(world, apply):
+    apply()
+    assert apply("--force") == (12, [])
+    assert list(world.cache.glob("objects/*/*.o"))
+    assert world.cli("cache", "prune", "--all").code == 0
+    assert not list(world.cache.glob("objects/*/*.o"))
+
+
+def test_the_jobs_fit_the_memory_that_a_recipe_states(toy):
+    toy.write_recipe(build="memory: 100000")
+    toy.apply()
+    assert toy.builds == ["1"]
