@@ -29,11 +29,11 @@ steps:
         - -gencode *
         - --threads *  # each would take a job's memory again
         - {name: -std=c++17, when: [torch.cxx_standard >= 17]}
-      memory: 5
+      memory: 6
       units:  # a causal and a plain kernel instantiate much of the same CUTLASS
-        - {files: "flash_fwd_split_*", seconds: 240, merge: _causal}
-        - {files: "flash_fwd_*", seconds: 130, merge: _causal}
-        - {files: "flash_bwd_*", seconds: 150, merge: _causal}
+        - {files: "flash_fwd_split_*", seconds: 300, merge: _causal}
+        - {files: "flash_fwd_*", seconds: 190, merge: _causal}
+        - {files: "flash_bwd_*", seconds: 170, merge: _causal}
         - {files: left_out.cpp, seconds: 1}
       ops:
         script: flash-attn/kernels.py

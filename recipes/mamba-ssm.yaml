@@ -24,9 +24,9 @@ steps:
         - {name: -lineinfo, when: [debug == no]}
         - {name: -std=c++17, when: [torch.cxx_standard >= 17]}
       units:
-        - {files: "*_bwd_*_complex.cu", seconds: 150}
+        - {files: "*_bwd_*_complex.cu", seconds: 130}
         - {files: "*_bwd_*.cu", seconds: 90}
-        - {files: "*_fwd_*.cu", seconds: 90, split: "^template void "}
+        - {files: "*_fwd_*.cu", seconds: 60, split: "^template void "}
       compatibility:
         - when: [package.version >= 2.3.2]
           needs: torch>=2.9

@@ -265,7 +265,8 @@ STEPS: dict[str, Shape] = {
                 "Programs; from PyPI if the host's will not do",
             ),
             "dependencies": _conditional(
-                _REQUIREMENT, "Packages for the target, beyond those that the wheel names"
+                replace(_REQUIREMENT, facts=True),
+                "Packages for the target, beyond those that the wheel names",
             ),
             "debug": _switch("Keep debug symbols"),
             "unity": _switch(

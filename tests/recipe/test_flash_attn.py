@@ -13,6 +13,7 @@ from installkit.build.ops import read_config, select_ops, wanted_ops
 from installkit.model.errors import RecipeError
 from installkit.process.log import Log
 from installkit.process.reporter import Reporter
+from installkit.recipe.shipped import shipped_names
 from installkit.target.interpreter import inspect_target
 from installkit.target.snapshot import Snapshot
 from tests.support.hosts import MadeUpHost, with_gpus
@@ -143,3 +144,8 @@ def test_a_gpu_that_it_has_no_kernels_for_is_refused(world):
     finding = world.run("plan", "flash-attn", code=3).finding("gpu-unsupported")
     assert "7.5" in finding["summary"]
     assert "cuda_archs=8.6" in finding["commands"][0]
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_every_shipped_recipe_loads(name):
+    assert load_recipe(name).name == name
