@@ -34,7 +34,7 @@ Every finding that installkit reports has an entry here, under its id. Run `inst
 on a failure, or `installkit doctor` before one: see [Diagnosis](diagnosis.md). `RECIPE` in a
 command stands for your recipe.
 
-`explain` recognises the {known} causes that have a "You may see", and `doctor` detects {detected}
+`explain` recognises the {known} causes, and `doctor` detects {detected}
 of them with no recipe named. The tests reproduce {reproduced} for real. The others come only from
 public reports and from the tools' own source, so their signs and remedies are untried here, and
 `doctor`'s checks for them have only met made-up hosts.
@@ -72,6 +72,11 @@ def _entry(cause: Cause, real: Collection[str], by_doctor: Collection[str]) -> s
     if cause.signs:
         sign = re.sub(r"\{\w+\}", "...", compile_signs(cause.signs)[0].phrase.text)
         summary += f" You may see `` {sign} ``."
+        notes.append("Reproduced." if cause.id in real else "From reports.")
+    elif cause.lacks:
+        summary += (
+            f" `explain` knows it by the {cause.lacks[0]['kind'].split()[0]} that a log misses."
+        )
         notes.append("Reproduced." if cause.id in real else "From reports.")
     if cause.id in by_doctor:
         notes.append("`doctor` detects it.")

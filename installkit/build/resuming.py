@@ -17,15 +17,18 @@ from installkit.model.versions import release
 from installkit.target.places import cache_area
 
 _OBJECT_CACHE = Path(__file__).with_name("object_cache.py")
-# What shapes an object, and shows neither in its command nor in its headers.
-_CONTEXT = ("version", "compiler", "cuda", "cpu features", "search paths")
+_OF_OPS = ("ops", "ops built", "libraries")
 _VARIABLES = {"CC": ("OMPI_CC", "MPICH_CC"), "CXX": ("OMPI_CXX", "MPICH_CXX")}
 
 
 def objects_folder(request: BuildRequest) -> Path:
-    """Builds that differ only in their ops, edits or variables share one."""
-    key = request.key()
-    context = digest.of_data([key.get(name) for name in _CONTEXT])
+    """Only builds that differ in nothing but their ops share one.
+
+    A list of headers cannot show that a new file would hide one of them, or what `.incbin` read.
+    """
+    context = digest.of_data(
+        {name: part for name, part in request.key().items() if name not in _OF_OPS}
+    )
     return cache_area("objects") / f"{request.package}-{context}"
 
 
@@ -49,7 +52,7 @@ def caching_environment(
     if not os.access(launcher, os.X_OK):  # the folder is mounted noexec
         return {}
     # ccache would take each build's new wrapper for a new compiler.
-    changed = {"CCACHE_COMPILERCHECK": f"string:{objects.name}"} if request.toolset.compiler else {}
+    changed = {"CCACHE_COMPILERCHECK": env.get("CCACHE_COMPILERCHECK", "%compiler% --version")}
     for variable, aliases in _VARIABLES.items():
         if compiler := shutil.which(env.get(variable, ""), path=env["PATH"]):
             real = os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler

@@ -149,6 +149,7 @@ def _add_install(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-U", "--upgrade", action="store_true", help="take the newest versions of those named"
     )
+    _add_flag(parser, "--force-reinstall", "install those named again, but not what they need")
     _add_choices(parser)
 
 
@@ -249,12 +250,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         meaning = "change a Python that the operating system manages, as in a container"
         _add_flag(commands[name], "--break-system-packages", meaning)
     _add_flag(commands["doctor"], "--markdown", "for a bug report, with names removed")
+    _add_flag(commands["doctor"], "--fix", "carry out the remedies that change only the target")
     commands["explain"].add_argument(
         "log", metavar="LOG", nargs="?", default="-", help="default: standard input"
     )
     _add_bundle(commands["bundle"])
     _add_cache(commands["cache"])
-    for name in ("status", "uninstall", "rollback", "env", "exec"):
+    for name in ("status", "uninstall", "rollback", "env", "exec", "explain"):
         _add_target(commands[name])
     commands["env"].add_argument(
         "--format", "--shell", choices=("sh", "fish", "dotenv"), default="sh", help="default: sh"

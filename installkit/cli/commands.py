@@ -83,6 +83,7 @@ def install(args: Namespace, on_event: Listener) -> Answer:
         constraints=args.constraint,
         dry_run=args.dry_run,
         upgrade=args.upgrade,
+        force_reinstall=args.force_reinstall,
         require_proofs=args.require_proofs,
         **_building(args),
         **_common(args, on_event),
@@ -155,10 +156,11 @@ def verify(args: Namespace, on_event: Listener) -> Answer:
     )
 
 
-def doctor(args: Namespace, _: Listener) -> Answer:
+def doctor(args: Namespace, on_event: Listener) -> Answer:
     from installkit.cli.doctor_views import markdown, screen
 
-    report = api.doctor(args.recipe, **_sources(args), **_common(args, lambda _: None))
+    options = {**_sources(args), **_common(args, on_event if args.fix else lambda _: None)}
+    report = api.doctor(args.recipe, fix=args.fix, store=args.store, **options)
     if args.markdown:
         return Answer(report, markdown(report), {"markdown": markdown(report)}, complete=True)
     return Answer(report, screen(report))
@@ -169,7 +171,8 @@ def explain(args: Namespace, on_event: Listener) -> Answer:
         raise UsageError("Standard input is closed, so there is no log to read. Name a file.")
     if args.log == "-" and sys.stdin.isatty():
         print("Paste the log, then press Ctrl-D.", file=sys.stderr)
-    report = api.explain(sys.stdin.buffer if args.log == "-" else Path(args.log))
+    log = sys.stdin.buffer if args.log == "-" else Path(args.log)
+    report = api.explain(log, python=args.python, venv=args.venv)
     return Answer(
         report, "" if report.findings else "This log shows no install fault that installkit knows."
     )

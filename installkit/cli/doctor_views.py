@@ -19,10 +19,11 @@ def _is_healthy(report: Report) -> bool:
 
 def screen(report: Report) -> str:
     lines = []
+    width = max([10, *map(len, report.facts)])
     for name, values in report.facts.items():
         first, *others = values or ["none"]
-        lines.append(f"{name:10} {first}")
-        lines += [f"{'':10} {value}" for value in others]
+        lines.append(f"{name:{width}} {first}")
+        lines += [f"{'':{width}} {value}" for value in others]
     lines.append("")
     if _is_healthy(report):
         lines.append(_HEALTHY)

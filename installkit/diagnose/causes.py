@@ -6,6 +6,7 @@ import functools
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,17 @@ _PACKAGE = Path(__file__).absolute().parent.parent
 # A wheel carries the recipes inside the package; a checkout has them beside it.
 _RECIPES = _PACKAGE / "recipes" if (_PACKAGE / "recipes").is_dir() else _PACKAGE.parent / "recipes"
 _FIELD = re.compile(r"(?<!\$)\{(\w+)(?:\|([^}]*))?\}")
-_LISTS = ("signs", "outranks", "likely")  # a later file adds to these, and replaces the rest
+_LISTS = (
+    "signs",
+    "lacks",
+    "outranks",
+    "likely",
+)  # a later file adds to these, and replaces the rest
 
 
 @dataclass(frozen=True)
 class Cause:
-    """An entry of the catalogue. `explain` recognises those that have signs."""
+    """An entry of the catalogue. `explain` recognises those that have signs or lacks."""
 
     id: str
     group: str  # the file that first has it, or that file's recipe
@@ -34,9 +40,16 @@ class Cause:
     note: str = ""  # only for the troubleshooting page
     actions: Sequence[Action] = ()
     signs: Sequence[str | Mapping[str, Any]] = ()  # as written; signs.py compiles them
+    lacks: Sequence[Mapping[str, str]] = ()  # rules for what is missing; lacks.py applies them
     outranks: Sequence[str] = ()
     likely: Sequence[str] = ()  # makes it a symptom of these causes
+    likely_by_group: Mapping[str, Sequence[str]] = field(default_factory=dict)
     noise: bool = False
+    fixed: bool = False  # `doctor --fix` acts on it even where it is no error
+
+    def likely_for(self, package: str) -> Sequence[str]:
+        """A recipe's own list is for its package, and for no other."""
+        return self.likely_by_group.get(package) or self.likely_by_group.get(self.group, ())
 
     def finding(self, severity: Severity, evidence: Sequence[str], **values: object) -> Finding:
         """Return its finding, leaving out any command that needs a value which is not known."""
@@ -90,6 +103,10 @@ def recipe_files(name: str) -> dict[str, Path]:
     return {path.parent.name: path for path in sorted(_RECIPES.glob(f"*/{name}"))}
 
 
+def shipped_recipes() -> list[str]:
+    return [path.stem for path in _RECIPES.glob("*.yaml")]
+
+
 @functools.cache
 def _shipped_files() -> list[tuple[str, str]]:
     """Return the group and the text of each."""
@@ -111,10 +128,13 @@ def _cause(id: str, files: Iterable[tuple[str, str]]) -> Cause | None:
             if key in (*_LISTS, "actions") and not isinstance(value, list):
                 raise ValueError(f"`{key}` of {id} must be a list")
             merged[key] = [*merged.get(key, ()), *value] if key in _LISTS else value
+            if key == "likely":
+                merged.setdefault("likely_by_group", {})[group] = value
     if not merged:
         return None
     merged["actions"] = [_action(stated) for stated in merged.get("actions", ())]
-    merged["noise"] = merged.get("noise") == "yes"
+    for switch in ("noise", "fixed"):
+        merged[switch] = merged.get(switch) == "yes"
     return Cause(id, **merged)
 
 
@@ -136,4 +156,5 @@ def catalogue(extra: Sequence[Path] = ()) -> dict[str, Cause]:
 
 def causes() -> dict[str, Cause]:
     """Return the shipped entries that `explain` can name as a root cause."""
-    return {id: cause for id, cause in catalogue().items() if cause.signs and not cause.likely}
+    entries = catalogue().items()
+    return {id: one for id, one in entries if (one.signs or one.lacks) and not one.likely}

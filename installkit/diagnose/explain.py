@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import yaml
 
-from installkit.diagnose.causes import Cause, catalogue, recipe_files
+from installkit.diagnose.causes import Cause, catalogue, recipe_files, shipped_recipes
 from installkit.diagnose.findings import warning
+from installkit.diagnose.first_error import first_error
+from installkit.diagnose.forms import Lack, LackFinder
+from installkit.diagnose.lacks import cause_of, check_rules
+from installkit.diagnose.origin import package_behind
 from installkit.diagnose.phrases import Phrase
-from installkit.diagnose.reading import text_blocks
+from installkit.diagnose.reading import text_blocks, without_prefix
 from installkit.diagnose.scanning import Occurrence, Scanner
 from installkit.diagnose.signs import Sign, compile_signs
 from installkit.model.actions import Apply, Doctor
@@ -22,9 +26,24 @@ from installkit.model.records import dataclass
 
 _SUCCESS = Phrase("Successfully built")
 _LAST_LINES = 6
+_KEPT = 1 << 20  # of a log's start, in which to look for its first error
 _MALFORMED = (OSError, ValueError, TypeError, LookupError, AttributeError, re.error, yaml.YAMLError)
 
 _Seen = Mapping[Phrase, Occurrence]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    findings: list[Finding]
+    candidates: Sequence[str] = ()  # the causes that an environment could confirm
+    lacks: Sequence[Lack] = ()
+
+
+@dataclass(frozen=True)
+class _Reading:
+    seen: _Seen
+    lacks: Sequence[Lack]
+    text: str  # the log's start and its end
 
 
 @dataclass(frozen=True)
@@ -48,6 +67,7 @@ def checked_catalogue(extra: Sequence[Path]) -> tuple[dict[str, Cause], list[Fin
             for cause in catalogue([*valid, path]).values():
                 cause.finding("error", ())
                 compile_signs(cause.signs)
+                check_rules(cause.lacks)
         except _MALFORMED as error:
             evidence = [" ".join(f"{type(error).__name__}: {error}".split())]
             problems.append(warning("causes-invalid", f"{path} is not valid", evidence))
@@ -56,22 +76,57 @@ def checked_catalogue(extra: Sequence[Path]) -> tuple[dict[str, Cause], list[Fin
     return catalogue(valid), problems
 
 
-def explain_stream(stream: IO[bytes], causes: Sequence[Path] = ()) -> list[Finding]:
+def explain_stream(stream: IO[bytes], causes: Sequence[Path] = ()) -> Explanation:
     """`causes` are a user's files of entries, which are used beside the shipped ones."""
     entries, problems = checked_catalogue(causes)
     signs = {id: compile_signs(cause.signs) for id, cause in entries.items()}
     recipes = [Phrase(name) for name in recipe_files("causes.yaml")]
-    seen = _scan(stream, [sign for some in signs.values() for sign in some], recipes)
+    reading = _scan(stream, [sign for some in signs.values() for sign in some], recipes)
+    seen = reading.seen
     matches = [match for id in entries if (match := _match(entries[id], signs[id], seen))]
-    findings = _findings(matches, succeeded=_SUCCESS in seen)
+    matches += _reasoned(reading.lacks, entries.values(), matches)
+    error = first_error(map(without_prefix, reading.text.split("\n")))
+    package = package_behind(reading.text, error)
     if named := [recipe for recipe in recipes if recipe in seen]:
-        first = min(named, key=lambda recipe: seen[recipe].line)
-        findings = [_suggesting(first.text, finding) for finding in findings]
-    return [*findings, *problems]
+        package = package or min(named, key=lambda recipe: seen[recipe].line).text
+    findings, candidates = _root_causes(matches, succeeded=_SUCCESS in seen), []
+    symptoms = [match for match in matches if match.cause.likely]
+    if findings:
+        ids = {finding.id for finding in findings}
+        candidates = [finding.id for finding in findings]
+        candidates += [id for id, cause in entries.items() if ids.intersection(cause.outranks)]
+    elif symptoms:
+        finding, candidates = _symptom_only(symptoms, error, package)
+        findings = [finding]
+    else:
+        noise = [match for match in matches if match.cause.noise]
+        findings = [match.cause.finding("info", [match.quoted]) for match in noise]
+        if error and not any(match.occurrence.text[:60] in error for match in noise):
+            source = f", from {package}" if package else ""
+            summary = f"No known install fault; the first error{source} is this"
+            findings.insert(0, warning("cause-unknown", summary, [error]))
+    if package in shipped_recipes():
+        findings = [_suggesting(package, finding) for finding in findings]
+    return Explanation([*findings, *problems], candidates, reading.lacks)
+
+
+def _reasoned(
+    lacks: Sequence[Lack], entries: Collection[Cause], by_signs: Sequence[_Match]
+) -> list[_Match]:
+    """A sign names one fault exactly, so a general rule gives way to it unless it outranks it."""
+    named = [one for one in by_signs if not (one.weak or one.cause.likely or one.cause.noise)]
+    noisy_lines = {match.occurrence.line for match in by_signs if match.cause.noise}
+    found: dict[str, _Match] = {}
+    for lack in sorted(lacks, key=lambda lack: lack.line):
+        cause = None if lack.line in noisy_lines else cause_of(lack, entries)
+        if cause and (not named or any(match.cause.id in cause.outranks for match in named)):
+            occurrence = Occurrence(lack.line, lack.text, {})
+            found.setdefault(cause.id, _Match(cause, occurrence, {"missing": lack.name}, False))
+    return [match for id, match in found.items() if all(one.cause.id != id for one in named)]
 
 
 def _suggesting(recipe: str, finding: Finding) -> Finding:
-    """With no target to ask, the package that the log names first is the best guess of a recipe."""
+    """With no target to ask, the package that failed is the best guess of a recipe."""
     actions = []
     for action in finding.actions:
         if isinstance(action, (Apply, Doctor)) and not action.package and not action.recipe:
@@ -80,17 +135,14 @@ def _suggesting(recipe: str, finding: Finding) -> Finding:
     return finding.with_actions(actions)
 
 
-def _findings(matches: Sequence[_Match], *, succeeded: bool) -> list[Finding]:
+def _root_causes(matches: Sequence[_Match], *, succeeded: bool) -> list[Finding]:
     in_order = sorted(matches, key=lambda match: match.occurrence.line)
     symptoms = [match for match in in_order if match.cause.likely]
-    noise = [match for match in in_order if match.cause.noise]
     causes = [match for match in in_order if not match.cause.likely and not match.cause.noise]
     if succeeded or any(not match.weak for match in causes):
         causes = [match for match in causes if not match.weak]
-    if not causes and symptoms:
-        return [_symptom_only([match for match in matches if match.cause.likely], symptoms)]
     if not causes:
-        return [match.cause.finding("info", [match.quoted]) for match in noise]
+        return []
 
     outranked = {id for match in causes for id in match.cause.outranks}
     roots = [match for match in causes if match.cause.id not in outranked] or causes
@@ -105,7 +157,7 @@ def _findings(matches: Sequence[_Match], *, succeeded: bool) -> list[Finding]:
     return [replace(first, evidence=[*first.evidence, *consequences]), *others]
 
 
-def _scan(stream: IO[bytes], signs: Sequence[Sign], others: Iterable[Phrase]) -> _Seen:
+def _scan(stream: IO[bytes], signs: Sequence[Sign], others: Iterable[Phrase]) -> _Reading:
     by_phrase = {sign.phrase: sign for sign in signs}
     anywhere = [sign.phrase for sign in signs if not sign.at_end]
     at_end = [sign.phrase for sign in signs if sign.at_end]
@@ -115,14 +167,19 @@ def _scan(stream: IO[bytes], signs: Sequence[Sign], others: Iterable[Phrase]) ->
         return phrase not in by_phrase or by_phrase[phrase].accepts(captures)
 
     scanner = Scanner([*anywhere, *conditions, *others, _SUCCESS], accepts)
+    finder, start, previous = LackFinder(), "", ""
     for block in text_blocks(stream):
+        finder.examine(previous + block, scanner.lines - previous.count("\n"))
         scanner.feed(block)
+        start += block if len(start) < _KEPT else ""
+        previous = block[-2000:]
     tail = scanner.finish()
     last = tail.rstrip().split("\n")[-_LAST_LINES:]
     last_line = scanner.lines - tail[len(tail.rstrip()) :].count("\n")
     ending = Scanner(at_end, accepts)
     ending.examine("\n".join(last), last_line - len(last) + 1, at_end)
-    return {**scanner.seen, **ending.seen}
+    text = start if len(start) < _KEPT else start + tail
+    return _Reading({**scanner.seen, **ending.seen}, list(finder.found.values()), text)
 
 
 def _match(cause: Cause, signs: Sequence[Sign], seen: _Seen) -> _Match | None:
@@ -149,15 +206,21 @@ def _values(sign: Sign, seen: _Seen) -> dict[str, str] | None:
     return values if sign.accepts(values) else None
 
 
-def _symptom_only(by_catalogue: Sequence[_Match], by_line: Sequence[_Match]) -> Finding:
+def _symptom_only(
+    symptoms: Sequence[_Match], error: str, package: str
+) -> tuple[Finding, list[str]]:
+    """Return the finding, and the likely causes for this package."""
     # A recipe's symptom is more specific than a general one.
-    best = min(by_catalogue, key=lambda match: (match.weak, match.cause.group == "_symptoms"))
+    best = min(symptoms, key=lambda match: (match.weak, match.cause.group == "_symptoms"))
+    by_line = sorted(symptoms, key=lambda match: match.occurrence.line)
     evidence = list(dict.fromkeys(match.quoted for match in (best, *by_line)))
-    finding = best.cause.finding("warning", evidence, **best.values)
-    return warning(
-        "symptom-only",
-        f"{finding.summary}; the log does not show why",
-        evidence,
-        remedy=f"Likely causes: {', '.join(best.cause.likely)}. {finding.remedy}",
-        actions=finding.actions,
+    if error and not any(error[:60] in line for line in evidence):
+        evidence.insert(0, f"the first error: {error}")
+    finding, likely = (
+        best.cause.finding("warning", evidence, **best.values),
+        best.cause.likely_for(package),
     )
+    summary = f"{finding.summary}{f', in {package}' if package else ''}; the log does not show why"
+    remedy = f"Likely causes: {', '.join(likely)}. {finding.remedy}"
+    symptom = warning("symptom-only", summary, evidence, remedy=remedy, actions=finding.actions)
+    return symptom, list(likely)

@@ -27,7 +27,7 @@ def diagnose_failure(
     from installkit.diagnose.explain import explain_stream  # slow, and a good run never needs it
 
     with log.open("rb") if log else io.BytesIO(outcome.output.encode(errors="replace")) as stream:
-        found = explain_stream(stream, causes)
+        found = explain_stream(stream, causes).findings
         invalid = [finding for finding in found if finding.id == "causes-invalid"]
         if roots := errors(found):
             return [*roots, error(fallback, summary), *invalid]

@@ -129,6 +129,8 @@ def _tidy(text: str) -> str:
         text = html.unescape(text)
     if "\\n" in text:
         text = text.replace("\\n", " ")  # a log inside a JSON string
+    if "\\u201" in text:
+        text = re.sub(r"\\u201[89cd]", "'", text)
     if not text.isascii():
         text = _CHINESE_WORDS.sub(lambda found: f" {_CHINESE[found[0]]} ", text)
     return text

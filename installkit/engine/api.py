@@ -7,8 +7,9 @@ import io
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from installkit.engine.apply import Apply
 from installkit.engine.plan import show_plan
@@ -39,8 +40,13 @@ def load_recipe(recipe: StrPath, *, vars: Mapping[str, object] | None = None) ->
         return load(recipe, vars)
 
 
-def explain(log: StrPath | bytes | IO[bytes]) -> Report:
-    """Name the root cause in a log: a path, a binary stream, bytes, or text of several words."""
+def explain(
+    log: StrPath | bytes | IO[bytes], *, python: StrPath | None = None, venv: StrPath | None = None
+) -> Report:
+    """Name the root cause in a log: a path, a binary stream, bytes, or text of several words.
+
+    Given an environment, say which of the log's possible causes holds there.
+    """
     from installkit.diagnose.explain import explain_stream
 
     report = Report("explain")
@@ -52,7 +58,14 @@ def explain(log: StrPath | bytes | IO[bytes]) -> Report:
                 log = stack.enter_context(open(log, "rb"))
             except OSError as error:
                 raise RecipeError(f"Cannot read {error.filename}: {error.strerror}") from error
-        report.findings = explain_stream(io.BytesIO(log) if isinstance(log, bytes) else log)
+        explanation = explain_stream(io.BytesIO(log) if isinstance(log, bytes) else log)
+        report.findings = explanation.findings
+    if python or venv:
+        from installkit.engine.doctor.confirming import confirmed
+
+        request = Request(Recipe("explain", "", Path(), {}, ()), python, venv)
+        with open_session(request, Options(), report, keeps_logs=False) as session:
+            report.findings = confirmed(explanation, session)
     return report
 
 
@@ -130,6 +143,7 @@ def install(
     ds_config: StrPath | None = None,
     dry_run: bool = False,
     upgrade: bool = False,
+    force_reinstall: bool = False,
     python: StrPath | None = None,
     venv: StrPath | None = None,
     vars: Mapping[str, object] | None = None,
@@ -151,7 +165,12 @@ def install(
         settings[CONFIG_VARIABLE] = os.path.abspath(ds_config)
     with reporting(report):
         recipe = recipe_of_requirements(
-            _listed(requirements), _listed(files), _listed(constraints), settings, upgrade=upgrade
+            _listed(requirements),
+            _listed(files),
+            _listed(constraints),
+            settings,
+            upgrade=upgrade,
+            reinstall=force_reinstall,
         )
     request = Request(recipe, python, venv, None, on_event, system_site_packages)
     options = Options(
@@ -311,10 +330,36 @@ def doctor(
     wheelhouse: StrPath | None = None,
     system_site_packages: bool = False,
     break_system_packages: bool = False,
+    fix: bool = False,
+    store: StrPath | None = None,
     on_event: Listener | None = None,
 ) -> Report:
-    """Inspect the host and the target. A fault is the answer, so it only makes `ok` false."""
+    """Inspect the host and the target. A fault is the answer, so it only makes `ok` false.
+
+    With `fix`, carry out the remedies that change only the target, and inspect it again.
+    """
     from installkit.engine.doctor.examination import examine
+
+    if fix:
+        from installkit.engine.doctor.fixing import Commands, fix_all
+
+        shared: dict[str, Any] = {
+            "python": python,
+            "venv": venv,
+            "offline": offline,
+            "wheelhouse": wheelhouse,
+            "break_system_packages": break_system_packages,
+            "store": store,
+        }
+        doing = {**shared, "on_event": on_event}
+        commands = Commands(
+            doctor=partial(
+                doctor, recipe, vars=vars, system_site_packages=system_site_packages, **shared
+            ),
+            apply=partial(apply, **doing),
+            install=partial(install, **doing),
+        )
+        return fix_all(commands, on_event)
 
     report = Report("doctor")
     with reporting(report):
@@ -326,6 +371,7 @@ def doctor(
         offline=offline,
         wheelhouse=wheelhouse_path(wheelhouse),
         break_system_packages=break_system_packages,
+        store=store_address(store),
         asks_indexes=offline,  # a doctor does not wait for the network
         always_picks_toolchain=True,
         imports_torch=False,  # it does that itself

@@ -87,13 +87,18 @@ def install_part(planned: PlannedStep, plan: Plan, session: Session) -> None:
 def _keep_builds_working(
     step: PipStep, plan: Plan, snapshot: Snapshot, session: Session, proven: Collection[str] = ()
 ) -> None:
-    """A new wheel can break a build that does not require it, but imports it where it can."""
+    """A new wheel can break a build that imports it. One that is installed again must load."""
     earlier = session.recipe.steps[: session.recipe.steps.index(step)]
     for spec in build_specs(earlier, plan.stack, snapshot).values():
         if spec.step.name not in proven and (receipt := snapshot.receipts.get(spec.package)):
             subject = build_subject(spec, receipt, snapshot)
             if failures := run_proofs(spec.step, subject, session, announces=False):
                 raise StepError(failures[0].summary, failures)
+    if again := [package.name for package in step.resolved if package.stale]:
+        from installkit.engine.doctor.compiled import load_failures  # slow to import
+
+        if failures := load_failures(snapshot, again, session.services.scratch()):
+            raise StepError(failures[0].summary, failures)
 
 
 def _direct_urls(packages: Sequence[Package]) -> dict[str, str]:

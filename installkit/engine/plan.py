@@ -71,9 +71,14 @@ def describe(planned: PlannedStep, session: Session) -> None:
             result.wheel_key = spec.portable_key()
     configured = build.spec.configured if build and build.drift and not planned.errors else None
     if build and configured and (configured.ops or configured.settings):
-        summary = f"{build.spec.package} is built with {build.spec.ops}, where it has them"
+        summary = f"{build.spec.package} gets these ops, if its source has them: {build.spec.ops}"
         evidence = [configured.settings] if configured.settings else []
         session.output.note(info("ops-configured", summary, evidence))
+    if build and build.request and build.spec.step.archs:
+        archs = ", ".join(build.request.toolset.archs)
+        session.output.note(
+            info("own-archs", f"{build.spec.package} is compiled for {archs}, with no PTX")
+        )
     if build and build.spec.step.ops:
         with contextlib.suppress(Undecided):
             session.output.note(*_jit_leftovers(build.spec))

@@ -34,6 +34,7 @@ def recipe_of_requirements(
     settings: Mapping[str, object],
     *,
     upgrade: bool,
+    reinstall: bool = False,
 ) -> Recipe:
     values = _values(settings)
     lines = list(requirements)
@@ -52,8 +53,10 @@ def recipe_of_requirements(
         # A recipe's variable for its package's version means the same here.
         pins=[f"{name}=={value}" for name, value in values.items() if _is_version(name, value)],
         upgrade=upgrade,
+        reinstall=reinstall,
     )
     words = ["install", *(word for line in requirements for word in _words(line))]
+    words += ["--force-reinstall"] if reinstall else []
     words += [word for name in files for word in ("-r", name)]
     words += [word for name in constraints for word in ("-c", name)]
     words += [word for name, value in values.items() for word in ("--set", f"{name}={value}")]

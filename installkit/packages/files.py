@@ -56,6 +56,7 @@ class Package:
     requires: tuple[str, ...]
     replaces: str = ""  # the installed version
     direct_url: str = ""  # the direct_url.json of a wheel that was named by its path or URL
+    stale: str = ""  # the stamp of an install to replace, even if it is of this version
 
 
 @dataclass(frozen=True)

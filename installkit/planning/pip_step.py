@@ -23,6 +23,8 @@ def pending(packages: Sequence[Package], installed: Installed) -> list[Package]:
         found = next(iter(installed.get(package.name, ())), None)
         if not found or not _is_same(package.version, found.version):
             return False
+        if package.stale and package.stale == found.stamp:
+            return False
         return not package.direct_url or found.read("direct_url.json") == package.direct_url
 
     return [package for package in packages if not is_there(package)]

@@ -172,8 +172,10 @@ def _gpu_findings(torch: Torch, wanted: WantedTorch, gpus: Gpus) -> list[Finding
     if not torch.cuda:
         remedy = (
             "Replace it by a CUDA build: remove it and apply again, or name one with "
-            "--set torch=VERSION+cu130. To stay on the CPU, use a CPU recipe or --set with_cuda=no."
+            "--set torch=VERSION+cu130."
         )
+        if wanted.mode != "required":
+            remedy += " To stay on the CPU, use --set with_cuda=no."
         summary, removal = f"{torch} has no CUDA support", PipUninstall(("torch",))
         findings.append(error("torch-cpu-only", summary, remedy=remedy, actions=[removal]))
     elif wanted.driver and not wanted.version:

@@ -95,6 +95,7 @@ class PipStep(Step):
     pins: Sequence[str] = ()  # further constraints
     base: Path = Path()  # where relative paths start
     upgrade: bool = False
+    reinstall: bool = False  # the packages that it names, even where they are met
     # Resolving the step sets these.
     lines: Sequence[str] | None = None  # what the target must meet, by name
     limits: Sequence[str] = ()

@@ -61,7 +61,8 @@ class Expansion:
             sources=self._examined(wanted, sources, step.name),
             constraints=constraints,
             requires_hashes=project.requires_hashes,
-            upgrade=step.upgrade,
+            upgrade=step.upgrade or step.reinstall,
+            reinstalled=[one.name for one in wanted if step.reinstall and one.name != "torch"],
         )
         selector = Selector(asked, recipe, self.snapshot, self.options, self.services)
         selection = self.services.retrying(recipe.steps[position].name, selector.select)

@@ -45,6 +45,7 @@ class Asked:
     constraints: Sequence[Wanted]
     requires_hashes: bool
     upgrade: bool
+    reinstalled: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -218,7 +219,7 @@ class Selector:
             ],
             hashes=self._hashes,
             upgraded=[one.name for one in upgraded if one.name != "torch"],
-            built=shipped_names(),
+            built=[*shipped_names(), *asked.reinstalled],
             watched=["torch"] if is_watched else [],
             answer=self._answer,
         )
@@ -259,7 +260,10 @@ class Selector:
         versions = closure(lines, target, installed, planned)
         builds = {source.build.package: source.build for source in sources}
         changed = [self._with_origin(one) for one in found if one.name not in builds]
-        changed = [one for one in changed if one.version != one.replaces or one.direct_url]
+        changed = list(map(self._as_reinstall, changed))
+        changed = [
+            one for one in changed if one.version != one.replaces or one.direct_url or one.stale
+        ]
         by_name = {package.name: package for package in changed}
         for name in (name for name in reversed(versions) if name not in builds):
             if build := self._build_of(name, versions[name], by_name.get(name)):
@@ -279,6 +283,12 @@ class Selector:
         if reasons := list(self._sources.passed_over.values()):
             summary = "Newer versions that cannot work here were passed over"
             self._reporter.note(info("versions-passed-over", summary, reasons[:4]))
+
+    def _as_reinstall(self, package: Package) -> Package:
+        present = self._snapshot.installed.get(package.name)
+        if present and package.name in self._asked.reinstalled:
+            return replace(package, stale=present[0].stamp)
+        return package
 
     def _with_origin(self, package: Package) -> Package:
         """pip's tools expect to find where a wheel that was named by its URL came from."""

@@ -62,6 +62,13 @@ class Distribution:
     def installer(self) -> str:
         return self.read("INSTALLER").strip()
 
+    @property
+    def stamp(self) -> str:
+        """Tells this install from a later one of the same version."""
+        record = self.info / "RECORD"
+        status = (record if record.is_file() else self.info).stat()
+        return f"{status.st_ino} {status.st_mtime_ns}"
+
     def read(self, name: str) -> str:
         """Return the text of one of its metadata files, or nothing."""
         folder = self.info / "EGG-INFO" if self.info.suffix == ".egg" else self.info

@@ -4,6 +4,8 @@ deepspeed-too-old-for-torch:
     - cannot import name '[[log|_get_socket_with_port]]' from
       'torch.distributed.elastic.agent.server.api'
     - {text: No module named 'torch._six', beside: [deepspeed]}
+  lacks:
+    - {kind: module name, owner: torch, name: ^torch\.(_six|distributed\.elastic), by: deepspeed}
   remedy: Use DeepSpeed 0.14.4 or newer, or a torch before 2.4.
   actions:
     - apply: {package: deepspeed, settings: {deepspeed: 0.20.3}}
@@ -123,6 +125,23 @@ mpi4py-needed-without-launcher:
   actions:
     - run: deepspeed train.py
 
+deepspeed-misreads-sm120:
+  summary: This DeepSpeed cuts a two-digit GPU architecture short, as in compute_1.
+  signs: ["Unsupported gpu architecture 'compute_1.'"]
+  outranks: [nvcc-too-old-for-gpu]
+  remedy: Use a newer DeepSpeed. A newer nvcc does not help.
+  actions:
+    - apply: {package: deepspeed, settings: {deepspeed: 0.20.3}}
+
+hostname-without-dash-I:
+  summary: DeepSpeed calls `hostname -I`, which this host's hostname lacks
+  signs:
+    - "hostname: [[invalid|unrecognized|illegal]] option ...I"
+    - Command '['hostname -I']' returned non-zero
+  remedy: Use DeepSpeed 0.16.4 or newer, or start it with a launcher that sets MASTER_ADDR.
+  actions:
+    - apply: {package: deepspeed, settings: {deepspeed: 0.20.3}}
+
 op-jit-build-failed:
   summary: A JIT build of an op failed
   signs:
@@ -139,7 +158,8 @@ op-jit-build-failed:
     - apply: {package: deepspeed}
 
 ops-not-prebuilt:
-  summary: DeepSpeed has no prebuilt op
+  summary: DeepSpeed has ops that are left to JIT
+  fixed: yes
   remedy: Each is compiled in the middle of the first launch that needs it. An apply prebuilds them.
   actions:
     - apply: {package: deepspeed}
@@ -157,6 +177,9 @@ extension-built-for-other-torch:
       without: ["cpu_adam [NO]"]
       differ: [built_version, torch_version, 2]
       weak: yes
+
+wheel-build-failed:
+  likely: [cuda-toolkit-missing, cuda-torch-mismatch, libaio-missing, op-needs-optional-dependency]
 
 windows-unsupported:
   signs:

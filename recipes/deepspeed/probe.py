@@ -94,7 +94,11 @@ def check_ops(device: str) -> None:
 
     ops = sorted(name for name, built in installed_ops.items() if built)
     tell(details=[name if load_op(name, device) else f"{name} (broken)" for name in ops])
+    # What ZeRO with Adam loads, with and without offload.
+    jit = [name for name in ("cpu_adam", "fused_adam") if name in installed_ops and name not in ops]
     if ops:
+        if jit:
+            tell(finding="ops-not-prebuilt", severity="info", evidence=jit)
         return
     switches = [name for name in os.environ if name.startswith("DS_BUILD_")]
     asked = [f"{name}=1" for name in switches if os.environ[name] == "1"]
@@ -102,7 +106,7 @@ def check_ops(device: str) -> None:
         evidence = [*asked, "no op is prebuilt"]
         tell(finding="ops-silently-not-prebuilt", severity="warning", evidence=evidence)
     else:
-        tell(finding="ops-not-prebuilt", severity="info")
+        tell(finding="ops-not-prebuilt", severity="info", evidence=["no op is prebuilt"])
 
 
 def main() -> None:

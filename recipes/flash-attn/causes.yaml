@@ -14,3 +14,7 @@ model-part-skipped:
 whole-build:
   summary: flash-attn is built for every head size and type
   note: With --set model=config.json only the model's are built, and others can be added later.
+
+# Additions to entries of installkit's own catalogue.
+wheel-build-failed:
+  likely: [compiler-oom-killed, build-isolation-hides-torch, cuda-toolkit-missing, cuda-torch-mismatch]

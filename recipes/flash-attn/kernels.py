@@ -114,6 +114,9 @@ def main() -> None:
         answer["findings"] = [
             {"id": "whole-build", "severity": "info", "summary": answer["notice"]}
         ]
+    else:
+        count = sum(unit.op in (*request["required"], *request["optional"]) for unit in units)
+        answer["notice"] = f"It needs {count} of {len(units)} units; those in the cache are reused."
     print("\ninstallkit-ops:" + json.dumps(answer))
 
 

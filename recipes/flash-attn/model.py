@@ -31,7 +31,7 @@ DEFAULTS = {
     "pixtral": {"hidden_size": 1024, "num_attention_heads": 16},
     "qwen2_vl qwen2_5_vl": {"num_heads": 16},
 }
-PARTS_WITH_ATTENTION = re.compile(r"(text|llm|language|vision|audio)_config")
+PARTS_WITH_ATTENTION = re.compile(r"(text|llm|language|vision|audio)_config|(img|audio)_processor")
 Config = dict[str, Any]
 
 
@@ -44,12 +44,20 @@ def load(path: Path) -> Config:
     try:
         config = json.loads(file.read_bytes())
     except OSError as fault:
-        advice = "Name a model's config.json, or the folder that has it."
+        advice = (
+            "Name a model's config.json, or the folder that has it. "
+            "For a model on the Hub, `hf download NAME config.json` prints its path."
+        )
         raise Invalid(f"cannot read {file}: {fault.strerror}. {advice}") from None
     except (ValueError, RecursionError) as fault:
         raise Invalid(f"{file} is not JSON: {fault}") from None
     if not isinstance(config, dict):
         raise Invalid(f"{file} is not a model's configuration")
+    if "peft_type" in config:
+        base = config.get("base_model_name_or_path") or "the base model"
+        raise Invalid(f"{file} is an adapter's. Name the config.json of {base}.")
+    if "mamba" in str(config.get("model_type")) and not numbers(config, "num_attention_heads"):
+        raise Invalid(f"{file} is of a model with no attention, which needs no flash-attn")
     return config
 
 

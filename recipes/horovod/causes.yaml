@@ -46,6 +46,7 @@ horovod-built-without-framework:
     - "Available Frameworks: [ ] TensorFlow [ ] PyTorch [ ] MXNet"
     - module 'horovod.torch' has no attribute '[[init|nccl_built|gloo_built|mpi_built]]'
     - "[[cannot import name 'mpi_lib_v2'|cannot import name 'mpi_lib']]"
+    - {text: "Extension horovod.[[tensorflow|mxnet]] has not been built: ...not found", weak: yes}
   outranks: [horovod-no-controller]
   remedy: Rebuild it with the framework required, so that the real error shows.
   actions:
@@ -96,14 +97,17 @@ horovod-extension-broken:
 
 # Additions to entries of installkit's own catalogue.
 newer-cxx-standard:
-  likely: [horovod-cxx17]
+  likely: [horovod-cxx17, gcc-too-old]
 
 wheel-build-failed:
-  likely: [horovod-cxx17]
+  likely: [build-isolation-hides-torch, horovod-cxx17, cmake4-old-minimum, mpi-dev-missing]
 
 build-isolation-hides-torch:
   signs:
     - {text: No module named 'packaging', beside: [pip-build-env, building wheel for horovod]}
+
+cxx11-abi-mismatch:
+  outranks: [horovod-no-controller, horovod-built-without-framework]
 
 setuptools-pkg-resources:
   outranks: [horovod-built-without-framework]

@@ -8,3 +8,16 @@ mpi4py-new-setuptools:
   remedy: Use mpi4py 4.1.2, which has wheels, or build with an older setuptools, as installkit does.
   actions:
     - apply: {package: mpi4py}
+
+mpi4py-built-for-other-mpi:
+  summary: mpi4py loads another MPI, or another version, than it was built with
+  signs: ["symbol not found in flat namespace '_[[OMPI|MPI]]_..."]
+  lacks:
+    - {kind: symbol, owner: mpi}
+  remedy: Load the MPI that it was built with, or take the other off LD_LIBRARY_PATH, or build it again.
+  actions:
+    - apply: {package: mpi4py}
+
+# Additions to entries of installkit's own catalogue.
+wheel-build-failed:
+  likely: [mpi-dev-missing, conda-compiler-compat-ld, mpi4py-new-setuptools]

@@ -30,11 +30,16 @@ def apply(world, toy):
     toy.publish("1.0", files=SOURCES)
 
     def apply(*arguments, maker="make", number=1, **variables):
-        hook = (
-            f"echo '#define NUMBER {number}' > number.h; {MAKERS[maker]}; ./main; echo $? > toy/n"
+        world.write(
+            "hook",
+            f"echo '#define NUMBER {number}' > number.h; {MAKERS[maker]}; ./main; echo $? > toy/n",
         )
-        log = Path(toy.apply(*arguments, hook=hook, **variables).step("toy")["log"]).read_text()
-        reused = re.findall(r"object: reused (?:\S*/)?(\w+)\.c", log)
+        shutil.rmtree(world.cache / "wheels", ignore_errors=True)
+        shutil.rmtree(world.site / "toy", ignore_errors=True)
+        result = toy.apply(*arguments, hook=f"sh {world.folder}/hook", **variables)
+        reused = re.findall(
+            r"object: reused (?:\S*/)?(\w+)\.c", Path(result.step("toy")["log"]).read_text()
+        )
         return int((world.site / "toy/n").read_text()), sorted(reused)
 
     return apply
@@ -42,12 +47,16 @@ def apply(world, toy):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP, "timeout"])
 def test_a_stopped_build_resumes(world, toy, apply, stop):
-    hook = f"make two.o; touch {world.folder}/compiled; sleep 60"
+    """It is stopped while its second unit is being compiled."""
+    slow = (
+        f"mkfifo number.h; make two.o; make one.o & sleep 0.5; touch {world.folder}/compiling; wait"
+    )
+    hook = f"sh {world.write('hook', slow)}"
     if stop == "timeout":
         toy.apply(hook=hook, seconds=3, code=1)
     else:
         process = toy.start(hook=hook)
-        wait_until((world.folder / "compiled").exists)
+        wait_until((world.folder / "compiling").exists)
         process.send_signal(stop)
         assert finish(process).code
     assert apply() == (12, ["two"])
@@ -62,11 +71,18 @@ def test_only_what_a_changed_header_reaches_is_compiled_again(toy, apply, maker)
     assert apply(maker=maker, number=3) == (32, ["main", "two"])
 
 
+def test_another_source_or_variable_shares_no_object(toy, apply):
+    apply()
+    assert apply(flavour="salted") == (12, [])
+    toy.publish("1.0", files={**SOURCES, "hides_another.h": ""})
+    assert apply() == (12, [])
+
+
 def test_a_half_written_object_is_never_used(world, apply):
     apply()
     for path in world.cache.glob("objects/*/*.o"):
         path.write_bytes(path.read_bytes()[:200])
-    assert apply(flavour="salted") == (12, [])
+    assert apply() == (12, [])
 
 
 def test_force_compiles_everything_and_prune_removes_the_objects(world, apply):

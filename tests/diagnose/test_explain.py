@@ -143,11 +143,10 @@ def test_time_and_memory_stay_in_bounds(tmp_path, log, filler):
 @pytest.mark.skipif(
     not (SHARED / "logs").is_dir(), reason="the labelled logs are not beside this checkout"
 )
-def test_the_labelled_logs():
-    listed = (SHARED / "CAUSES.md").read_text().partition("## Further causes")[0]
+@pytest.mark.parametrize("folder", [SHARED / "logs", SHARED / "logs-2"], ids=["logs", "logs-2"])
+def test_the_labelled_logs(folder):
+    listed = (SHARED / "CAUSES.md").read_text()
     assert set(re.findall(r"(?m)^\| `([\w-]+)` \|", listed)) <= causes().keys()
-    for row in csv.DictReader(
-        (SHARED / "logs/labels.tsv").read_text().splitlines(), delimiter="\t"
-    ):
+    for row in csv.DictReader((folder / "labels.tsv").read_text().splitlines(), delimiter="\t"):
         wanted = [] if row["cause"] in ("none", "symptom-only") else [row["cause"]]
-        assert ids(SHARED / "logs" / row["file"])[:1] == wanted, row["file"]
+        assert ids(folder / row["file"])[:1] == wanted, row["file"]

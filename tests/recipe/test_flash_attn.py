@@ -77,7 +77,9 @@ def test_a_part_with_no_kernel_is_named(tmp_path):
     ("arguments", "cause"),
     [
         ([b"version https://git-lfs"], "not JSON"),
-        ([{"peft_type": "LORA"}], "no number of attention heads"),
+        ([{"peft_type": "LORA", "base_model_name_or_path": "base"}], "config.json of base"),
+        ([{"model_type": "mamba2", "head_dim": 64}], "no attention"),
+        ([{"vocab_size": 9}], "no number of attention heads"),
         ([{"text_config": {"model_type": "new"}, "vision_config": SIGLIP}], "text_config"),
         ([None, "512"], "up to 256"),
         ([None, "64", "fp32"], "bf16 and fp16"),

@@ -50,13 +50,19 @@ mpi-link-failed:
   actions:
     - doctor: {}
 
+daemon-not-started:
+  summary: MPI could not start its daemon on another node
+  signs: ["[[ORTE was unable to reliably start|PRTE has lost communication with a remote daemon]]"]
+  likely: [mpi-missing-on-remote-node, launcher-ssh-fails]
+  remedy: The reason is just above that message. Try `ssh NODE orted --version` by hand.
+
 wheel-build-failed:
   summary: A build failed
   signs:
     - "[[Failed building wheel for|Could not build wheels for|metadata-generation-failed|ninja:
       build stopped|Configuring incomplete, errors occurred]]"
     - "[['cmake', '--build'...returned non-zero|Failed to build installable wheels]]"
-  likely: [cxx-compiler-missing, build-isolation-hides-torch]
+  likely: [build-isolation-hides-torch, cuda-toolkit-missing, cuda-torch-mismatch, cxx-compiler-missing]
   remedy: Look for the first `error:` above it (pip -v shows them all), or have the host checked.
   actions:
     - doctor: {}

@@ -11,6 +11,11 @@ cxx-compiler-missing:
     - CMAKE_CXX_COMPILER not set, after EnableLanguage
     - Failed to find C compiler. Please specify via CC
     - Failed to preprocess host compiler properties
+    - No working C++ compiler found
+    - no acceptable C compiler found
+    - Could not find compiler set in environment variable [[CXX|CC]]
+  lacks:
+    - {kind: program, owner: compiler}
   outranks: [libaio-missing, mpi-dev-missing]
   remedy: Install g++ (gcc-c++ on RHEL), or let installkit fetch conda-forge's, which needs no root.
   actions:
@@ -26,9 +31,16 @@ gcc-too-old:
     - unrecognized [[command line|command-line]] option '-std=[[c|gnu]]++[[14|17|20]]'
     - is less than the minimum required version by CUDA
     - requires the language dialect "CXX[[14|17|20]]"
+    - "'for' loop initial declarations are only allowed in C99"
+    - unrecognized [[command line|command-line]] option '-std=c++11'
+    - "[[GCC|g++]] [[version must be|version has to be]] at least"
+    - text: Your compiler (...++ {gcc_version}) may be ABI-incompatible with PyTorch
+      weak: yes
     - text: Your compiler ... may be ABI-incompatible with PyTorch
       weak: yes
       beside: [Error building extension]
+  lacks:
+    - {kind: header, owner: libstdc++}
   remedy: >-
     Load a newer gcc and g++ ({needed_version|9} or later; devtoolset on CentOS 7), and set CXX:
     builds run `c++`, which may not be the `gcc` that you checked. installkit picks one that suits,
@@ -41,6 +53,7 @@ gcc-too-new-for-nvcc:
     - unsupported GNU version! gcc versions later than {newest_version}
     - unsupported GNU version
     - is greater than the maximum required version by CUDA
+    - gcc versions later than {newest_version} are not supported
   remedy: >-
     Set CC and CXX to an older gcc, or use a newer toolkit. installkit picks such a pair, or fetches
     the compiler.
@@ -82,6 +95,9 @@ compiler-oom-killed:
     - "[[virtual memory exhausted|cc1plus: out of memory allocating]]"
     - "nvcc error : '...' died due to signal 9"
     - "FAILED: [code=137]"
+    - "[[ptxas|cicc|cudafe++]]' died due to signal 9"
+    - "[[LLVM ERROR: out of memory|catastrophic error: out of memory|ptxas fatal: Memory allocation failure]]"
+    - {text: "Killed ninja: build stopped", weak: yes}
   remedy: Each compiler needs about 2.5 GB. Use fewer jobs, or ask the scheduler for more memory.
   actions: [export MAX_JOBS=1]
 
@@ -90,6 +106,8 @@ python-headers-missing:
   signs:
     - "[[Python|pyconfig]].h: No such file or directory"
     - "'Python.h' file not found"
+  lacks:
+    - {kind: header, owner: python}
   outranks: [mpi-dev-missing]
   remedy: >-
     Install its -dev package (python3-dev, or python3-devel on RHEL), or use a Python from conda,
@@ -101,6 +119,8 @@ glibcxx-too-old:
   signs:
     - version `GLIBCXX_{glibcxx_version}' not found
     - version `CXXABI_...' not found
+  lacks:
+    - {kind: version symbol, owner: libstdc++}
   remedy: >-
     In a conda environment, update its C++ runtime. installkit's builds link the newer parts
     statically.
@@ -131,6 +151,8 @@ ninja-missing:
     - "No such file or directory: 'ninja'"
     - "Permission denied: 'ninja'"
     - unable to find a build program corresponding to "Ninja"
+  lacks:
+    - {kind: program, name: (^|/)ninja$}
   outranks: [cxx-compiler-missing]
   remedy: >-
     Activate the environment on every node, or prebuild the ops so that nothing needs Ninja at run
@@ -150,6 +172,8 @@ cxx11-abi-mismatch:
     - text: "undefined symbol: _Z{symbol}[[__cxx11|RKSs|ESs]]..."
       holds: {symbol: ^\w*(3c10|2at|5torch|6caffe2)\w*$}
     - "undefined symbol: _Z...c10...B5cxx11"
+  lacks:
+    - {kind: symbol, owner: torch tensorflow, name: '__cxx11|B5cxx11|[EK]Ss'}
   outranks: [extension-built-for-other-torch]
   remedy: >-
     Rebuild the extension against the installed torch, past any cached wheel. A changed torch
@@ -177,12 +201,13 @@ cpu-illegal-instruction:
 windows-unsupported:
   summary: This is native Windows, where Linux-only packages and ops do not build
   signs:
-    - "LNK1181: cannot open input file '[[aio|cufile]].lib'"
     - text: >-
         [[CMAKE_CXX_COMPILER not set|Unable to pre-compile async_io|Unable to pre-compile
         sparse_attn]]
       beside: [NMake, AppData, C:Users, win-amd64, LNK1181]
     - "Cannot open include file: '[[unistd|libaio|sys/mman|dlfcn]].h'"
+    - "LNK1181: ...[[aio|cufile]].lib"
+    - No module named 'fcntl'
   outranks: [libaio-missing, cxx-compiler-missing, op-needs-optional-dependency, mpi-dev-missing]
   remedy: Work in WSL 2, or use one of the package's own Windows wheels.
   actions: [wsl --install]

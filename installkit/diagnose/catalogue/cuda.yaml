@@ -14,6 +14,14 @@ cuda-toolkit-missing:
     - text: cannot find CUDA_HOME via torch.utils.cpp_extension
       weak: yes
       without: [torch cuda version None]
+    - Specify CUDA_TOOLKIT_ROOT_DIR
+    - "Error: ... was requested, but nvcc was not found"
+    - {text: "was requested, but nvcc was not found", weak: yes}
+    - name 'bare_metal_version' is not defined
+    - "[[Cannot find CUDA_HOME.|CUDA_HOME is not set|Could NOT find CUDA installation]]"
+    - Your installed Caffe2 version uses CUDA but I cannot find the CUDA libraries
+  lacks:
+    - {kind: program cmake, owner: cuda}
   remedy: >-
     Install a toolkit of torch's CUDA major version, without its driver, and set CUDA_HOME; or let
     installkit fetch one. A CPU build of torch gives the same message: the first command prints None
@@ -35,7 +43,9 @@ torch-cpu-only:
         - torch.version.cuda[[:|=| is]] None
         - cpuonly
     - {text: "'NoneType' object has no attribute 'split'", beside: [torch.version.cuda.split]}
-  outranks: [cuda-toolkit-missing]
+    - "with CUDA ... (you have ...+cpu)"
+    - PyTorch is not linked with support for cuda devices
+  outranks: [cuda-toolkit-missing, extension-built-for-other-torch]
   remedy: >-
     Replace torch by a CUDA build. Once it is removed, an apply installs the one that suits the
     driver.
@@ -57,6 +67,12 @@ cuda-torch-mismatch:
     - text: torch cuda version {torch_cuda} ... nvcc version {nvcc_version}
       differ: [torch_cuda, nvcc_version, 1]
       weak: yes
+    - "is only supported on CUDA ... and above. Note: make sure nvcc"
+    - The detected CUDA version ... mismatches the version that was used to compile
+    - "[[PyTorch and torchvision|PyTorch and TorchAudio|PyTorch and torch_...]] were compiled with different CUDA"
+    - CUDA compiler and CUDA toolkit headers are incompatible
+  lacks:
+    - {kind: symbol, owner: cuda, name: ^__cuda}
   remedy: >-
     Use a toolkit of the same major version as torch's CUDA {torch_cuda}; installkit picks or
     fetches one. Skipping the check only hides the mismatch.
@@ -96,10 +112,12 @@ cuda-dev-headers-missing:
   signs:
     - text: "error: {header}: No such file or directory"
       holds:
-        header: "^(cu(da|blas|sparse|solver|rand|fft|dnn|Complex)\\w*\\.h|\
+        header: "^(cu(da|blas|sparse|solver|rand|fft|Complex)\\w*\\.h|\
           (thrust|cub|nv|crt|cuda|cooperative_groups)/[\\w/.]+|nvrtc\\.h)$"
     - "[[cuda_runtime|cuda_runtime_api|cusolverDn|cusparse|cublas_v2|curand_kernel|cuda_fp16]].h: No
       such file or directory"
+  lacks:
+    - {kind: header, owner: cuda}
   remedy: >-
     Install the whole toolkit or its -dev packages. installkit also finds these headers in NVIDIA's
     wheels beside torch, and fetches a toolkit when they are nowhere.
@@ -110,8 +128,8 @@ cuda-libs-not-on-link-path:
   summary: The linker cannot find a CUDA library by its unversioned name
   signs:
     - cannot find -l[[curand|cudart|cudart_static|cublas|cusparse|cusolver|cudadevrt]]
-    - text: cannot find -lcuda
-      beside: [Error building extension, ninja, Failed building wheel, ld returned]
+  lacks:
+    - {kind: link, owner: cuda driver}
   remedy: >-
     conda keeps them in lib where builders look in lib64, and wheels lack the plain .so name. Link
     the names into a folder that is searched; installkit does that for its own builds.
@@ -156,6 +174,8 @@ no-kernel-image:
   signs:
     - no kernel image is available for execution on the device
     - cudaErrorNoKernelImageForDevice
+    - CUDA_ERROR_NO_BINARY_FOR_GPU
+    - {text: "CUDA error: invalid device function", without: [NCCL WARN]}
   remedy: >-
     Rebuild the extension on this host, past any cached wheel. If plain torch fails too, it is torch
     that is too old for the GPU.
@@ -169,6 +189,8 @@ driver-too-old:
     - CUDA driver version is insufficient for CUDA runtime version
     - "[[provided PTX was compiled with an unsupported toolchain|cudaErrorInsufficientDriver]]"
     - forward compatibility was attempted on non supported HW
+    - "[[CUDA_ERROR_UNSUPPORTED_PTX_VERSION|Triton Error [CUDA]: device kernel image is invalid]]"
+    - "unsatisfied condition: cuda>="
   remedy: >-
     Install a torch build for an older CUDA (once torch is removed, an apply picks one), or ask for
     a newer driver.
@@ -199,8 +221,70 @@ nvjitlink-shadowed:
   signs:
     - "undefined symbol: __nvJitLink..."
     - not defined in file libnvJitLink.so
+  lacks:
+    - {kind: symbol version, name: nvJitLink}
   remedy: Take the toolkit's lib64 off LD_LIBRARY_PATH; torch's wheels find their own libraries.
   actions: [unset LD_LIBRARY_PATH]
+
+cuda-runtime-lib-missing:
+  summary: A binary needs {missing|a CUDA library}, which is not here
+  lacks:
+    - {kind: library, owner: cuda cudnn nccl}
+    - {kind: version, owner: cuda}
+  remedy: >-
+    If torch needs it, install torch's own NVIDIA wheels, as pip does. If an extension does, it was
+    built for another CUDA major version than torch: rebuild it. This tells which.
+  actions:
+    - doctor: {}
+
+cuda-library-shadowed:
+  summary: An older CUDA library is loaded in place of the one that torch brings
+  lacks:
+    - {kind: symbol, owner: cuda}
+  remedy: Take the toolkit's lib64 off LD_LIBRARY_PATH; torch's wheels find their own libraries.
+  actions: [unset LD_LIBRARY_PATH]
+
+cudnn-shadowed:
+  summary: Another cuDNN on the loader's path is used with, or in place of, torch's own
+  signs:
+    - cuDNN version [[incompatibility|mismatch]]
+    - "[[Loaded runtime CuDNN library: ... but source was compiled with|CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH]]"
+    - "libcudnn...: [[undefined symbol|symbol _Z]]"
+  lacks:
+    - {kind: symbol version, owner: cudnn}
+  remedy: Take the other cuDNN off LD_LIBRARY_PATH, or unload its module.
+  actions: [unset LD_LIBRARY_PATH]
+
+cudnn-dev-missing:
+  summary: The build cannot find cuDNN, which is no part of the toolkit
+  signs:
+    - "[[Could not find cudnn_LIBRARY|Could not find CUDNN_INCLUDE_DIR|cuDNN not found.]]"
+    - uses cuDNN but I cannot find the cuDNN libraries
+    - {text: Could NOT find CUDNN, weak: yes}
+  lacks:
+    - {kind: header link cmake, owner: cudnn}
+  remedy: >-
+    torch's wheels bring it, in nvidia/cudnn under site-packages. Set CUDNN_PATH to that folder and
+    add its include to CPATH, or let installkit build the package.
+
+driver-library-missing:
+  summary: The NVIDIA driver's library is not here
+  lacks:
+    - {kind: library, owner: driver}
+  remedy: Run it on a GPU node, or start the container with --gpus all.
+  actions: [nvidia-smi]
+
+bitsandbytes-no-binary-for-cuda:
+  summary: bitsandbytes has no binary for this CUDA, or loaded one for another
+  signs:
+    - "[[Required library version not found: libbitsandbytes|Could not find the bitsandbytes CUDA binary]]"
+    - "[[Configured CUDA binary not found|CUDA Setup failed despite GPU being available]]"
+    - "[[libbitsandbytes_cpu.so: undefined symbol|libbitsandbytes_cuda...: cannot open shared object]]"
+    - "[[CUDA SETUP: CUDA detection failed|CUDA VERSION MISMATCH ... Requested CUDA version]]"
+    - {text: installed version of bitsandbytes was compiled without GPU support, weak: yes}
+  remedy: Upgrade it, as each release has binaries for the CUDA versions of its time, and unset BNB_CUDA_VERSION.
+  actions:
+    - pip-install: [--upgrade, bitsandbytes]
 
 cuda-arch-unsupported:
   summary: No CUDA toolkit here can build for the architectures that were asked for
@@ -210,7 +294,11 @@ cuda-arch-unsupported:
 
 gpu-unsupported:
   summary: The package has no kernels for one of the GPUs
-  remedy: Build for the other GPUs with --set cuda_archs=, and hide this one with CUDA_VISIBLE_DEVICES.
+  remedy: It cannot run on such a GPU. If there are others, name only theirs with --set cuda_archs=.
+
+own-archs:
+  summary: The package is compiled for architectures of its own
+  note: Each GPU that was asked for runs the newest of them that it can.
 
 gpu-unusable:
   summary: This host has a GPU that cannot be used

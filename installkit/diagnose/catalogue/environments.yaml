@@ -66,10 +66,16 @@ environment-moved:
   remedy: Use `python -m pip`, not `pip`.
 
 package-shadowed:
-  summary: Another copy of the package would be imported in place of the target's
+  summary: A file or folder that comes first on sys.path hides the installed package
+  signs:
+    - "[[deepspeed|horovod|mpi4py|torch|flash_attn|transformers|triton|apex]]' is not a package"
+    - "[[It appears that PyTorch has loaded the `torch/_C` folder|No module named 'torch._C']]"
+  lacks:
+    - {kind: name, owner: torch trainer kernels extension, name: '^\w+:', line: partially initialized(?!.*-packages), by: '^(?!.*-packages)'}
+    - {kind: name, owner: torch trainer, name: '^(deepspeed:(init\w+|__version__)|torch:(__version__|cuda|nn|[tT]ensor))$', line: has no attribute, by: ''}
   remedy: >-
-    That folder comes first on sys.path, and is not part of the environment. Take it off PYTHONPATH
-    (or unload its module); for ~/.local, set PYTHONNOUSERSITE=1. Or remove the package from it.
+    If it is in the working folder, rename it or run from elsewhere. Otherwise take its folder off
+    PYTHONPATH (or unload its module); for ~/.local, set PYTHONNOUSERSITE=1.
 
 path-conflict:
   summary: Something else is where the package's files must go
@@ -90,3 +96,11 @@ format-too-new:
 file-error:
   summary: A file could not be read or written
   note: The finding has the system's message and the path.
+
+remedy-failed:
+  summary: A remedy that `doctor --fix` tried has failed, and was undone
+  note: The evidence has the command, and why it failed.
+
+cause-not-seen:
+  summary: The environment shows none of the causes that a log suggests
+  remedy: It may have been mended since, or the log may be of another environment or host.

@@ -9,6 +9,8 @@ mpi-dev-missing:
     - {text: "Could NOT find MPI (missing:", without: [-- Could NOT find MPI (]}
     - {text: "Could NOT find MPI (missing:", weak: yes}
     - "[[mpicc|mpicxx]]: [[command not found|not found]]"
+  lacks:
+    - {kind: header link program, owner: mpi}
   remedy: >-
     Load your cluster's MPI module, install libopenmpi-dev or mpich, or let installkit take one from
     PyPI.
@@ -41,6 +43,11 @@ libmpi-not-loadable:
   signs:
     - "[[libmpi|libmpi_cxx|libmpich]].so...: cannot open shared object file"
     - cannot load MPI library
+    - DLL load failed while importing MPI
+    - "Library not loaded: ...libmpi"
+    - {text: "ImportError: DLL load failed", beside: [from mpi4py import MPI]}
+  lacks:
+    - {kind: library, owner: mpi}
   remedy: >-
     Load or install that MPI, or rebuild against the one that you have. conda's external_* packages
     are empty.
@@ -81,6 +88,46 @@ mpi-ssh-agent-missing:
   signs: ['MCA parameter "plm_[[rsh|ssh]]_agent" was set to a path that could not be found']
   remedy: Install an ssh client. For one node alone, any program will stand in.
   actions: [export OMPI_MCA_plm_rsh_agent=false]
+
+mpi-init-outside-job:
+  summary: The cluster's MPI cannot start outside a job
+  signs:
+    - "[[PMI2 init failed|PMI2_Job_GetId returned|_pmi_alps_init|PMI_Init returned|PMIX_Init returned]]"
+    - "[[MPIR_pmi_init|Unable to start a daemon on the local node|You were supposed to get help about: no-pmi]]"
+    - "[[_pmi_init:|PMI is not initialized|orte_ess_init failed]]"
+  remedy: >-
+    Run it inside a job, with srun or mpirun. To import mpi4py on a login node, first set
+    mpi4py.rc.initialize = False.
+
+mpi-missing-on-remote-node:
+  summary: Another node lacks MPI's daemon at the same path
+  signs:
+    - "[[orted|prted|hydra_pmi_proxy|hydra_bstrap_proxy]]: [[command not found|not found|No such file|error while loading shared]]"
+    - "[[Unable to locate a usable daemon|execvp error on file ...hydra_pmi_proxy]]"
+  remedy: Install the same MPI at the same path on every node, and launch by mpirun's full path.
+
+launcher-ssh-fails:
+  summary: A launcher cannot reach a node by ssh without a password
+  signs:
+    - text: "[[ssh: Could not resolve hostname|ssh: connect to host|Host key verification failed|Permission denied (publickey]]"
+      without: [github.com, gitlab.com, git clone, Could not read from remote repository]
+    - "[[ssh not successful for host|SSH was not successful for host|could not connect to some hosts via ssh]]"
+    - "[[ssh exited with exit code 255|was not reachable by ssh|launcher 'pdsh' not installed]]"
+    - Command '['ssh ...returned non-zero exit status 255
+    - "[[rcmd: socket: Permission denied|Permission denied, please try again]]"
+  remedy: >-
+    Each name in the hostfile must resolve, and take your key with no question asked. pdsh also needs
+    PDSH_RCMD_TYPE=ssh.
+
+master-port-in-use:
+  summary: The port at which the ranks meet is taken
+  signs:
+    - "[[The server socket has failed to listen|EADDRINUSE, message: address already in use]]"
+    - text: Address already in use
+      beside: [TCPStore, rendezvous, init_process_group, c10d, torch/distributed, deepspeed, "RuntimeError: Address"]
+  remedy: >-
+    Give this job another --master_port, or end the run that holds it. If every rank starts a
+    launcher of its own, start only one on each node.
 
 mpi-unusable:
   summary: An MPI was found, but its launcher does not work

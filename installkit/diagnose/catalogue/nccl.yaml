@@ -6,6 +6,8 @@ nccl-not-found:
     - "nccl.h: No such file or directory"
     - NCCL 2.0 library or its later version was not found
     - cannot find -lnccl
+  lacks:
+    - {kind: header link, owner: nccl}
   remedy: torch's wheels bring an NCCL, which installkit builds against.
   actions:
     - apply: {}
@@ -13,6 +15,8 @@ nccl-not-found:
 nccl-older-than-torch:
   summary: An older libnccl.so.2 is loaded in place of the one that torch needs
   signs: ["libtorch_cuda.so: undefined symbol: nccl..."]
+  lacks:
+    - {kind: symbol, owner: nccl}
   remedy: >-
     Remove other nvidia-nccl packages and any NCCL on LD_LIBRARY_PATH, then reinstall the one that
     torch requires.
@@ -45,6 +49,9 @@ nccl-wrong-interface:
     - NCCL WARN Call to connect failed
     - "socketPollConnect: connect ...returned [[No route to host|Connection refused|Connection timed
       out]]"
+    - "WARN Socket creation failed : Address family not supported"
+    - "[[NCCL WARN Net : No interface found|Unable to find address for:|Unable to find a set of common task-to-task communication interfaces]]"
+    - "NCCL WARN ...socketStartConnect: exceeded"
   remedy: On each node, set NCCL_SOCKET_IFNAME to an interface that reaches the others, or unset it.
   actions: [ip -brief address, unset NCCL_SOCKET_IFNAME]
 
@@ -68,6 +75,7 @@ shm-too-small:
     - "[[insufficient shared memory (shm)|out of shared memory]]"
     - unable to [[write to file </torch_|allocate shared memory]]
     - /dev/shm...No space left on device
+    - "DataLoader worker ... is killed by signal: Bus error"
   outranks: [disk-or-tmp-full]
   remedy: >-
     Start the container with --shm-size=8g, or mount a memory-backed volume there. The variable
@@ -81,6 +89,21 @@ memlock-limit:
     - RLIMIT_MEMLOCK is
     - memlock limits are set too low
     - {text: Call to ibv_reg_mr failed, without: [Bad address, Invalid argument]}
+    - Please set max locked memory (ulimit -l) to 'unlimited'
   remedy: >-
     Raise it to unlimited (--ulimit memlock=-1 for Docker), and check it from inside the launcher.
   actions: [ulimit -l]
+
+nccl-stale-graph-file:
+  summary: NCCL_GRAPH_FILE or NCCL_TOPO_FILE, as a cloud image leaves them, describes another machine
+  signs:
+    - "XML Import Channel : dev ... not found"
+    - text: NCCL_[[GRAPH|TOPO]]_FILE set by environment to
+      beside: [ncclSystemError, ncclInternalError, unhandled system error, internal error]
+      weak: yes
+  remedy: Unset it, in /etc/nccl.conf too. NCCL then looks at the machine itself.
+  actions: [unset NCCL_GRAPH_FILE NCCL_TOPO_FILE]
+
+nccl-setting-unfit:
+  summary: An NCCL setting does not fit this host
+  remedy: Correct or unset it. NCCL also reads ~/.nccl.conf and /etc/nccl.conf.

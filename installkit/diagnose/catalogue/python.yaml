@@ -5,11 +5,13 @@ build-isolation-hides-torch:
     - Unable to pre-compile ..., please first install torch
     - "(message): Could NOT find Pytorch"
     - text: No module named 'torch'
-      beside: [pip-build-env, Getting requirements to build wheel, build_meta.py, builds-v0]
+      beside: [pip-build-env, Getting requirements to build wheel, build_meta.py, builds-v0, egg_info did not run]
       without: [-- Could NOT find Pytorch]
     - text: "Could NOT find Pytorch (missing: Pytorch_VERSION)"
       beside: [pip-build-env]
       weak: yes
+  lacks:
+    - {kind: module, name: ^torch$, by: 'setup\.py|^<string>$'}
   outranks: [windows-unsupported]
   remedy: >-
     Install torch first, and build with --no-build-isolation. installkit builds against the target's
@@ -36,6 +38,16 @@ extension-built-for-other-torch:
     - Framework pytorch installed with version {built_version} ... but found version
     - "undefined symbol: _Z[[N|NK|TIN|TVN|TSN]][[3c10|2at|5torch|6caffe2]]..."
     - "undefined symbol: [[THP|THC|_ZN8pybind116detail11type_casterIN2at]]..."
+    - "[[operator torchvision::nms does not exist|partially initialized module 'torchvision' has no attribute 'extension']]"
+    - Couldn't load custom C++ ops. This can happen if your PyTorch and torchvision versions are incompatible
+    - "[[DLL load failed...The specified procedure could not be found|DLL load failed...指定的程序|[WinError 127]]]"
+    - "[[Symbol not found|symbol not found in flat namespace]]...__ZN[[2at|3c10|5torch]]..."
+    - {text: "xFormers can't load C++/CUDA extensions", weak: yes}
+    - {text: "Failed to load image Python extension: ...[[libtorch|libc10|undefined symbol]]", weak: yes}
+  lacks:
+    - {kind: symbol, owner: torch tensorflow}
+    - {kind: library, owner: torch, name: libtorch_cuda_(cu|cpp)|libcaffe2}
+    - {kind: library, owner: tensorflow}
   remedy: Rebuild it against this torch, past pip's cache. An apply notices the change and does so.
   actions:
     - apply: {}
@@ -47,6 +59,7 @@ torch-wheel-not-found:
     - Could not find a version that satisfies the requirement torch...
     - torch-...whl is not a supported wheel on this platform
     - there is no version of torch==
+    - Unable to find installation candidates for torch...
   remedy: >-
     A build such as +cu118 is only on PyTorch's own index, and each release has wheels for a few
     Python versions only.
@@ -138,6 +151,133 @@ torch-broken:
 torch-unsupported:
   summary: The recipe does not support this torch
   remedy: Ask for another with --set torch=VERSION.
+
+extension-built-for-other-numpy:
+  summary: The extension was built for another major version of numpy
+  signs:
+    - "[[numpy.dtype size changed, may indicate binary incompatibility|numpy.core.multiarray failed to import]]"
+    - {text: A module that was compiled using NumPy 1.x cannot be run in, weak: yes}
+  remedy: Upgrade that package, or hold numpy below 2.
+
+extension-built-for-other-python:
+  summary: The extension was built for another Python
+  signs: ["Python version mismatch: module was compiled for Python"]
+  lacks:
+    - {kind: symbol, owner: python}
+  remedy: Install it again with this Python.
+
+glibc-too-old-for-wheel:
+  summary: A prebuilt wheel needs {missing|a newer glibc}, which this host's C library lacks
+  lacks:
+    - {kind: version symbol, owner: glibc}
+  remedy: Build it from source on this host, or take an older release. Never replace the host's glibc.
+
+source-does-not-fit-torch:
+  summary: The package uses an interface that this torch has removed, or does not have yet
+  lacks:
+    - {kind: header, owner: torch}
+    - {kind: source, owner: torch, by: '^(?!.*torch/include/)'}
+    - {kind: module name, owner: torch, name: '^torch[.:](?!_C$|:__version__)', by: -packages|^$}
+  remedy: Use a release of the package from the same months as this torch, or the torch that it names.
+
+compiled-extension-absent:
+  summary: The package is installed without its compiled part, {missing|a module}
+  signs:
+    - "[[Not compiled with GPU support|Not compiled with CUDA support|is not compiled with GPU support]]"
+    - "[[implementation for device cuda:...not found|Failed to load custom C++ ops. Running on CPU mode Only]]"
+    - "[[xFormers wasn't build with CUDA support|was not built with CUDA support|requires cuda extensions]]"
+    - "'NoneType' object has no attribute '[[causal_conv1d_...|fwd|selective_scan...]]'"
+    - "[[_OpNamespace' '_C' object has no attribute|APEX with --cpp_ext and --cuda_ext]]"
+    - Could not find shared object file for Transformer Engine
+  lacks:
+    - {kind: module name, owner: extension}
+  remedy: >-
+    Its build skipped that part, as many do where they see no GPU or no toolkit. Uninstall it, and
+    build it with `installkit install`. In a checkout of its source, change to another folder first.
+
+companion-version-skew:
+  summary: Two packages that call each other's compiled interface are of different generations
+  signs:
+    - "[[fwd|bwd|_update|_forward|_backward]](): incompatible function arguments"
+    - "[[Transformer Engine package version mismatch|TransformerEngine package version mismatch]]"
+    - No module named 'flash_attn_cuda'
+    - Requires Flash-Attention version ... but got
+  lacks:
+    - {kind: name range, owner: kernels, by: -packages|^$}
+    - {kind: module, owner: kernels, name: '\.(?!_)\w+$', by: -packages|^$}
+  remedy: Install releases of both from the same months, and rebuild the one that is compiled.
+
+trainer-deepspeed-version-skew:
+  summary: The trainer and DeepSpeed are of versions that do not fit
+  signs:
+    - no_sync context manager is incompatible with gradient partitioning
+    - "[[DeepSpeed version must be|requires deepspeed>=|deepspeed...is required for a normal functioning]]"
+  lacks:
+    - {kind: module name range, name: '^deepspeed[.:]?|\.deepspeed|:.*[dD]eep[sS]peed', by: -packages.(transformers|accelerate|trl|peft|\w*lightning|llamafactory)}
+    - {kind: module name, name: '^transformers\.deepspeed|^deepspeed\.[\w.]+:'}
+  remedy: Install a DeepSpeed within the trainer's range, as `installkit install` does, or upgrade the trainer.
+
+package-not-installed:
+  summary: "{missing|The package} is not in the environment that ran"
+  signs:
+    - "[[DeepSpeed is not available|--deepspeed requires deepspeed|you must have DeepSpeed installed]]"
+    - "[[the package flash_attn seems to be not installed|packages that were not found in your environment]]"
+    - "[[requires the|requires the latest version of]] ... library but it was not found in your environment"
+  lacks:
+    - {kind: module, owner: torch trainer kernels helper, name: '^[\w-]+$'}
+    - {kind: module, name: '^[\w-]+$', by: '-packages(?!.*(serialization|pickle))'}
+    - {kind: program, owner: launcher}
+  remedy: >-
+    Install it with the Python that runs the job, which may not be the one on PATH. This shows which
+    that is.
+  actions: [which -a python pip]
+
+wrong-pypi-package:
+  summary: PyPI's package of that name is another project
+  signs:
+    - "[[UnencryptedCookieSessionFactoryConfig|The package named for PyTorch is|Class advice impossible in Python3]]"
+    - "[[apex/__init__.py...from pyramid|Failed building wheel for cryptacular]]"
+  remedy: Uninstall it. NVIDIA's apex is only in its git repository, and PyTorch's name is torch.
+
+python-too-old:
+  summary: This Python is older than the package needs
+  signs:
+    - "'[[type|ABCMeta]]' object is not subscriptable"
+    - "unsupported operand type(s) for |: '[[type|_GenericAlias|types.GenericAlias|NoneType]]' and"
+    - future feature annotations is not defined
+    - "[[requires a different Python|requires Python '>=|but the running Python is]]"
+    - "'str' object has no attribute '[[removeprefix|removesuffix]]'"
+  lacks:
+    - {kind: module name, owner: python}
+    - {kind: syntax, by: -packages}
+  remedy: Use a newer Python, or a release of the package from this Python's time.
+
+python-dep-too-old:
+  summary: A Python package that another one needs is too old for it, or has dropped a name since
+  signs:
+    - "'[[Version|LegacyVersion]]' object has no attribute '[[major|minor|release]]'"
+    - "[[canonicalize_version() got an unexpected keyword argument|invalid command 'bdist_wheel']]"
+  lacks:
+    - {kind: name, owner: helper, by: -packages|^$}
+    - {kind: range, owner: helper trainer}
+  remedy: Install a version that suits. This lists each requirement that is not met.
+  actions:
+    - run: python -m pip check
+
+import-order:
+  summary: An extension was imported before the package that loads its library
+  lacks:
+    - {kind: library, owner: torch}
+    - {kind: library symbol, name: ^nvte_|^libtransformer_engine}
+  remedy: >-
+    Import torch, and the extension's own package, before it. If they are imported already, it was
+    built for another torch, or this torch has no CUDA.
+
+cause-unknown:
+  summary: The log has an error, and no install fault that installkit knows
+  remedy: It may be the job's own. To rule the install out, have the environment examined.
+  actions:
+    - doctor: {}
 
 numpy2-old-torch:
   summary: This torch was built for numpy 1, and cannot exchange arrays with numpy 2

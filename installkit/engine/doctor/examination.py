@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from installkit.engine.doctor import default_mpi, default_toolchain, gpus, packages, system_limits
+from installkit.engine.doctor import (
+    default_mpi,
+    default_toolchain,
+    extensions,
+    gpus,
+    nccl_settings,
+    packages,
+    system_limits,
+)
 from installkit.engine.doctor.inspection import Inspection
 from installkit.engine.doctor.overview import overview
 from installkit.model.findings import Finding, errors, ranked
@@ -17,6 +26,8 @@ from installkit.target.snapshot import Snapshot
 
 _LATER_CHECKS = (
     *packages.CHECKS,
+    *extensions.CHECKS,
+    *nccl_settings.CHECKS,
     *default_mpi.CHECKS,
     *default_toolchain.CHECKS,
     *system_limits.CHECKS,
@@ -32,16 +43,27 @@ def examine(
 ) -> None:
     """Fill in the report. `recipe_findings` plans the recipe while the packages are imported."""
     inspection = Inspection(snapshot, recipe, scratch)
-    of_recipe, broken = run_parallel([recipe_findings, lambda: list(packages.imports(inspection))])
+    examinations = (packages.imports, extensions.loads)
+    jobs = [recipe_findings]
+    jobs += [partial(_findings_of, check, inspection) for check in examinations]
+    of_recipe, broken, not_loading = run_parallel(jobs)
     # In the order of cause and effect, so that the root comes first.
     found = [finding for check in gpus.CHECKS for finding in check(inspection)]
     found += broken
+    if "torch" not in inspection.results or inspection.results["torch"].outcome.ok:
+        found += not_loading
     found += [finding for check in _LATER_CHECKS for finding in check(inspection)]
     report.findings = _one_for_each_cause([*report.findings, *of_recipe], found)
     report.changed = False
     report.facts = overview(inspection)
     if faults := errors(report.findings):
         report.error = {"kind": "prerequisite", "message": faults[0].summary}
+
+
+def _findings_of(
+    check: Callable[[Inspection], Iterable[Finding]], inspection: Inspection
+) -> list[Finding]:
+    return list(check(inspection))
 
 
 def _one_for_each_cause(of_recipe: list[Finding], found: list[Finding]) -> list[Finding]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from installkit.diagnose.causes import recipe_files
 from installkit.diagnose.explain import checked_catalogue
+from installkit.engine.doctor.compiled import Examined, examine_compiled
 from installkit.engine.doctor.modules import top_level_modules
 from installkit.engine.doctor.probes import ProbeResult, run_probe
 from installkit.engine.doctor.remedies import builds_of
@@ -155,6 +156,11 @@ class Inspection:
             for package in packages
         ]
         return dict(zip(packages, run_parallel(jobs)))
+
+    @cached_property
+    def compiled(self) -> dict[str, Examined]:
+        """Every compiled package but torch. One with a probe is left for that to load."""
+        return examine_compiled(self.snapshot, self.env, self.scratch, not_loaded=self.probes)
 
     def _modules(self, package: str) -> list[str]:
         receipt = self.receipts.get(package)

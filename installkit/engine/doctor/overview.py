@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
+from installkit.engine.doctor.compiled import Examined
+from installkit.engine.doctor.cures import stated_torch
 from installkit.engine.doctor.inspection import Inspection
 from installkit.host.nccl import find_nccls
 from installkit.host.resources import find_resources
 from installkit.model.secrets import redact
+from installkit.model.versions import release
 from installkit.model.wording import size
 from installkit.toolchain.cpu import LEVELS
 
@@ -31,7 +34,37 @@ def overview(inspection: Inspection) -> dict[str, list[str]]:
     }
     for package in inspection.packages:
         rows.setdefault(package, _package(inspection, package))
+    compiled = inspection.compiled
+    for package, found in compiled.items():
+        if found.uses_torch or found.cuda or found.fault:
+            details = ", ".join(_built_for(inspection, package, found))
+            rows[package] = (
+                [*rows[package], details]
+                if rows.get(package)
+                else [f"{inspection.version(package)}: {details}"]
+            )
+    if others := [found for package, found in compiled.items() if package not in rows]:
+        count = "1 more package" if len(others) == 1 else f"{len(others)} more packages"
+        newest = max((found.glibc for found in others), key=release)
+        rows["compiled"] = [f"{count}, for glibc {newest or 'any'} or older"]
+    if libraries := sorted({path for found in compiled.values() for path in found.libraries}):
+        rows["libraries"] = libraries
     return {name: list(map(redact, dict.fromkeys(values))) for name, values in rows.items()}
+
+
+def _built_for(inspection: Inspection, package: str, found: Examined) -> list[str]:
+    details = []
+    if found.uses_torch:
+        torch = stated_torch(inspection, package) or "of no stated version"
+        details.append(f"for torch {torch}")
+    facts = {
+        "": found.abi,
+        "CUDA ": found.cuda,
+        "glibc ": found.glibc,
+        "GPUs ": " ".join(found.archs),
+    }
+    details += [label + value for label, value in facts.items() if value]
+    return [*details, found.state] if found.state else details
 
 
 def _system(inspection: Inspection) -> str:

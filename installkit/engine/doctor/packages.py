@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from installkit.diagnose.causes import Cause
-from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, warning
+from installkit.engine.doctor.cures import explained
 from installkit.engine.doctor.inspection import Inspection, about
 from installkit.model.actions import Apply
 from installkit.model.findings import Finding
@@ -23,22 +22,13 @@ from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
 
 
-def _explained(inspection: Inspection, package: str, summary: str, outcome: Outcome) -> Finding:
-    """Return the cause of a failed import, found as in any log."""
-    root = diagnose_failure(summary, outcome, f"{package}-broken", causes=inspection.cause_files)[0]
-    if root.summary == summary:
-        return root.with_actions([Apply(package, force=True)])
-    quoted = [re.sub(r"^line \d+: ", "", line) for line in root.evidence[:1]]
-    return about(package, replace(root, evidence=[summary, *quoted]))
-
-
 def imports(inspection: Inspection) -> Iterator[Finding]:
     for package, result in inspection.results.items():
         if result.outcome.ok:
             continue
         if version := inspection.version(package):
             summary = f"{package} {version} does not work"
-            yield _explained(inspection, package, summary, result.outcome)
+            yield explained(inspection, package, summary, result.outcome)
         else:
             summary = f"{inspection.probes[package]} fails while {package} is not installed"
             yield warning("probe-failed", summary, [result.outcome.last_line])
@@ -54,7 +44,7 @@ def probe_findings(inspection: Inspection) -> Iterator[Finding]:
                 yield about(package, _stated(inspection, message))
             elif "failure" in message:
                 outcome = Outcome(1, message.get("output", ""))
-                found = _explained(inspection, package, message["failure"], outcome)
+                found = explained(inspection, package, message["failure"], outcome)
                 severity = message.get("severity", "error")
                 if found.id == "torch-broken":  # its extension builder, which only a build needs
                     severity = inspection.build_severity

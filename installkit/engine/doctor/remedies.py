@@ -43,9 +43,10 @@ def for_target(
     for finding in findings:
         if finding.actions:
             commands = [_command(one, recipe, target, source_flags) for one in finding.actions]
+            kept = [action for action, command in zip(finding.actions, commands) if command]
             finding = replace(
                 finding,
-                actions=[action for action, command in zip(finding.actions, commands) if command],
+                actions=[_aimed(one, recipe, target) or one for one in kept],
                 commands=list(dict.fromkeys(filter(None, commands))),
             )
         rendered.append(finding)
@@ -61,12 +62,20 @@ def builds_of(recipe: Recipe | None) -> dict[str, BuildStep]:
     return {canonical(expand(step.package).partition("==")[0].strip()): step for step in steps}
 
 
+def _aimed(action: Action, current: Recipe | None, target: Target) -> Action | None:
+    """Return an apply or a doctor with its recipe and settings, if there is one to name."""
+    is_named = isinstance(action, Apply) and action.invocation
+    if is_named or not isinstance(action, (Apply, Doctor)):
+        return action
+    recipe = _find_recipe(action, current, target)
+    return _as_install(action, recipe, target) or _with_recipe(action, recipe)
+
+
 def _command(
     action: Action, current: Recipe | None, target: Target, source_flags: Sequence[str]
 ) -> str | None:
     if isinstance(action, (Apply, Doctor)):
-        recipe = _find_recipe(action, current, target)
-        with_recipe = _as_install(action, recipe, target) or _with_recipe(action, recipe)
+        with_recipe = _aimed(action, current, target)
         flags = [*source_flags, *_target_flags(action, target)]
         if _was_overridden(target) and _OVERRIDE not in flags and not getattr(action, "flags", ()):
             flags.append(_OVERRIDE)

@@ -1,4 +1,4 @@
-"""Limits, folders and interfaces that a launch depends on."""
+"""The limits and folders that a launch depends on."""
 
 from __future__ import annotations
 
@@ -35,17 +35,6 @@ def locked_memory(inspection: Inspection) -> Iterator[Finding]:
         yield inspection.finding("memlock-limit", "warning", evidence)
 
 
-def interface(inspection: Inspection) -> Iterator[Finding]:
-    """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
-    stated = inspection.env.get("NCCL_SOCKET_IFNAME", "")
-    present = [path.name for path in inspection.search.matching("sys/class/net/*")]
-    names, exact = tuple(stated.lstrip("^=").split(",")), stated.lstrip("^").startswith("=")
-    listed = [one for one in present if (one in names if exact else one.startswith(names))]
-    if stated and present and len(listed) == (len(present) if stated.startswith("^") else 0):
-        evidence = [f"NCCL_SOCKET_IFNAME={stated} leaves none of {', '.join(present)}"]
-        yield inspection.finding("nccl-wrong-interface", "error", evidence)
-
-
 def jit_cache(inspection: Inspection) -> Iterator[Finding]:
     yield from leftovers(inspection.env, None)
     root = extensions_root(inspection.env)
@@ -55,4 +44,4 @@ def jit_cache(inspection: Inspection) -> Iterator[Finding]:
         yield inspection.finding("jit-cache-not-writable", severity, [str(root)])
 
 
-CHECKS = (free_space, locked_memory, interface, jit_cache)
+CHECKS = (free_space, locked_memory, jit_cache)

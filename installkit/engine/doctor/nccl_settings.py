@@ -1,0 +1,72 @@
+"""NCCL's settings, in the shell and in its files, against this host."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from installkit.diagnose.findings import warning
+from installkit.engine.doctor.inspection import Inspection
+from installkit.host.search import text_of
+from installkit.model.findings import Finding, Severity
+
+
+def _settings(inspection: Inspection) -> dict[str, str]:
+    env = inspection.env
+    own = env.get("NCCL_CONF_FILE") or f"{env.get('HOME', '')}/.nccl.conf"
+    text = f"{text_of(inspection.search.root / 'etc/nccl.conf')}\n{text_of(Path(own))}"
+    return {**dict(re.findall(r"(?m)^(NCCL_\w+)=(.*?)\s*$", text)), **env}
+
+
+def _leaves_none(stated: str, present: Sequence[str]) -> bool:
+    """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
+    names = tuple(name.partition(":")[0] for name in stated.lstrip("^=").split(","))
+    is_exact = stated.lstrip("^").startswith("=")
+    listed = [one for one in present if (one in names if is_exact else one.startswith(names))]
+    return bool(stated and present) and len(listed) == (len(present) if stated[0] == "^" else 0)
+
+
+def interfaces(inspection: Inspection) -> Iterator[Finding]:
+    settings = _settings(inspection)
+    present = [path.name for path in inspection.search.matching("sys/class/net/*")]
+    for name, exact in (("NCCL_SOCKET_IFNAME", ""), ("GLOO_SOCKET_IFNAME", "=")):
+        if (stated := settings.get(name)) and _leaves_none(exact + stated, present):
+            evidence = [f"{name}={stated} leaves none of {', '.join(present)}"]
+            yield inspection.finding("nccl-wrong-interface", "error", evidence)
+
+
+def infiniband(inspection: Inspection) -> Iterator[Finding]:
+    settings = _settings(inspection)
+    adapters = [path.name for path in inspection.search.matching("sys/class/infiniband/*")]
+    if not inspection.host.gpus.present:  # a login node has the settings of the GPU nodes
+        return
+    if _leaves_none(stated := settings.get("NCCL_IB_HCA", ""), adapters):
+        yield warning(
+            "nccl-setting-unfit", f"NCCL_IB_HCA={stated} leaves none of {', '.join(adapters)}"
+        )
+    if adapters and settings.get("NCCL_IB_DISABLE") == "1":
+        yield warning(
+            "nccl-setting-unfit", "NCCL_IB_DISABLE=1 keeps NCCL from this host's InfiniBand"
+        )
+    if not adapters and settings.get("NCCL_NET", "").upper() == "IB":
+        yield warning("nccl-setting-unfit", "NCCL_NET=IB, and this host has no InfiniBand")
+
+
+def topology_files(inspection: Inspection) -> Iterator[Finding]:
+    count, settings = len(inspection.host.gpus.devices), _settings(inspection)
+    for name in filter(settings.get, ("NCCL_GRAPH_FILE", "NCCL_TOPO_FILE")) if count else ():
+        path = settings[name]
+        described = len(set(re.findall(r'<gpu dev="(\w+)"', text_of(Path(path)))))
+        severity: Severity = "warning"
+        if not os.path.isfile(path):
+            about = "which does not exist"
+        elif name == "NCCL_GRAPH_FILE" and described != count:
+            about = f"which is for {described} GPUs, where {count} are visible"
+        else:
+            severity, about = "info", "which is right only on the type of machine that it came with"
+        yield inspection.finding("nccl-stale-graph-file", severity, [f"{name}={path}, {about}"])
+
+
+CHECKS = (interfaces, infiniband, topology_files)
