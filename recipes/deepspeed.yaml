@@ -118,5 +118,7 @@ steps:
         device: ${torch.device}
         ranks: 2
         alone: "yes"
+        every_gpu: "yes"
         launcher: [deepspeed/launch.py, "${python.scripts}"]
       - {<<: *zero, name: config, when: [package.config != none], args: ["${package.config}"]}
+      - {name: deepspeed, script: deepspeed/across_hosts.py, hosts: "yes", device: "${torch.device}"}

@@ -131,6 +131,7 @@ steps:
         args: [gloo]
         ranks: 2
         alone: "yes"
+        every_gpu: "yes"
         launcher: [horovod/launch.py, "${python.scripts}", --gloo]
       - &mpi
         name: allreduce-mpi
@@ -139,6 +140,7 @@ steps:
         args: [mpi]
         ranks: 2
         alone: "yes"
+        every_gpu: "yes"
         launcher: [horovod/launch.py, "${python.scripts}", --mpi]
       - <<: *gloo
         name: tensorflow-allreduce-gloo
@@ -172,3 +174,8 @@ steps:
         name: cuda-aware-allreduce
         when: [torch.device == cuda, gpu_operations == MPI]
         device: cuda
+      - name: horovod
+        when: [frameworks.pytorch == yes]
+        script: horovod/across_hosts.py
+        hosts: "yes"
+        device: ${torch.device}

@@ -25,6 +25,7 @@ TITLES = {
     "deepspeed": "DeepSpeed",
     "mpi4py": "mpi4py",
     "python": "Python and pip",
+    "cluster": "Across hosts",
 }
 HEAD = """# Troubleshooting
 

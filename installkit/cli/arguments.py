@@ -199,6 +199,20 @@ def _add_lock(parser: argparse.ArgumentParser) -> None:
     _add_sources(parser)
 
 
+def _add_hosts(parser: argparse.ArgumentParser) -> None:
+    meaning = "prove it on these hosts, and across them"
+    parser.add_argument("--hostfile", metavar="FILE", help=meaning)
+    _add_flag(parser, "--slurm", "the same, for the nodes of this allocation")
+    meaning = "the command that reaches a host, with its options (default: ssh)"
+    parser.add_argument("--ssh", metavar="COMMAND", default="ssh", help=meaning)
+    meaning = "JSON with each host's own shell, python and address"
+    parser.add_argument("--connections", metavar="FILE", help=meaning)
+    number = _matching(r"[1-9][0-9]{0,4}", "30")
+    parser.add_argument("--port", type=number, help="where the ranks meet (default: a free one)")
+    meaning = "how long a host may keep the others waiting (default: 30)"
+    parser.add_argument("--timeout", metavar="SECONDS", type=number, default="30", help=meaning)
+
+
 def _add_cache(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=("list", "prune", "push"), default="list")
     parser.add_argument("store", metavar="STORE", nargs="?", help="for push: a folder or an s3 URL")
@@ -229,6 +243,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     }
     for name in ("apply", "plan", "verify"):
         _add_recipe(commands[name])
+    _add_hosts(commands["verify"])
     _add_install(commands["install"])
     commands["uninstall"].add_argument("packages", metavar="NAME", nargs="*")
     _add_files(commands["uninstall"])

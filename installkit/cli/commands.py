@@ -151,9 +151,10 @@ def plan(args: Namespace, on_event: Listener) -> Answer:
 
 
 def verify(args: Namespace, on_event: Listener) -> Answer:
-    return Answer(
-        api.verify(args.recipe, require_proofs=args.require_proofs, **_common(args, on_event))
-    )
+    names = ("require_proofs", "hostfile", "slurm", "ssh", "connections")
+    options = {name: getattr(args, name) for name in names}
+    options |= {"port": int(args.port or 0), "timeout": int(args.timeout)}
+    return Answer(api.verify(args.recipe, **options, **_common(args, on_event)))
 
 
 def doctor(args: Namespace, on_event: Listener) -> Answer:

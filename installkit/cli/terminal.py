@@ -135,6 +135,9 @@ class Terminal:
         stream = sys.stdout if findings_are_output else sys.stderr
         if text:
             print(text, flush=True)
+        for host in report.hosts if not self._quiet else ():
+            about = ": ".join(filter(None, [f"host {host.name}", host.reason]))
+            print(f"{_paint(host.status, sys.stdout, 12)} {about}", flush=True)
         for finding in filter(self._is_shown, report.findings):
             lines += finding_lines(finding, stream)
         if report.error and not any(finding.severity == "error" for finding in report.findings):

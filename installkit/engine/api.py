@@ -100,7 +100,7 @@ def apply(
     with open_session(request, options, report, keeps_logs=True) as session:
         Apply(session).run()
         if require_proofs:
-            refuse_deferred_proofs(session)
+            refuse_deferred_proofs(report)
     return report
 
 
@@ -188,7 +188,7 @@ def install(
             return report
         Apply(session).run()
         if require_proofs:
-            refuse_deferred_proofs(session)
+            refuse_deferred_proofs(report)
     return report
 
 
@@ -308,15 +308,37 @@ def verify(
     venv: StrPath | None = None,
     vars: Mapping[str, object] | None = None,
     require_proofs: bool = False,
+    hostfile: StrPath | None = None,
+    slurm: bool = False,
+    ssh: str = "ssh",
+    connections: StrPath | None = None,
+    port: int = 0,
+    timeout: float = 30,
     on_event: Listener | None = None,
 ) -> Report:
-    """Run every proof again, installing nothing."""
+    """Run every proof again, installing nothing: here, or on the hosts and across them."""
     request, report = Request(recipe, python, venv, vars, on_event), Report("verify")
+    if hostfile or slurm:
+        from installkit.engine.cluster.verifying import Cluster, verify_cluster
+
+        cluster = Cluster(
+            hostfile=hostfile,
+            slurm=slurm,
+            ssh=ssh,
+            connections=connections,
+            port=port,
+            timeout=timeout,
+        )
+        with reporting(report):
+            verify_cluster(request, cluster, report)
+            if require_proofs:
+                refuse_deferred_proofs(report)
+        return report
     options = Options(asks_indexes=False, keeps_torch=True)
     with open_session(request, options, report, keeps_logs=True) as session:
         verify_steps(session)
         if require_proofs:
-            refuse_deferred_proofs(session)
+            refuse_deferred_proofs(report)
     return report
 
 

@@ -11,7 +11,7 @@ from installkit.diagnose.findings import error
 from installkit.engine.session import Session
 from installkit.model.errors import refusal
 from installkit.model.findings import Finding
-from installkit.model.report import ProofResult
+from installkit.model.report import ProofResult, Report
 from installkit.planning.spec import BuildSpec
 from installkit.proving.prover import Subject, prove
 from installkit.recipe.scope import Scope
@@ -97,7 +97,7 @@ def announce(step: str, results: Sequence[ProofResult], session: Session) -> Non
         session.output.emit(f"proof-{result.status}", step, message)
 
 
-def refuse_deferred_proofs(session: Session) -> None:
-    proofs = [proof for step in session.output.report.steps for proof in step.proofs]
+def refuse_deferred_proofs(report: Report) -> None:
+    proofs = [proof for step in report.steps for proof in step.proofs]
     if deferred := [f"{one.name}: {one.reason}" for one in proofs if one.status == "deferred"]:
         raise refusal(error("proof-deferred", "A proof could not run on this host", deferred))

@@ -60,7 +60,7 @@ def store_address(store: StrPath | None) -> str:
     return checked(named)
 
 
-def _recipe_of(request: Request) -> Recipe:
+def requested_recipe(request: Request) -> Recipe:
     if not isinstance(request.recipe, Recipe):
         return load(request.recipe, request.vars)
     if not request.vars:
@@ -133,7 +133,7 @@ def open_session(
     session = None
     try:
         with reporting(report), contextlib.ExitStack() as cleanup:
-            recipe, env = _recipe_of(request), dict(os.environ)
+            recipe, env = requested_recipe(request), dict(os.environ)
             if options.wheelhouse and not options.wheelhouse.is_dir():
                 raise RecipeError(f"--wheelhouse: {options.wheelhouse} is not a folder")
             target = find_target(

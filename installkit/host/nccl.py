@@ -75,3 +75,14 @@ def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
     for nccl in found:
         distinct.setdefault(os.path.realpath(nccl.library or nccl.home), nccl)
     return list(distinct.values())
+
+
+def interfaces_named(setting: str, present: Sequence[str]) -> list[str]:
+    """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
+    names = tuple(name.partition(":")[0] for name in setting.lstrip("^=").split(","))
+    is_exact, is_negated = setting.lstrip("^").startswith("="), setting.startswith("^")
+    return [
+        one
+        for one in present
+        if (one in names if is_exact else one.startswith(names)) != is_negated
+    ]

@@ -45,6 +45,13 @@ class StepResult:
 
 
 @dataclass
+class HostResult:
+    name: str
+    status: ProofStatus
+    reason: str | None = None
+
+
+@dataclass
 class Report:
     command: str
     changed: bool = False
@@ -52,6 +59,7 @@ class Report:
     steps: list[StepResult] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     facts: dict[str, list[str]] = field(default_factory=dict)  # a doctor's overview of the stack
+    hosts: list[HostResult] = field(default_factory=list)  # of a `verify` across hosts
 
     @property
     def ok(self) -> bool:
@@ -74,4 +82,5 @@ class Report:
             "steps": [{**asdict(step), "seconds": round(step.seconds, 2)} for step in self.steps],
             "findings": [finding.to_dict() for finding in self.findings],
             **({"facts": self.facts} if self.facts else {}),
+            **({"hosts": list(map(asdict, self.hosts))} if self.hosts else {}),
         }

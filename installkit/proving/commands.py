@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Command:
     on_gpu: bool = False
     timeout: float | None = None
     alone: Command | None = None  # the same with one rank, if that proves something
+    with_ranks: Callable[[int], Command] | None = None  # for one that takes every free GPU
 
     @property
     def isolated(self) -> bool:
@@ -46,12 +47,19 @@ class Command:
         return digest.of_data([self.name, words, list(map(digest.of_file, scripts))])
 
 
-def commands_for(proofs: Sequence[Proof], subject: Subject) -> list[Command]:
-    """Return a command for each proof whose conditions hold."""
+def commands_for(
+    proofs: Sequence[Proof], subject: Subject, *, across_hosts: bool = False
+) -> list[Command]:
+    """Return a command for each proof whose conditions hold, of one host's or of the others."""
     mpi, scope = subject.mpi, subject.scope
     if mpi:
         scope = scope.with_values({"proof.mpi": mpi.kind, "proof.mpi_library": mpi.library})
-    return [_command(proof, subject, scope) for proof in proofs if scope.holds(proof.when)]
+    wanted = [proof for proof in proofs if _is_across_hosts(proof, scope) == across_hosts]
+    return [_command(proof, subject, scope) for proof in wanted if scope.holds(proof.when)]
+
+
+def _is_across_hosts(proof: Proof, scope: Scope) -> bool:
+    return isinstance(proof, ScriptProof) and scope.switch(proof.hosts) == "yes"
 
 
 def _command(proof: Proof, subject: Subject, scope: Scope) -> Command:
@@ -66,15 +74,22 @@ def _command(proof: Proof, subject: Subject, scope: Scope) -> Command:
         return replace(command, argv=argv, ranks=1)
     assert isinstance(proof, ScriptProof)
     ranks, device = scope.expand(proof.ranks), scope.expand(proof.device)
-    launcher = _launcher(proof, subject, scope)
+    launcher = [*_launcher(proof, subject, scope), script("rank")]
+    if _is_across_hosts(proof, scope):
+        launcher = []  # it runs inside a rank that has been started
     may_be_alone = ranks != "1" and scope.switch(proof.alone) == "yes"
+
+    def with_ranks(count: int) -> Command:
+        return _command(replace(proof, ranks=str(count)), subject, scope)
+
     return replace(
         command,
-        argv=[*launcher, script("rank"), proof.script, *map(scope.expand, proof.args)],
+        argv=[*launcher, proof.script, *map(scope.expand, proof.args)],
         ranks=int(ranks),
         env={"PROOF_DEVICE": device, "PROOF_RANKS": ranks, **scope.settings(proof.env)},
         on_gpu=on_gpu or device == "cuda",
-        alone=_command(replace(proof, ranks="1"), subject, scope) if may_be_alone else None,
+        alone=with_ranks(1) if may_be_alone else None,
+        with_ranks=with_ranks if scope.switch(proof.every_gpu) == "yes" else None,
     )
 
 

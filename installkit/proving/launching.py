@@ -80,18 +80,23 @@ def script(name: str) -> Path:
     return Path(proofs.__file__).with_name(f"{name}.py")
 
 
-def launch_env(
-    snapshot: Snapshot, mpi: Mpi | None, folder: Path, variable_files: Sequence[Path] = ()
-) -> dict[str, str]:
-    """Return the environment of ranks that run in `folder`."""
+def outside_any_job(snapshot: Snapshot, variable_files: Sequence[Path]) -> dict[str, str]:
+    """Return the shell's variables, less those of a launcher and those that steer a package."""
     from installkit.build.toolset import ambient_settings  # slow to import
 
     ambient = ambient_settings(snapshot.env, upstream_prefixes(variable_files))
-    env = {
+    return {
         name: value
         for name, value in snapshot.env.items()
         if name not in ambient and not _ANOTHER_JOB.match(name)
     }
+
+
+def launch_env(
+    snapshot: Snapshot, mpi: Mpi | None, folder: Path, variable_files: Sequence[Path] = ()
+) -> dict[str, str]:
+    """Return the environment of ranks that run in `folder`."""
+    env = outside_any_job(snapshot, variable_files)
     path = [str(snapshot.target.scripts), env.get("PATH", "")]
     env |= _open_mpi_on_loopback(mpi, env)
     if mpi and mpi.scheduler:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from installkit.host.gpu_use import GpuUse, free_gpus, restricted_to
@@ -49,13 +50,28 @@ def place(command: Command, uses: Sequence[GpuUse]) -> Placement | None:
     remark = ""
     if command.alone and len(uses) == 1 and uses[0].is_exclusive:
         command, remark = command.alone, "one rank only, as the GPU is in exclusive mode"
+    free = sum(bool(use.room) for use in uses)
+    if command.with_ranks and free > command.ranks:
+        command = command.with_ranks(free)
     chosen = free_gpus(uses, max(command.ranks, 1))
     if not chosen:
         return None
     used = chosen[: command.ranks or None]
-    if len(used) < len(uses):
+    if len(used) < len(uses) or (command.with_ranks and len(uses) > 1):
         remark = f"on {len(used)} of {len(uses)} GPUs"
     return Placement(command, used, restricted_to(chosen, uses), remark)
+
+
+def rounds_of_pairs(count: int) -> list[list[tuple[int, int]]]:
+    """Return every pair of so many GPUs, in rounds that use each GPU at most once."""
+    rounds: list[list[tuple[int, int]]] = []
+    for pair in itertools.combinations(range(count), 2):
+        with_room = (one for one in rounds if set(pair).isdisjoint(itertools.chain(*one)))
+        if (found := next(with_room, None)) is None:
+            rounds.append([pair])
+        else:
+            found.append(pair)
+    return rounds
 
 
 def why_no_room(command: Command, uses: Sequence[GpuUse]) -> str:

@@ -21,11 +21,12 @@ from installkit.process.reporter import Reporter
 from installkit.process.run import Outcome
 from installkit.proving.commands import Command, judge
 from installkit.proving.launching import launch_env, without_source_trees
-from installkit.proving.placing import Placement, batches, place, why_no_room
+from installkit.proving.placing import Placement, batches, place, rounds_of_pairs, why_no_room
 from installkit.proving.subject import Subject
 from installkit.target import activation, integrity
 
 _NO_P2P = "NCCL_P2P_DISABLE"
+_PAIR_SECONDS = 90
 Judged = tuple[ProofResult, list[Finding]]
 
 
@@ -94,12 +95,37 @@ class Runner:
         outcome, folder = self._start(command, env, root)
         if outcome.status is None and len(placement.gpus) > 1 and _NO_P2P not in env:
             # ACS or an IOMMU makes GPU-to-GPU copies hang, with no message.
+            pairs = self._hanging_pairs(placement, env, root)
             self.reporter.notice(f"{command.name} hung twice; trying with {_NO_P2P}=1")
             retried, retry_folder = self._start(command, {**env, _NO_P2P: "1"}, root)
             if retried.ok:
-                self._report_hang()
+                self._report_hang(pairs)
                 return retried, retry_folder
+            summary = f"{command.name} hangs, even with {_NO_P2P}=1"
+            self.reporter.note(warning("rank-hangs", summary, pairs))
         return outcome, folder
+
+    def _hanging_pairs(self, placement: Placement, env: Mapping[str, str], root: Path) -> list[str]:
+        command, gpus = placement.command, placement.gpus
+        if len(gpus) == 2 or not command.with_ranks:
+            return []
+        self.reporter.notice(f"{command.name} hung twice; trying each pair of GPUs")
+        of_two = command.with_ranks(2)
+        of_two = replace(of_two, timeout=min(of_two.timeout or _PAIR_SECONDS, _PAIR_SECONDS))
+        numbers = {gpu.uuid: n for n, gpu in enumerate(self.subject.snapshot.host.gpus.devices)}
+
+        def hangs(pair: tuple[int, int]) -> bool:
+            visible = {"CUDA_VISIBLE_DEVICES": ",".join(gpus[one].uuid for one in pair)}
+            return self._start(of_two, {**env, **of_two.env, **visible}, root)[0].status is None
+
+        hanging = []
+        for pairs in rounds_of_pairs(len(gpus)):
+            results = run_parallel([partial(hangs, pair) for pair in pairs])
+            hanging += [pair for pair, hung in zip(pairs, results) if hung]
+        named = [[numbers[gpus[one].uuid] for one in pair] for pair in sorted(hanging)]
+        return [f"it hangs between GPUs {a} and {b}" for a, b in named] or [
+            "no two GPUs alone hang"
+        ]
 
     def _explain(self, attempt: _Attempt) -> list[Finding]:
         result = attempt.result
@@ -129,7 +155,7 @@ class Runner:
             return integrity.own_modules(self.subject.receipt)
         return [self.subject.package.replace("-", "_")]
 
-    def _report_hang(self) -> None:
+    def _report_hang(self, pairs: Sequence[str]) -> None:
         target = self.subject.snapshot.target
         advice = "Set it for your jobs."
         if self.saves_host_env and target.writable:
@@ -144,4 +170,4 @@ class Runner:
         )
         summary = f"NCCL hangs on this host unless {_NO_P2P}=1"
         actions = [Shell("sudo lspci -vvv | grep ACSCtl")]
-        self.reporter.note(warning("nccl-p2p-hang", summary, remedy=remedy, actions=actions))
+        self.reporter.note(warning("nccl-p2p-hang", summary, pairs, remedy=remedy, actions=actions))

@@ -57,7 +57,7 @@ def script_proofs(kind: str, base: ScriptProof, keys: Mapping[str, str]) -> list
     if kind == "mpi-sum":
         args = ["${proof.mpi_library}"]
         return [replace(base, script=Path("mpi4py/sum_ranks.py"), args=args, launcher=["mpi"])]
-    base = replace(base, alone="yes")
+    base = replace(base, alone="yes", every_gpu="yes")
     if kind == "zero":
         base = replace(base, script=Path("deepspeed/zero_ranks.py"), launcher=["${python.scripts}"])
         return [replace(base, launcher_script=Path("deepspeed/launch.py"))]

@@ -20,7 +20,7 @@ from installkit.recipe.stated import Keys, StatedStep
 from installkit.recipe.template import expand, literal
 
 _TOOLCHAIN = (steps.TorchStep, steps.CompilerStep, steps.CudaStep, steps.NcclStep, steps.MpiStep)
-_SCRIPT_KEYS = ("args", "env", "ranks", "alone", "launcher", "device")
+_SCRIPT_KEYS = ("args", "env", "ranks", "alone", "every_gpu", "hosts", "launcher", "device")
 _AGAINST = ("frameworks", "torch", "cuda", "nccl", "mpi")
 
 

@@ -305,6 +305,8 @@ _PROOF = Record(
         "device": Scalar("cuda defers a script without a GPU", choices=("cpu", "cuda"), facts=True),
         "ranks": Scalar("How many processes run a script", pattern="[1-9][0-9]?", example="2"),
         "alone": _switch("Run one rank where the only GPU is in exclusive mode"),
+        "every_gpu": _switch("Take a rank on each free GPU, where that makes more ranks"),
+        "hosts": _switch("Run it only across hosts, in each rank of `verify --hostfile`"),
         "launcher": ListOf(Scalar(), "What starts the ranks: mpi, or a command", least=1),
     },
     one_of=list(PROOFS),

@@ -61,6 +61,8 @@ class ScriptProof(Proof):
     device: str = "cpu"
     ranks: str = "1"
     alone: str = "no"  # whether one rank will do where a GPU takes no more
+    every_gpu: str = "no"  # whether it takes a rank on each free GPU, if that makes more
+    hosts: str = "no"  # whether it is for the ranks of all the hosts, and not for one host
     launcher: Sequence[str] = ()  # ["mpi"], a command, or the arguments of `launcher_script`
     launcher_script: Path | None = None
 

@@ -40,7 +40,7 @@ def output_of(*argv, **options):
 )
 def test_a_compilers_first_error_is_traced_to_its_owner(tmp_path, compiler, source, cause):
     (tmp_path / "op.cpp").write_text(source)
-    log = output_of(compiler, "-nostdinc", "-fsyntax-only", "op.cpp", cwd=tmp_path)
+    log = output_of(compiler, "-nostdinc", "-I.", "-fsyntax-only", "op.cpp", cwd=tmp_path)
     assert ids(log) == ([cause] if cause else [])
 
 

@@ -14,10 +14,12 @@ setup(
 )
 """
 SOURCE = """
+#include <ATen/DLConvertor.h>
 #include <torch/extension.h>
 at::Tensor halve(at::Tensor x) {
-    TORCH_CHECK(x.size(0) > 0, "it is empty");
-    return x * *x.data_ptr<float>() / 2;
+    DLTensor view;
+    at::toDLPackNonOwning(x, &view);  // torch 2.14 gave it another argument, with a default
+    return x / 2;
 }
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("halve", &halve); }
 """

@@ -1,4 +1,4 @@
-"""The fleet's allreduce, between hosts that are network namespaces with their own /etc/hosts."""
+"""The fleet's last check, between hosts that are network namespaces with their own /etc/hosts."""
 
 import contextlib
 import os
@@ -43,22 +43,14 @@ class Pair:
         ip(f"-n {self.spaces[0]} link set eth1 up")
         ip(f"-n {self.spaces[0]} link set spare up")
 
-    def add_default_route(self):
-        ip(f"-n {self.spaces[0]} route add default via 192.0.2.2")
-
-    def python(self, number):
-        """Return an interpreter that runs on that host, and asks no name server."""
+    def shell(self, number):
+        """Return a command that runs its argument on that host, and asks no name server."""
         folder = self.world.folder
         self.world.write("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
         mounts = f"mount --bind {folder}/hosts{number} /etc/hosts"
         mounts += f" && mount --bind {folder}/nsswitch.conf /etc/nsswitch.conf"
-        inside = f"""sh -c '{mounts} && exec {sys.executable} "$@"' -"""
-        script = f'#!/bin/sh\nexec ip netns exec {self.spaces[number - 1]} {inside} "$@"\n'
-        return self.world.write(f"python{number}", script, executable=True)
-
-    def address(self, *arguments):
-        process = self.world.call(self.python(1), ROLE / "files/address.py", *arguments)
-        return (process.stdout + process.stderr).strip()
+        inside = ["sh", "-c", f'{mounts} && exec sh -c "$0"']
+        return ["ip", "netns", "exec", self.spaces[number - 1], *inside]
 
 
 @pytest.fixture
@@ -67,31 +59,6 @@ def pair(world):
         pytest.skip("needs root and iproute2")
     with contextlib.ExitStack() as cleanup:
         yield Pair(world, cleanup)
-
-
-def test_a_host_that_calls_itself_loopback_takes_its_route_to_the_others(pair):
-    pair.add_second_network()
-    assert pair.address("", "node1", "node2") == "192.0.2.1"
-
-
-@pytest.mark.parametrize("names", [("203.0.113.1", "203.0.113.2"), ("127.0.0.1", "127.0.0.1")])
-def test_behind_nat_or_forwarded_ports(pair, names):
-    assert pair.address("", *names) == "192.0.2.1"  # its only address
-    pair.add_second_network()
-    assert "Set installkit_address" in pair.address("", *names)
-    pair.add_default_route()
-    assert pair.address("", *names) == "192.0.2.1"
-
-
-def test_an_address_that_the_host_has_is_kept(pair):
-    pair.add_second_network()
-    assert pair.address("", "198.51.100.1", "node2") == "198.51.100.1"
-    assert pair.address("198.51.100.1", "node1", "node2") == "198.51.100.1"
-
-
-@pytest.mark.parametrize("given", ["node1", "203.0.113.1", "unknown"])
-def test_a_given_address_that_cannot_work_is_refused(pair, given):
-    assert pair.address(given, "node1", "node2").startswith(f"installkit_address is {given}, which")
 
 
 def test_no_task_sets_a_merged_key_again():
@@ -110,13 +77,12 @@ def test_no_task_sets_a_merged_key_again():
 def with_torch(tmp_path_factory):
     world = World(tmp_path_factory.mktemp("torch")).use_registries()
     world.run("apply", "parts/torch.yaml")
-    world.pip("install", "-q", "psutil")
     return world.prefix
 
 
 @pytest.fixture
 def allreduce(world, pair, with_torch):
-    """Play the role's allreduce. Return the output, and how many hosts failed."""
+    """Play the role's last part. Return the output, and the hosts that failed."""
     collection = install_collection(world.folder / "collection")
     task = {"import_role": {"name": "installkit.stack.fleet", "tasks_from": "allreduce"}}
     book = [{"hosts": "training", "gather_facts": False, "tasks": [task]}]
@@ -127,37 +93,37 @@ def allreduce(world, pair, with_torch):
             f"node{number}": {
                 "ansible_host": name,
                 "ansible_connection": "local",
-                "ansible_python_interpreter": pair.python(number),
+                "ansible_python_interpreter": sys.executable,
+                "installkit_shell": pair.shell(number),
+                "installkit_recipe": "parts/torch.yaml",
                 "installkit_venv": with_torch,
                 **settings,
             }
             for number, name in enumerate(names, 1)
         }
         process, recap = play(world, collection, playbook, hosts, "-v")
-        return process.stdout, sum(counts["failed"] for counts in recap.values())
+        return process.stdout, [name for name, counts in recap.items() if counts["failed"]]
 
     return allreduce
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("names", [("node1", "node2"), ("203.0.113.1", "203.0.113.2")])
-def test_the_hosts_sum_by_name_and_behind_nat(pair, allreduce, names):
-    pair.add_default_route()
+def test_the_hosts_meet_by_name_and_behind_nat(pair, allreduce, names):
+    pair.add_second_network()
     output, failed = allreduce(names)
-    assert (failed, output.count('"stdout": "2 hosts summed to 3"')) == (0, 2), output[-4000:]
+    assert (failed, "2 ranks on the CPU" in output) == ([], True), output[-4000:]
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    ("address", "message"),
-    [
-        ("203.0.113.1", "node1: installkit_address is 203.0.113.1, which no interface"),
-        ("198.51.100.1", "cannot reach that address, set installkit_address for node1"),
-    ],
-)
-def test_every_host_fails_by_naming_the_variable(pair, allreduce, address, message):
+def test_an_address_that_leads_nowhere_is_passed_over(pair, allreduce):
     pair.add_second_network()
-    settings = {"installkit_address": address, "installkit_allreduce_timeout": 10}
-    output, failed = allreduce(("node1", "node2"), **settings)
-    told = [line for line in output.splitlines() if line.startswith("fatal:") and message in line]
-    assert (failed, len(told)) == (2, 2), output[-4000:]
+    output, failed = allreduce(("node1", "node2"), installkit_address="198.51.100.1")
+    assert (failed, "node1: eth0 (192.0.2.1)" in output) == ([], True), output[-4000:]
+
+
+@pytest.mark.long
+def test_only_the_host_at_fault_fails(pair, allreduce):
+    ip(f"-n {pair.spaces[1]} address flush dev eth0")
+    output, failed = allreduce(("node1", "node2"))
+    assert (failed, "does not lead to the other hosts" in output) == (["node2"], True), output

@@ -1,5 +1,7 @@
 """GPUs that are hidden, full or exclusive. nvidia-smi is made up; the proofs really run."""
 
+import itertools
+
 import pytest
 
 from installkit import explain
@@ -7,7 +9,7 @@ from installkit.host.gpu import find_gpus
 from installkit.host.gpu_use import GpuUse, free_gpus
 from installkit.host.resources import Resources
 from installkit.proving.commands import Command
-from installkit.proving.placing import batches
+from installkit.proving.placing import batches, rounds_of_pairs
 from tests.support.hosts import MadeUpHost, with_gpus
 
 OUT_OF_MEMORY = "CUDA error: out of memory"
@@ -159,3 +161,29 @@ def test_proofs_run_side_by_side_as_far_as_the_allocation_allows(cores, gigabyte
 )
 def test_explain_knows_a_gpu_without_room(line, cause):
     assert [finding.id for finding in explain(line).findings] == [cause]
+
+
+def test_a_proof_can_take_a_rank_on_every_free_gpu(world, toy):
+    host = with_gpus(world, *["9.0"] * 4, held=[1])
+    with_proofs(toy, SEEN, "ranks: 2, every_gpu: yes")
+    free = ",".join(map(host.uuid, (0, 2, 3)))
+    assert gpu_proofs(toy.apply()) == [("ok", f"{free} for 3; on 3 of 4 GPUs")]
+
+
+def test_the_pairs_of_gpus_that_hang_are_named(world, toy):
+    host = with_gpus(world, *["9.0"] * 3)
+    script = f"""
+    import os, time
+    seen = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    if {host.uuid(1)!r} not in seen and "NCCL_P2P_DISABLE" not in os.environ:
+        time.sleep(600)
+    """
+    with_proofs(toy, script, "ranks: 2, every_gpu: yes, timeout: 2")
+    assert toy.apply().finding("nccl-p2p-hang")["evidence"] == ["it hangs between GPUs 0 and 2"]
+
+
+@pytest.mark.parametrize("count", [3, 4, 8])
+def test_each_pair_is_tried_once_and_no_gpu_twice_at_a_time(count):
+    rounds = rounds_of_pairs(count)
+    assert sorted(itertools.chain(*rounds)) == list(itertools.combinations(range(count), 2))
+    assert all(len(set(itertools.chain(*pairs))) == 2 * len(pairs) for pairs in rounds)

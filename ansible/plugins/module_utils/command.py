@@ -98,3 +98,7 @@ def run_installkit(module: Any, command: str, arguments: list[str]) -> dict[str,
     except ValueError:
         message = f"installkit exited with status {status}: {complaint.strip()[-2000:]}"
         return dict(module.fail_json(msg=message))
+
+
+def described(finding: dict[str, Any]) -> str:
+    return f"{finding['summary']}. {finding['remedy']}".strip()

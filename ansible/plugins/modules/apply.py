@@ -89,6 +89,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.installkit.stack.plugins.module_utils.command import (
     SHARED_OPTIONS,
+    described,
     recipe_arguments,
     run_installkit,
     target_arguments,
@@ -153,16 +154,14 @@ def main() -> None:
     result = {"changed": report["changed"], "report": report, "diff": diff}
     for finding in report["findings"]:
         if finding["severity"] == "warning":
-            module.warn(f"{finding['summary']}. {finding['remedy']}".strip())
+            module.warn(described(finding))
     if report["ok"]:
         module.exit_json(**result)
     cause: dict[str, str] = next(
         (finding for finding in report["findings"] if finding["severity"] == "error"), {}
     )
     log = next((step["log"] for step in report["steps"] if step["status"] == "failed"), None)
-    message = (
-        f"{cause['summary']}. {cause['remedy']}".strip() if cause else report["error"]["message"]
-    )
+    message = described(cause) if cause else report["error"]["message"]
     module.fail_json(msg=message, cause=cause, log=log, **result)
 
 

@@ -1,4 +1,4 @@
-"""The controller's part of both modules, which sends a recipe file with all that it includes."""
+"""The controller's part of the modules, which sends a recipe file with all that it includes."""
 
 from __future__ import annotations
 

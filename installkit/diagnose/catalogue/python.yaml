@@ -191,6 +191,7 @@ compiled-extension-absent:
     - Could not find shared object file for Transformer Engine
   lacks:
     - {kind: module name, owner: extension}
+    - {kind: module, owner: extension, by: -packages}
   remedy: >-
     Its build skipped that part, as many do where they see no GPU or no toolkit. Uninstall it, and
     build it with `installkit install`. In a checkout of its source, change to another folder first.

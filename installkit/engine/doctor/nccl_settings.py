@@ -9,6 +9,7 @@ from pathlib import Path
 
 from installkit.diagnose.findings import warning
 from installkit.engine.doctor.inspection import Inspection
+from installkit.host.nccl import interfaces_named
 from installkit.host.search import text_of
 from installkit.model.findings import Finding, Severity
 
@@ -21,11 +22,7 @@ def _settings(inspection: Inspection) -> dict[str, str]:
 
 
 def _leaves_none(stated: str, present: Sequence[str]) -> bool:
-    """NCCL reads a list of prefixes; `=` makes them exact names, and `^` turns the list round."""
-    names = tuple(name.partition(":")[0] for name in stated.lstrip("^=").split(","))
-    is_exact = stated.lstrip("^").startswith("=")
-    listed = [one for one in present if (one in names if is_exact else one.startswith(names))]
-    return bool(stated and present) and len(listed) == (len(present) if stated[0] == "^" else 0)
+    return bool(stated and present) and not interfaces_named(stated, present)
 
 
 def interfaces(inspection: Inspection) -> Iterator[Finding]:

@@ -6,3 +6,4 @@ installkit_allreduce: true
 installkit_address: ""
 installkit_port: 29517
 installkit_allreduce_timeout: 300
+installkit_shell: []

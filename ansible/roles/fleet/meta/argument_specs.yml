@@ -4,7 +4,7 @@ argument_specs:
     description:
       - Groups the hosts by the wheels that they need.
       - One of each group builds, and the others get its wheels.
-      - Every host runs the proofs, and then all of them run one allreduce together.
+      - Every host runs the proofs, and then the hosts are proven together.
     options:
       installkit_recipe:
         type: str
@@ -34,13 +34,19 @@ argument_specs:
       installkit_allreduce:
         type: bool
         default: true
-        description: End with an allreduce. It needs PyTorch.
+        description: End with installkit's check across the hosts, which must be alike.
+      installkit_shell:
+        type: list
+        elements: str
+        default: []
+        description:
+          - A command on the controller that runs its last argument in a shell on this host.
+          - By default the inventory's ssh. Other connections, and passwords, need it.
       installkit_address:
         type: str
         description:
-          - An address of this host at which the others reach it. Only the first host's is used.
-          - By default its ansible_host, unless that is loopback or behind NAT.
-            Then it is the host's address on its route to the others.
+          - The address of this host at which the others should reach it.
+          - By default its ansible_host. If they cannot, one of its others that works is taken.
       installkit_port:
         type: int
         default: 29517
@@ -48,4 +54,4 @@ argument_specs:
       installkit_allreduce_timeout:
         type: int
         default: 300
-        description: Seconds for all the ranks to meet.
+        description: Seconds for which a host may keep the others waiting.

@@ -1,63 +1,46 @@
-- name: Number the hosts that are left
-  ansible.builtin.set_fact:
-    installkit_ranks: "{{ ansible_play_batch | intersect(ansible_play_hosts) | sort }}"
-    installkit_name: "{{ ansible_host | default(inventory_hostname) }}"
-    installkit_interpreter: >-
+- name: Learn how the controller reaches each host
+  installkit.stack._connection:
+    shell: "{{ installkit_shell }}"
+    python: >-
       {{ (installkit_venv ~ '/bin/python') if installkit_venv is defined
-         else installkit_python | default('python3') }}
-
-- name: Find the first host's address
-  ansible.builtin.command:
-    argv: >-
-      {{ [installkit_interpreter, '-c', lookup('file', 'address.py'), installkit_address]
-         + installkit_ranks | map('extract', hostvars, 'installkit_name') | list }}
-    chdir: /
-  when: inventory_hostname == installkit_ranks[0]
-  register: installkit_found
-  changed_when: false
-  failed_when: false
-
-- name: Stop every host if it has none
-  ansible.builtin.fail:
-    msg: "{{ installkit_ranks[0] }}: {{ found.stderr | default(found.msg, true) }}"
+         else installkit_python | default(own_python) }}
+    address: "{{ installkit_address or ansible_host | default(inventory_hostname) }}"
   vars:
-    found: "{{ hostvars[installkit_ranks[0]].installkit_found }}"
-  when: found.rc | default(1) != 0
+    own_python: >-
+      {{ ansible_python_interpreter | default(discovered_interpreter_python | default('python3')) }}
+  register: installkit_reach
 
-# In the background, as every rank must run at once however few forks there are.
-- name: Start a rank on each
-  ansible.builtin.command:
-    argv:
-      - "{{ installkit_interpreter }}"
-      - -c
-      - "{{ lookup('file', 'allreduce.py') }}"
-      - "{{ installkit_ranks.index(inventory_hostname) | string }}"
-      - "{{ installkit_ranks | length | string }}"
-      - "{{ hostvars[installkit_ranks[0]].installkit_found.stdout }}"
-      - "{{ installkit_port | string }}"
-      - "{{ installkit_allreduce_timeout | string }}"
-    chdir: /
-  async: "{{ installkit_allreduce_timeout | int + 30 }}"
-  poll: 0
-  register: installkit_rank
-  changed_when: false
+- name: List the hosts that are left
+  ansible.builtin.set_fact:
+    installkit_hosts: >-
+      {{ dict(names | zip(names | map('extract', hostvars, ['installkit_reach', 'connection']))) }}
+  vars:
+    names: "{{ ansible_play_batch | intersect(ansible_play_hosts) | sort }}"
 
-# The advice is given here, as a rank that Gloo aborts or Ansible ends can print none.
-- name: Sum across the hosts
+- name: Say why the hosts are not proven together
+  ansible.builtin.debug:
+    msg: >-
+      NOT PROVEN TOGETHER: the controller cannot reach {{ inventory_hostname }} by ssh with a key.
+      Set installkit_shell for it.
+  when: not installkit_reach.connection.shell
+
+- name: Prove the hosts together
+  when: installkit_hosts.values() | map(attribute='shell') is all
   block:
-    - name: Wait for the allreduce across the hosts
-      ansible.builtin.async_status: {jid: "{{ installkit_rank.ansible_job_id }}"}
-      register: installkit_sum
-      until: installkit_sum.finished
-      retries: "{{ installkit_allreduce_timeout | int }}"
-      delay: 2
-      changed_when: false
-  rescue:
-    - name: Say where the hosts were to meet
-      ansible.builtin.fail:
-        msg: >-
-          The allreduce at
-          {{ hostvars[installkit_ranks[0]].installkit_found.stdout }}:{{ installkit_port }} failed:
-          {{ installkit_sum.stderr_lines | default([]) | last | default('it timed out') }}.
-          The hosts must reach each other directly. If they cannot reach that address,
-          set installkit_address for {{ installkit_ranks[0] }}.
+    - name: Verify across the hosts
+      installkit.stack.verify:
+        recipe: "{{ installkit_recipe }}"
+        vars: "{{ installkit_vars }}"
+        hosts: "{{ installkit_hosts }}"
+        port: "{{ installkit_port }}"
+        timeout: "{{ installkit_allreduce_timeout }}"
+      delegate_to: localhost
+      run_once: true
+      become: false
+      vars: {ansible_become: false, ansible_python_interpreter: "{{ ansible_playbook_python }}"}
+      register: installkit_together
+      failed_when: installkit_together.failed and not installkit_together.faults | default({})
+
+    - name: Fail the hosts that are at fault
+      ansible.builtin.fail: {msg: "{{ installkit_together.faults[inventory_hostname] }}"}
+      when: inventory_hostname in installkit_together.faults

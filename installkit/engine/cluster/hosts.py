@@ -1,0 +1,113 @@
+"""The hosts to check, and the command that reaches each: from a hostfile, or from Slurm."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from installkit.model.errors import RecipeError
+from installkit.model.records import dataclass
+from installkit.model.text import encoding_of
+from installkit.process.run import run
+
+_NAME = r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]+)"
+_ENTRY = re.compile(rf"({_NAME})(?::([0-9]+))?((?:\s+[\w-]+\s*=\s*\S+)*)", re.ASCII)
+_SLOT_KEYS = ("slots", "cpu", "count")
+_OTHER_KEYS = ("max_slots", "max-slots", "slots_max", "slots-max", "port")
+_SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ForwardX11=no")
+_SRUN = ("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--mpi=none")
+_SRUN_KEEPING = ("--cpu-bind=none", "--export=ALL")
+
+
+@dataclass(frozen=True)
+class Remote:
+    name: str
+    shell: Sequence[str] = ()  # runs the one further argument as a shell command on that host
+    slots: int = 0  # the most ranks; 0 for one on every free GPU
+    python: str = ""
+    under: Sequence[str] = ()  # a command, such as sudo, that runs the Python there
+    address: str | None = None  # preferred, if the interface is ours to choose
+
+
+def _text(path: Path) -> str:
+    try:
+        raw = path.read_bytes()
+        return raw.decode(encoding_of(raw)).lstrip("\ufeff")
+    except OSError as fault:
+        raise RecipeError(f"cannot read {path}: {fault.strerror}") from None
+    except UnicodeError:
+        raise RecipeError(f"{path} is not UTF-8") from None
+
+
+def _count(text: str, key: str, where: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,4}", text):
+        raise RecipeError(f"{where}: {key} must be a number above 0, not '{text}'")
+    return int(text)
+
+
+def read_hostfile(path: Path, ssh: str) -> list[Remote]:
+    """Read DeepSpeed's, Horovod's and Open MPI's forms. A name that is repeated adds its slots."""
+    hosts: dict[str, Remote] = {}
+    for number, line in enumerate(_text(path).splitlines(), 1):
+        where, line = f"{path}:{number}", re.sub(r"\s", " ", line.partition("#")[0])
+        for entry in filter(None, map(str.strip, line.split(","))):
+            if not (found := _ENTRY.fullmatch(entry)):
+                advice = "Write one host to a line, as `NAME slots=N`, `NAME:N` or `NAME`."
+                raise RecipeError(f"{where}: '{entry[:60]}' is no host. {advice}")
+            name, keys = found[1], dict(re.findall(r"([\w-]+)\s*=\s*(\S+)", found[3]))
+            if unknown := sorted(keys.keys() - {*_SLOT_KEYS, *_OTHER_KEYS}):
+                raise RecipeError(f"{where}: unknown key '{unknown[0]}'. Did you mean 'slots'?")
+            stated = found[2] or next((keys[key] for key in _SLOT_KEYS if key in keys), "")
+            slots = _count(stated, "slots", where) if stated else 0
+            if name in hosts:
+                slots = (slots or 1) + (hosts[name].slots or 1)
+            port = ["-p", str(_count(keys["port"], "port", where))] if "port" in keys else []
+            hosts[name] = Remote(name, _shell_for(name, ssh, port), slots)
+    if not hosts:
+        raise RecipeError(f"{path} names no host")
+    return list(hosts.values())
+
+
+def _shell_for(name: str, ssh: str, port: Sequence[str]) -> list[str]:
+    node = os.uname().nodename
+    if not port and name in ("localhost", "127.0.0.1", node, node.partition(".")[0]):
+        return ["sh", "-c"]
+    try:
+        command = shlex.split(ssh)
+    except ValueError as fault:
+        raise RecipeError(f"--ssh cannot be read: {fault}") from None
+    options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+    return [*(command or ["ssh"]), "-T", *options, *port, "--", name]
+
+
+def with_connections(hosts: Sequence[Remote], path: Path) -> list[Remote]:
+    try:
+        stated = {name: dict(keys) for name, keys in json.loads(_text(path)).items()}
+    except (ValueError, TypeError, AttributeError) as fault:
+        raise RecipeError(f"{path} must be JSON with an object for each host: {fault}") from None
+    if unknown := sorted(stated.keys() - {host.name for host in hosts}):
+        raise RecipeError(f"{path}: '{unknown[0]}' is not one of the hosts")
+    for name, keys in stated.items():
+        for key, value in keys.items():
+            is_words = isinstance(value, list) and all(isinstance(word, str) for word in value)
+            is_command = key in ("shell", "under") and is_words
+            if not is_command and not (key in ("python", "address") and isinstance(value, str)):
+                advice = "`shell` and `under` are lists of words; `python` and `address` are text."
+                raise RecipeError(f"{path}: {name} cannot have that `{key}`. {advice}")
+    return [replace(host, **stated.get(host.name, {})) for host in hosts]
+
+
+def slurm_hosts(env: Mapping[str, str]) -> list[Remote]:
+    if not (nodes := env.get("SLURM_JOB_NODELIST")):
+        raise RecipeError("--slurm needs an allocation: run it under sbatch or salloc.")
+    outcome = run(["scontrol", "show", "hostnames", nodes], env=env)
+    names = [line for line in outcome.output.split("\n") if re.fullmatch(_NAME, line)]
+    if not outcome.ok or not names:
+        raise RecipeError(f"scontrol cannot list {nodes}: {outcome.last_line}")
+    srun = ["srun", *_SRUN, *_SRUN_KEEPING]
+    return [Remote(name, [*srun, f"--nodelist={name}", "sh", "-c"]) for name in names]

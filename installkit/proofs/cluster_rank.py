@@ -1,0 +1,150 @@
+"""One rank of the proof across hosts: meet, check and time collectives, run the recipe's scripts.
+
+Usage: cluster_rank.py SCRIPTS, a JSON list. Every second it says where it is, so that the rank
+that hangs can be told from those that wait for it.
+"""
+
+from __future__ import annotations
+
+import datetime
+import json
+import os
+import re
+import runpy
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+DEVICE = os.environ["PROOF_DEVICE"]
+LENGTH = 4099  # odd, so that a kernel's last block is a partial one
+MEGABYTES = {"cpu": 8, "cuda": 128}
+stages = ["importing torch"]
+
+
+def tell(**message: object) -> None:
+    state = {"stage": len(stages), "doing": stages[-1], **message}
+    os.write(1, f"\ninstallkit-rank:{json.dumps(state)}\n".encode())
+
+
+def keep_telling(thread: int) -> None:
+    while True:
+        frame = sys._current_frames()[thread]
+        tell(place=f"{'/'.join(Path(frame.f_code.co_filename).parts[-2:])}:{frame.f_lineno}")
+        time.sleep(1)
+
+
+def begin(stage: str) -> None:
+    stages.append(stage)
+    tell()
+
+
+def values_of(rank: int) -> Any:
+    import torch
+
+    return ((torch.arange(LENGTH * RANKS, device=DEVICE) + rank) % 13 + rank % 251).float()
+
+
+def require(got: Any, wanted: Any) -> None:
+    wrong = int((got != wanted).sum())
+    if wrong:
+        sys.exit(f"{stages[-1]} gave {wrong} wrong values of {wanted.numel()}")
+
+
+def check_collectives() -> str:
+    import torch
+    from torch import distributed
+
+    total = torch.zeros_like(values_of(0))
+    for rank in range(RANKS):
+        total += values_of(rank)
+    begin("all-reduce")
+    reduced = values_of(RANK)
+    distributed.all_reduce(reduced)
+    require(reduced, total)
+    begin("all-gather")
+    gathered = [torch.zeros(LENGTH, device=DEVICE) for _ in range(RANKS)]
+    distributed.all_gather(gathered, values_of(RANK)[:LENGTH])
+    for rank, part in enumerate(gathered):
+        require(part, values_of(rank)[:LENGTH])
+    begin("reduce-scatter")
+    share = torch.zeros(LENGTH, device=DEVICE)
+    try:
+        distributed.reduce_scatter(share, list(values_of(RANK).split(LENGTH)))
+    except RuntimeError as error:
+        if DEVICE == "cuda" or "not support" not in str(error):
+            raise
+        return "all-reduce and all-gather are right; this torch's Gloo has no reduce-scatter"
+    require(share, total.split(LENGTH)[RANK])
+    return "all-reduce, all-gather and reduce-scatter are right"
+
+
+def bus_bandwidth() -> float:
+    """In bytes a second. A ring moves 2 (n - 1) / n times the data over each link."""
+    import torch
+    from torch import distributed
+
+    begin("timing all-reduce")
+    data, times = torch.zeros(MEGABYTES[DEVICE] * 250_000, device=DEVICE), []
+    for _ in range(4):
+        started = time.monotonic()
+        distributed.all_reduce(data)
+        data[0].item()  # which waits for the GPU
+        times.append(time.monotonic() - started)
+    return float(data.numel() * 4 / min(times[1:]) * 2 * (RANKS - 1) / RANKS)
+
+
+def transport() -> str:
+    if DEVICE == "cpu":
+        return "Gloo over sockets"
+    log = Path(os.environ["NCCL_DEBUG_FILE"]).read_text(errors="replace")
+    return f"NCCL over {''.join(re.findall(r'Using network (.+)', log)[:1]) or 'its own choice'}"
+
+
+def prove(scripts: list[dict[str, Any]]) -> dict[str, Any]:
+    import torch
+    from torch import distributed
+
+    if DEVICE == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    begin("meeting")
+    backend = "nccl" if DEVICE == "cuda" else "gloo"
+    distributed.init_process_group(backend, timeout=datetime.timedelta(hours=1))
+    summaries = {"collectives": check_collectives()}
+    found = {"bandwidth": bus_bandwidth(), "transport": transport(), "summaries": summaries}
+    for script in scripts:
+        begin(script["name"])
+        os.environ.update(script["env"])
+        sys.argv = script["argv"]
+        Path("summary.txt").write_text("")
+        try:
+            runpy.run_path(sys.argv[0], run_name="__main__")
+        except SystemExit as stop:
+            if stop.code not in (None, 0):
+                raise
+        summaries[script["name"]] = Path("summary.txt").read_text()
+    begin("parting")
+    last = torch.zeros(1, device=DEVICE)
+    distributed.all_reduce(last)
+    last.item()
+    return found
+
+
+def main() -> None:
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    threading.Thread(target=keep_telling, args=[threading.get_ident()], daemon=True).start()
+    try:
+        tell(result=prove(json.loads(sys.argv[1])))
+    except BaseException as error:
+        traceback.print_exc()
+        tell(error=f"{type(error).__name__}: {error}".replace("SystemExit: ", "")[:400])
+    # It is ended with the others. Leaving first would make them fail, and hide who was at fault.
+    time.sleep(3600)
+
+
+if __name__ == "__main__":
+    main()
