@@ -45,7 +45,6 @@ def test_each_host_runs_a_users_recipe_and_ranks_wait_for_torch(world, toy, host
     assert_nothing_is_left(world)
 
 
-@pytest.mark.provokes("host-differs", "host-unreachable")
 def test_every_host_that_cannot_take_part_is_named_at_once(world, toy, hosts):
     hosts["d"] = {"shell": ["sh", "-c"], "python": "/absent/bin/python"}
     hosts["e"] = {"shell": ["false"]}

@@ -4,6 +4,7 @@ import ast
 import re
 
 import pytest
+import yaml
 
 from installkit.diagnose.causes import catalogue, causes, look_up
 from installkit.diagnose.failures import diagnose_failure
@@ -108,3 +109,10 @@ def test_a_malformed_file_does_not_hide_the_failure(tmp_path, text):
     path.write_text(text)
     found = diagnose_failure("It failed", Outcome(1, "FAILED: [code=137]"), causes=[path])
     assert [one.id for one in found] == ["compiler-oom-killed", "step-failed", "causes-invalid"]
+
+
+def test_the_shipped_yaml_needs_no_compiled_parser():
+    """The zipapp, and the copy that a host is sent, have none."""
+    paths = [*ROOT.glob("installkit/**/*.yaml"), *ROOT.glob("recipes/**/*.yaml")]
+    assert paths
+    assert all(yaml.compose(path.read_text(), yaml.BaseLoader) for path in paths)

@@ -107,7 +107,6 @@ def test_a_host_that_is_down(hosts):
     assert "it is down" in hosts.assert_named("host-unreachable")["summary"]
 
 
-@pytest.mark.provokes("host-refuses-key")
 def test_a_host_that_asks_for_a_password(hosts):
     (hosts.world.folder / "host2/authorized_keys").unlink()
     assert "password" in hosts.assert_named("host-refuses-key")["evidence"][-1]
@@ -127,7 +126,6 @@ def test_a_host_with_a_damaged_op(hosts):
     assert op.name in str(hosts.assert_named("install-damaged", "deepspeed"))
 
 
-@pytest.mark.provokes("interface-dead", "interface-recorded")
 def test_a_dead_interface_is_named_and_one_that_works_is_offered(hosts):
     hosts.unplug(2, "ib0")
     finding = hosts.assert_named("interface-dead")
@@ -139,7 +137,6 @@ def test_a_dead_interface_is_named_and_one_that_works_is_offered(hosts):
     assert (again.code, again.ids("info")) == (0, ["interface-recorded"]), again
 
 
-@pytest.mark.provokes("rank-hangs")
 def test_a_rank_that_hangs(hosts):
     hosts.in_all_gather(2, "time.sleep(1000)")
     assert "hangs in all-gather" in hosts.assert_named("rank-hangs")["summary"]
@@ -152,7 +149,6 @@ def test_a_rank_that_is_stopped(hosts):
     hosts.assert_named("rank-hangs", meanwhile=stop)
 
 
-@pytest.mark.provokes("rank-failed")
 @pytest.mark.parametrize("code", ["os.abort()", "real(parts, own); parts[0][7] += 1"])
 def test_a_rank_that_dies_or_gets_a_wrong_value(hosts, code):
     hosts.in_all_gather(2, code)

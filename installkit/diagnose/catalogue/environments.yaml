@@ -71,7 +71,7 @@ package-shadowed:
     - "[[deepspeed|horovod|mpi4py|torch|flash_attn|transformers|triton|apex]]' is not a package"
     - "[[It appears that PyTorch has loaded the `torch/_C` folder|No module named 'torch._C']]"
   lacks:
-    - {kind: name, owner: torch trainer kernels extension, name: '^\w+:', line: partially initialized(?!.*-packages), by: '^(?!.*-packages)'}
+    - {kind: name, owner: torch trainer kernels extension, name: '^\w+:', line: 'partially initialized(?!.*-packages)', by: '^(?!.*-packages)'}
     - {kind: name, owner: torch trainer, name: '^(deepspeed:(init\w+|__version__)|torch:(__version__|cuda|nn|[tT]ensor))$', line: has no attribute, by: ''}
   remedy: >-
     If it is in the working folder, rename it or run from elsewhere. Otherwise take its folder off

@@ -19,6 +19,7 @@ from installkit.engine.cluster import interfaces
 from installkit.engine.cluster.host_ranks import describe_host, rank_jobs
 from installkit.engine.cluster.sending import RECIPE_FOLDER
 from installkit.model.errors import InstallkitError
+from installkit.model.report import Report
 from installkit.process.channel import HEARTBEAT_SECONDS, MARKER, Message
 from installkit.process.parallel import run_parallel
 from installkit.recipe.shipped import FOLDER
@@ -69,6 +70,10 @@ class Agent:
                 self.say(id=request["id"], answer={"failure": error.report.to_dict()})
             except _Stopped:
                 continue
+            except Exception as bug:
+                fault = {"kind": "internal", "message": f"A bug in installkit: {bug!r}"}
+                report = Report("verify", error=fault)
+                self.say(id=request["id"], answer={"failure": report.to_dict()})
 
     def do_describe(self, request: Message) -> Message:
         os.environ.update(request["env"])

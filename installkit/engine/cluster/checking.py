@@ -93,7 +93,8 @@ class Check:
             "vars": {name: recipe.vars[name] for name in recipe.declared},
             "env": {name: text for name, text in os.environ.items() if name.startswith(_FORWARDED)},
         }
-        answers = self._group.ask("describe", dict.fromkeys(started, request), self._seconds)
+        self._group.send("describe", dict.fromkeys(started, request))
+        answers = self._group.answers(list(started), self._seconds)
         self._facts = {
             name: answers[name] for name in self._names if "must_match" in answers.get(name, {})
         }

@@ -75,8 +75,10 @@ class Group:
         return answers
 
     def ask(self, do: str, requests: Mapping[str, Message], seconds: float) -> dict[str, Message]:
+        """Return the answers of the hosts that did it."""
         self.send(do, requests)
-        return self.answers(list(requests), seconds)
+        answers = self.answers(list(requests), seconds)
+        return {name: answer for name, answer in answers.items() if "failure" not in answer}
 
 
 @contextlib.contextmanager
