@@ -222,6 +222,7 @@ class Check:
         if len(fast) > 1 and transport == "NCCL over Socket":
             summary = f"NCCL uses sockets, although {abbreviate(fast)} have InfiniBand"
             self._output.note(warning("sockets-beside-infiniband", summary))
-        gpus = sum(facts["gpus"] for facts in self._facts.values())
-        where = f"{ranks} of {gpus} GPUs" if members[0].gpus else "the CPU"
+        gpus = {gpu for facts in self._facts.values() for gpu in facts["gpus"]}
+        used = {gpu for member in members for gpu in member.gpus}
+        where = f"{len(used)} of {len(gpus)} GPUs" if used else "the CPU"
         return f"{ranks} ranks on {where}; {transport}; bus bandwidth {bandwidth}"

@@ -89,7 +89,7 @@ def describe_host(recipe: Recipe, python: Path) -> Message:
     return {
         "must_match": must_match,
         "should_match": should_match,
-        "gpus": len(gpus),
+        "gpus": [use.uuid for use in gpus],
         "free_gpus": [use.uuid for use in gpus if use.room],
         "interfaces": find_interfaces(),
         "settings": {name: text for name, text in os.environ.items() if "SOCKET_IFNAME" in name},
