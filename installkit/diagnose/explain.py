@@ -14,7 +14,7 @@ from installkit.diagnose.causes import Cause, catalogue, recipe_files, shipped_r
 from installkit.diagnose.findings import warning
 from installkit.diagnose.first_error import first_error
 from installkit.diagnose.forms import Lack, LackFinder
-from installkit.diagnose.lacks import cause_of, check_rules
+from installkit.diagnose.lacks import cause_of, check_rules, owner_of
 from installkit.diagnose.origin import package_behind
 from installkit.diagnose.phrases import Phrase
 from installkit.diagnose.reading import text_blocks, without_prefix
@@ -95,6 +95,11 @@ def explain_stream(stream: IO[bytes], causes: Sequence[Path] = ()) -> Explanatio
         ids = {finding.id for finding in findings}
         candidates = [finding.id for finding in findings]
         candidates += [id for id, cause in entries.items() if ids.intersection(cause.outranks)]
+    elif lack := _unowned(reading.lacks, error):
+        summary = f"{package or 'It'} lacks the {lack.kind} {lack.name}"
+        remedy = "installkit does not know who provides that. Try your system's packages, or conda."
+        id = "symptom-only" if symptoms else "cause-unknown"
+        findings = [warning(id, summary, [error], remedy=remedy)]
     elif symptoms:
         finding, candidates = _symptom_only(symptoms, error, package)
         findings = [finding]
@@ -102,7 +107,7 @@ def explain_stream(stream: IO[bytes], causes: Sequence[Path] = ()) -> Explanatio
         noise = [match for match in matches if match.cause.noise]
         findings = [match.cause.finding("info", [match.quoted]) for match in noise]
         if error and not any(match.occurrence.text[:60] in error for match in noise):
-            source = f", from {package}" if package else ""
+            source = f", from {package}," if package else ""
             summary = f"No known install fault; the first error{source} is this"
             findings.insert(0, warning("cause-unknown", summary, [error]))
     if package in shipped_recipes():
@@ -123,6 +128,15 @@ def _reasoned(
             occurrence = Occurrence(lack.line, lack.text, {})
             found.setdefault(cause.id, _Match(cause, occurrence, {"missing": lack.name}, False))
     return [match for id, match in found.items() if all(one.cause.id != id for one in named)]
+
+
+def _unowned(lacks: Sequence[Lack], error: str) -> Lack | None:
+    """Return the file of the system that the first error misses, if it is none of the stack's."""
+    for lack in lacks:
+        is_file = lack.kind == "header" or (lack.kind == "library" and lack.name.startswith("lib"))
+        if is_file and lack.name in error and not owner_of(lack.kind, lack.name):
+            return lack
+    return None
 
 
 def _suggesting(recipe: str, finding: Finding) -> Finding:

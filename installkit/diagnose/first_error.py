@@ -12,7 +12,7 @@ _ERROR = re.compile(
 )
 _NOT_THE_CAUSE = re.compile(
     r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise "
-    r"|not a git repository|cannot find -l(?:aio|cufile|vt|mpe|lmpe)|libcufile\.so"
+    r"|not a git repository|cannot find -l(?:aio|cufile|vt|mpe|lmpe)|libcufile\.so|\bconftest\.c"
 )
 # Our build driver prints this when it recovers from a failed attempt.
 _RECOVERED = "installkit: the errors above are harmless"

@@ -45,7 +45,9 @@ _FORMS = (
 )
 KINDS = {kind for kind, _, _ in _FORMS}
 # The run goes on after these, so what they miss is optional.
-_ONLY_WARNS = re.compile(r"Warning: (?!.*Error:)|\bwarn(ing)?[:(]|\bWARNING\b|\bINFO\b|dso_loader")
+_ONLY_WARNS = re.compile(
+    r"Warning: (?!.*Error:)|\bwarn(ing)?[:(]|\b(WARNING|INFO|SKIPPED)\b|dso_loader|\bconftest\.c"
+)
 _PYTHON_FRAME = re.compile(r"""File\s+"([^"]{1,400})"|(\S{1,400}\.py)(?::[0-9]+| in )""")
 _NEEDER = re.compile(r"required by\s+(\S+)|^(?:\w+: )?(\S+?)(?:[:(][0-9]|: (?:undefined|error))")
 _MOST_OF_A_FORM = 300

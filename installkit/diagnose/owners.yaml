@@ -52,7 +52,7 @@ python:
   symbol: _?Py[A-Z_]
 # A package's compiled part, by the names that torch's extensions are usually given.
 extension:
-  module: '[\w.]*(_cuda|_C|_ext|_cpp|_kernels?|_extensions?|_lib)(\.|$)|(\w+\.)+_(?!_?version)\w+$|(dropout_layer_norm|rotary_emb|fused_dense|MultiScaleDeformableAttention)$'
+  module: '(?!(typing|mypy)_)[\w.]*(_cuda|_C|_ext|_cpp|_kernels?|_extensions?|_lib)(\.|$)|(\w+\.)+_(?!_?version)\w+$|(dropout_layer_norm|rotary_emb|fused_dense|MultiScaleDeformableAttention)$'
   name: ([\w.]*:)?(_C|_ext|_\w+_ext|\w+_cuda|amp_C|vllm_ops)$|mpi4py:MPI$
 launcher:
   program: (deepspeed|ds_report|horovodrun|torchrun|accelerate)$

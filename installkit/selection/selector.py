@@ -180,13 +180,12 @@ class Selector:
 
     def _new_wheels(self) -> list[Wanted]:
         installed = self._snapshot.installed
+        kept = installed.keys() - self._asked.reinstalled
         return [
             one
             for one in self._asked.wanted
             if one.location and one.name != "torch"
-            if not (
-                one.name in installed and is_installed_from(installed[one.name][0], one.location)
-            )
+            if not (one.name in kept and is_installed_from(installed[one.name][0], one.location))
         ]
 
     def _packages(
@@ -211,7 +210,8 @@ class Selector:
         if torch and not given:
             planned.append(Planned("torch", torch.torch.version, ()))
         is_watched = self._torch.is_open and not torch and "torch" not in ignored
-        upgraded = asked.wanted if asked.upgrade else self._new_wheels()
+        upgraded = [one for one in asked.wanted if asked.upgrade and not one.location]
+        upgraded += self._new_wheels()
         steering = Steering(
             origins={one.line: str(one.where) for one in named},
             folders=[

@@ -95,6 +95,7 @@ def test_a_missing_library_is_traced_to_its_owner(tmp_path, name, cause):
         ("peft", "ModuleNotFoundError: No module named 'anything'", "package-not-installed"),
         ("", "ModuleNotFoundError: No module named 'my_utils'", None),
         ("toy", "ModuleNotFoundError: No module named 'toy_cuda'", "compiled-extension-absent"),
+        ("torch", "No module named 'typing_extensions'", "package-not-installed"),
         ("toy", "ImportError: cannot import name 'Self' from 'typing'", "python-too-old"),
         (
             "toy",
@@ -146,3 +147,22 @@ def test_the_likely_causes_suit_the_package(package, offered):
     assert offered in finding.remedy
     assert ("horovod" in finding.remedy) == (package == "horovod")
     assert (package in finding.summary, "odd" in finding.evidence[0]) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "test_a.py::test_it SKIPPED (could not import 'apex': No module named 'apex')",
+        "NCCL INFO comm 0x55 rank 0 nranks 2 - Init COMPLETE\nepoch 1 loss 0.3",
+        "conftest.c:11:10: fatal error: ac_nonexistent.h: No such file or directory",
+    ],
+)
+def test_a_healthy_log_has_no_finding(log):
+    assert explain(log).findings == []
+
+
+def test_a_file_that_is_none_of_the_stacks_is_named_with_no_guess():
+    log = "a.h:3:1: fatal error: libpq-fe.h: No such file\nFailed building wheel for psycopg2"
+    (finding,) = explain(log).findings
+    assert (finding.severity, "cuda" in finding.remedy) == ("warning", False)
+    assert finding.summary == "psycopg2 lacks the header libpq-fe.h"

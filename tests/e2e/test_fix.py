@@ -98,3 +98,17 @@ def test_a_horovod_without_its_extension(cpu_torch, tmp_path):
     assert "install-damaged" in world.run("doctor", code=3).ids()
     world.run("doctor", "--fix")
     assert world.evaluate("import horovod.torch as hvd; print(hvd.gloo_built())") == "True"
+
+
+def test_a_torch_without_its_sympy(cpu_torch, tmp_path):
+    world = like(cpu_torch, tmp_path)
+    world.pip("uninstall", "-qy", "sympy")
+    assert "requirement-absent" in world.run("doctor").ids("warning")
+    world.run("doctor", "--fix")
+    assert world.evaluate("import torch; print(torch.optim.SGD([torch.ones(1)]).state)")
+
+
+def test_a_torch_without_its_own_library_is_called_damaged(cpu_torch, tmp_path):
+    world = like(cpu_torch, tmp_path)
+    (world.site / "torch/lib/libtorch_cpu.so").unlink()
+    assert world.run("doctor", code=3).ids() == ["install-damaged"]

@@ -46,6 +46,7 @@ def slurm(tmp_path_factory):
     text = SETTINGS.format(controller=os.uname().nodename, folder=folder)
     world.env["SLURM_CONF"] = str(world.write("slurm.conf", text))
     world.write("gres.conf", "Name=gpu File=/dev/null,/dev/zero\n")  # for Slurm to count
+    world.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")  # which it loads, and never uses
     world.write("bin/installkit", f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n', executable=True)
     world.env |= {"HOME": str(world.home), "PATH": f"{folder}/bin:{world.env['PATH']}"}
     (folder / "munge.key").write_bytes(os.urandom(128))

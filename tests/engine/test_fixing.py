@@ -124,3 +124,31 @@ def test_explain_says_whether_a_cause_holds_in_an_environment(world):
 def test_nccl_settings_that_do_not_fit_are_named(world, setting, id):
     with_gpus(world, "8.0")
     assert id in world.run("doctor", env=setting, code=None).ids("error", "warning")
+
+
+def test_a_private_wheel_is_not_replaced_by_the_indexs(world):
+    files = {"fast/__init__.py": "patched = 1", f"fast/_core{SUFFIX}": compiled(world.folder)}
+    private = write_wheel(world.folder / "private", "fast", "1.0", files, pure=False)
+    world.pip("install", "--force-reinstall", private)
+    core_of(world).unlink()
+    world.run("doctor", "--fix")
+    assert world.evaluate("import fast._core; print(fast.patched)") == "1"
+
+
+def test_a_venv_that_is_absent_is_not_called_healthy(world):
+    assert "not-installed" in world.run("doctor", "--venv", "absent").ids("warning")
+
+
+@pytest.mark.parametrize(("name", "hides"), [("random", True), ("helper", True), ("test", False)])
+def test_a_file_may_hide_any_module(world, name, hides):
+    world.write(f"work/{name}.py", "")
+    found = world.run("doctor", cwd=world.folder / "work").ids("warning")
+    assert found == (["package-shadowed"] if hides else [])
+
+
+def test_an_upgrade_keeps_a_wheel_that_is_named_by_its_path(world):
+    private = write_wheel(world.folder / "private", "extra", "1.0", {"extra.py": "patched = 1"})
+    write_wheel(world.packages, "extra", "2.0", {"extra.py": ""})
+    world.run("install", private)
+    world.run("install", "--upgrade", private)
+    assert world.evaluate("import extra; print(extra.patched)") == "1"

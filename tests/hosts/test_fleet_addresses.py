@@ -95,7 +95,7 @@ def allreduce(world, pair, with_torch):
                 "ansible_connection": "local",
                 "ansible_python_interpreter": sys.executable,
                 "installkit_shell": pair.shell(number),
-                "installkit_recipe": "parts/torch.yaml",
+                "installkit_recipe": ROOT / "recipes/parts/torch.yaml",
                 "installkit_venv": with_torch,
                 **settings,
             }

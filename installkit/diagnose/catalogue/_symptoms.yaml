@@ -80,7 +80,7 @@ jit-wait:
 nccl-wait:
   summary: The run stops right after NCCL starts
   signs:
-    - {text: "[[Init COMPLETE|Launch mode Parallel]]", at_end: yes, weak: yes}
+    - {text: "[[Init COMPLETE|Launch mode Parallel]]", at_end: yes, weak: yes, without: ["[[loss|Loss|finished]]"]}
   likely: [nccl-p2p-hang]
   remedy: If it hangs there and this variable cures it, peer-to-peer copies are the cause.
   actions: [export NCCL_P2P_DISABLE=1]

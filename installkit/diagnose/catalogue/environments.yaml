@@ -65,6 +65,11 @@ environment-moved:
   summary: The environment was moved or copied, and its scripts may start the old Python
   remedy: Use `python -m pip`, not `pip`.
 
+requirement-absent:
+  summary: A package that torch, or one built on it, requires is not installed
+  remedy: It may import without it, and then fail at its first use.
+  fixed: yes
+
 package-shadowed:
   summary: A file or folder that comes first on sys.path hides the installed package
   signs:

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -46,7 +46,7 @@ class Check:
 
     def run(self, recipe: Recipe) -> None:
         members: list[Member] = []
-        steps = (
+        steps: Sequence[Callable[[], str]] = (
             lambda: self._reach(recipe),
             self._compare,
             self._prove_each,

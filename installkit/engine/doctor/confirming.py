@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import replace
 
 from installkit.diagnose.explain import Explanation
 from installkit.diagnose.findings import info
+from installkit.diagnose.lacks import owner_of
 from installkit.engine.doctor.examination import examine
 from installkit.engine.session import Session, must_exist
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding
 from installkit.model.report import Report
 from installkit.process.run import run
@@ -29,9 +32,13 @@ def confirmed(explanation: Explanation, session: Session) -> list[Finding]:
             quoted = from_log[found.id].evidence if found.id in from_log else ()
             evidence = [*quoted, where, *(found.evidence or [found.summary])]
             holding.append(replace(found, severity="error", evidence=evidence))
-    if not holding and "package-not-installed" in from_log and _lacks_module(explanation, session):
-        absent = from_log["package-not-installed"]
-        holding.append(replace(absent, evidence=[*absent.evidence, f"{where} it is not there"]))
+    absent = from_log.get("package-not-installed")
+    if not holding and absent and (modules := _absent_modules(explanation, session)):
+        absent = replace(absent, evidence=[*absent.evidence, f"{where} it is not there"])
+        # Any other module may have another name on PyPI.
+        names = [name for name in modules if owner_of("module", name) == "trainer"]
+        install = shlex.join(["installkit", "install", *names, f"--python={session.target.python}"])
+        holding.append(absent.with_actions([Shell(install)]) if names else absent)
     if not holding and explanation.candidates:
         summary = (
             f"None of these shows in {snapshot.target.prefix}: {', '.join(explanation.candidates)}"
@@ -48,7 +55,8 @@ def confirmed(explanation: Explanation, session: Session) -> list[Finding]:
     ]
 
 
-def _lacks_module(explanation: Explanation, session: Session) -> bool:
+def _absent_modules(explanation: Explanation, session: Session) -> list[str]:
     names = {lack.name.partition(".")[0] for lack in explanation.lacks if lack.kind == "module"}
     python, folder = str(session.target.python), session.services.scratch()
-    return any(not run([python, "-B", "-c", _FIND_MODULE, name], cwd=folder).ok for name in names)
+    finding = [python, "-B", "-c", _FIND_MODULE]
+    return [name for name in sorted(names) if not run([*finding, name], cwd=folder).ok]

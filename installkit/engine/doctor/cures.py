@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import replace
+from urllib.parse import unquote, urlsplit
 
 from installkit.diagnose.failures import diagnose_failure
+from installkit.diagnose.findings import error
 from installkit.engine.doctor.compiled import unmet_by
 from installkit.engine.doctor.inspection import Inspection, about
 from installkit.model.actions import Apply, PipInstall
@@ -51,7 +53,9 @@ def another_build(inspection: Inspection, package: str, *, any_version: bool = F
     if "vcs_info" in origin:
         inside = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
         words = [f"{package} @ git+{origin['url']}@{origin['vcs_info']['commit_id']}{inside}"]
-    elif "dir_info" in origin and not origin["dir_info"].get("editable"):
+    elif origin.get("dir_info", {}).get("editable"):
+        words = ["-e", unquote(urlsplit(origin["url"]).path)]
+    elif "url" in origin:  # an index may have another package of this name and version
         words = [f"{package} @ {origin['url']}"]
     elif lacks_its_torch(inspection, package):
         # Such a package has a release for each torch, on the index that the torch came from.
@@ -74,7 +78,7 @@ def explained(inspection: Inspection, package: str, summary: str, outcome: Outco
     if not is_other_torch and (missing := _missing_for(inspection, package)):
         return _with_requirements(inspection, root, missing, is_known)
     if package == "torch":
-        return root
+        return _damaged_torch(inspection, root) if root.id == "import-order" else root
     if root.id == "extension-built-for-other-numpy":
         return root.with_actions([another_build(inspection, package, any_version=True)])
     if is_other_torch and root.id != "torch-cpu-only":
@@ -89,6 +93,12 @@ def explained(inspection: Inspection, package: str, summary: str, outcome: Outco
     return root.with_actions(
         [action if action.invocation or is_known else replace(action, force=True)]
     )
+
+
+def _damaged_torch(inspection: Inspection, root: Finding) -> Finding:
+    summary = f"torch {inspection.version('torch')} lacks one of its own libraries"
+    remedy = "Install the same torch again, with pip's --force-reinstall and --no-deps."
+    return error("install-damaged", summary, root.evidence, remedy=remedy)
 
 
 def _missing_for(inspection: Inspection, package: str) -> list[str]:

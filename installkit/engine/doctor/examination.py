@@ -71,7 +71,8 @@ def _one_for_each_cause(of_recipe: list[Finding], found: list[Finding]) -> list[
     merged: dict[str, Finding] = {}
     for finding in ranked(found):
         first = merged.setdefault(finding.id, finding)
-        evidence = [line for line in finding.evidence if line not in first.evidence]
+        known = (first.summary, *first.evidence)
+        evidence = [line for line in (finding.summary, *finding.evidence) if line not in known]
         actions = [action for action in finding.actions if action not in first.actions]
         first = replace(first, evidence=[*first.evidence, *evidence])
         merged[finding.id] = first.with_actions([*first.actions, *actions]) if actions else first

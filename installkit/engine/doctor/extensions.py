@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from installkit.diagnose.findings import error, finding, warning
 from installkit.engine.doctor.compiled import Examined
 from installkit.engine.doctor.cures import another_build, explained, lacks_its_torch
 from installkit.engine.doctor.inspection import Inspection
+from installkit.engine.doctor.modules import NOT_THE_PACKAGE
 from installkit.host.search import glob
 from installkit.model.findings import Finding
 from installkit.model.versions import release
@@ -30,10 +30,8 @@ def loads(inspection: Inspection) -> Iterator[Finding]:
         receipt = inspection.receipts.get(package)
         if found.damaged and receipt and not receipt.replacement(inspection.installed):
             continue  # its receipt says so, and more exactly
-        title, again = (
-            f"{package} {inspection.version(package)}",
-            another_build(inspection, package),
-        )
+        title = f"{package} {inspection.version(package)}"
+        again = another_build(inspection, package)
         if found.damaged:
             summary = f"{title} has lost a compiled file, or a part of one"
             yield error(
@@ -101,18 +99,17 @@ def working_folder(inspection: Inspection) -> Iterator[Finding]:
         folder = Path.cwd()
     except FileNotFoundError:
         return
-    if any(os.path.realpath(site) == str(folder) for site in inspection.target.site_dirs):
+    places = [*inspection.target.site_dirs, Path(os.__file__).parent]
+    if any(os.path.realpath(place) == str(folder) for place in places):
         return
     for path in (*glob(folder, "*.py"), *glob(folder, "*/__init__.py")):
         module = path.relative_to(folder).parts[0].removesuffix(".py")
         package = module.lower().replace("_", "-")
-        present = inspection.installed.get(package)
-        if present and any(
-            re.fullmatch(rf"{re.escape(module)}(\.py)?", name)
-            for name in present[0].top_level_names()
-        ):
+        forms = (f"{module}.py", f"{module}/__init__.py")
+        is_elsewhere = any(Path(place, form).is_file() for place in places for form in forms)
+        if is_elsewhere and module not in NOT_THE_PACKAGE:
             is_grave = package in (*inspection.packages, *inspection.compiled)
-            summary = f"{path} hides the installed {package} from what is run in this folder"
+            summary = f"{path} hides the installed {module} from what is run in this folder"
             yield finding("error" if is_grave else "warning", "package-shadowed", summary)
 
 

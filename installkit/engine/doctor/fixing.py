@@ -11,9 +11,10 @@ from installkit.diagnose.findings import warning
 from installkit.model.actions import Action, Apply, PipInstall, render
 from installkit.model.errors import InstallkitError
 from installkit.model.events import Event, Listener
-from installkit.model.findings import Finding, ranked
+from installkit.model.findings import Finding, errors, ranked
 from installkit.model.records import dataclass
 from installkit.model.report import Report, StepResult
+from installkit.model.wording import abbreviate
 
 _MOST_ROUNDS = 3  # one fault can hide the next
 
@@ -52,13 +53,20 @@ def fix_all(commands: Commands, on_event: Listener | None) -> Report:
                 steps.append(StepResult(shown, "changed" if call().changed else "ok", finding.id))
             except InstallkitError as error:
                 steps.append(StepResult(shown, "failed", str(error)))
-                causes = [one.summary for one in error.report.findings if one.severity == "error"]
-                failures.append(warning("remedy-failed", f"`{shown}` failed", causes[:3]))
+                failures.append(warning("remedy-failed", f"`{shown}` failed", _why(error.report)))
         report = commands.doctor()
     report.steps = [*report.steps, *steps]
     report.findings = ranked([*report.findings, *failures])
     report.changed = any(step.status == "changed" for step in steps)
     return report
+
+
+def _why(report: Report) -> list[str]:
+    tried = [f"{one.name} {one.version}" for step in report.steps for one in step.packages]
+    lines = [f"it tried {abbreviate(tried)}"] if tried else []
+    for cause in errors(report.findings)[:2]:
+        lines += [cause.summary, *cause.evidence[:2]]
+    return lines
 
 
 def _is_to_be_fixed(finding: Finding) -> bool:

@@ -43,6 +43,7 @@ class Inspection:
 
     def __init__(self, snapshot: Snapshot, recipe: Recipe | None, scratch: Path) -> None:
         self.snapshot = snapshot
+        self.has_recipe = recipe is not None
         self.host = snapshot.host
         self.target = snapshot.target
         self.torch = snapshot.torch

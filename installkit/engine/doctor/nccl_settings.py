@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from installkit.diagnose.findings import warning
+from installkit.diagnose.findings import error, warning
 from installkit.engine.doctor.inspection import Inspection
 from installkit.host.nccl import interfaces_named
 from installkit.host.search import text_of
+from installkit.model.actions import Shell
 from installkit.model.findings import Finding, Severity
 
 
@@ -28,15 +29,21 @@ def _leaves_none(stated: str, present: Sequence[str]) -> bool:
 def interfaces(inspection: Inspection) -> Iterator[Finding]:
     settings = _settings(inspection)
     present = [path.name for path in inspection.search.matching("sys/class/net/*")]
-    for name, exact in (("NCCL_SOCKET_IFNAME", ""), ("GLOO_SOCKET_IFNAME", "=")):
-        if (stated := settings.get(name)) and _leaves_none(exact + stated, present):
-            evidence = [f"{name}={stated} leaves none of {', '.join(present)}"]
-            yield inspection.finding("nccl-wrong-interface", "error", evidence)
+    there = ", ".join(present)
+    if _leaves_none(stated := settings.get("NCCL_SOCKET_IFNAME", ""), present):
+        evidence = [f"NCCL_SOCKET_IFNAME={stated} leaves none of {there}"]
+        yield inspection.finding("nccl-wrong-interface", "error", evidence)
+    if (stated := settings.get("GLOO_SOCKET_IFNAME", "")) and _leaves_none(f"={stated}", present):
+        summary = f"GLOO_SOCKET_IFNAME={stated} names none of {there}"
+        remedy, unset = "Gloo takes an interface's whole name.", Shell("unset GLOO_SOCKET_IFNAME")
+        yield error("nccl-wrong-interface", summary, remedy=remedy, actions=[unset])
 
 
 def infiniband(inspection: Inspection) -> Iterator[Finding]:
     settings = _settings(inspection)
     adapters = [path.name for path in inspection.search.matching("sys/class/infiniband/*")]
+    if settings.get("NCCL_NET", "").upper() == "IB" and settings.get("NCCL_IB_DISABLE") == "1":
+        yield warning("nccl-setting-unfit", "NCCL_NET=IB asks for what NCCL_IB_DISABLE=1 forbids")
     if not inspection.host.gpus.present:  # a login node has the settings of the GPU nodes
         return
     if _leaves_none(stated := settings.get("NCCL_IB_HCA", ""), adapters):

@@ -46,7 +46,7 @@ def overview(inspection: Inspection) -> dict[str, list[str]]:
     if others := [found for package, found in compiled.items() if package not in rows]:
         count = "1 more package" if len(others) == 1 else f"{len(others)} more packages"
         newest = max((found.glibc for found in others), key=release)
-        rows["compiled"] = [f"{count}, for glibc {newest or 'any'} or older"]
+        rows["compiled"] = [f"{count}, for glibc {newest} or older" if newest else count]
     if libraries := sorted({path for found in compiled.values() for path in found.libraries}):
         rows["libraries"] = libraries
     return {name: list(map(redact, dict.fromkeys(values))) for name, values in rows.items()}

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from installkit.diagnose.causes import Cause
-from installkit.diagnose.findings import error, warning
+from installkit.diagnose.findings import error, finding, warning
 from installkit.engine.doctor.cures import explained
 from installkit.engine.doctor.inspection import Inspection, about
-from installkit.model.actions import Apply
-from installkit.model.findings import Finding
+from installkit.model.actions import Apply, PipInstall
+from installkit.model.findings import Finding, Severity
 from installkit.model.wording import abbreviate
+from installkit.packages.requirements import without_marker
 from installkit.planning.checks import outside_stated_ranges
 from installkit.process.run import Outcome
 from installkit.project.uv import sync_findings
 from installkit.target import recovery
+from installkit.target.distributions import canonical
 from installkit.target.receipts import Receipt, receipt_path
+from installkit.target.requirements import applicable
 from installkit.toolchain.archs import parse_archs, runs_on
 from installkit.toolchain.cpu import LEVELS
+
+_MAY_BE_LEFT_OUT = re.compile(r"nvidia|cuda|torch$|triton$")
 
 
 def imports(inspection: Inspection) -> Iterator[Finding]:
@@ -83,8 +89,8 @@ def receipts(inspection: Inspection) -> Iterator[Finding]:
                 remedy=f"An apply repairs {package}.",
                 actions=[Apply(package)],
             )
-        for finding in _mismatches(inspection, receipt):
-            yield about(package, finding)
+        for mismatch in _mismatches(inspection, receipt):
+            yield about(package, mismatch)
 
 
 def _mismatches(inspection: Inspection, receipt: Receipt) -> Iterator[Finding]:
@@ -110,8 +116,29 @@ def stated_ranges(inspection: Inspection) -> Iterator[Finding]:
         yield from outside_stated_ranges(package, inspection.version(package), inspection.snapshot)
 
 
+def absent_requirements(inspection: Inspection) -> Iterator[Finding]:
+    """Such a package may import, and fail at its first use. CUDA's may be the system's."""
+    on_torch = [name for name, found in inspection.compiled.items() if found.uses_torch]
+    for package in filter(inspection.version, dict.fromkeys([*inspection.packages, *on_torch])):
+        needs = applicable(inspection.installed[package][0].requirements(), inspection.target)
+        absent = [one for one in needs if canonical(one.name) not in inspection.installed]
+        lines = [without_marker(one) for one in absent if not _MAY_BE_LEFT_OUT.match(one.name)]
+        if lines and (package not in inspection.results or inspection.results[package].outcome.ok):
+            summary = f"{package} requires {', '.join(lines)}, which is not installed"
+            yield warning("requirement-absent", summary, actions=[PipInstall(tuple(lines))])
+
+
+def environment(inspection: Inspection) -> Iterator[Finding]:
+    if inspection.target.created_from:
+        summary = f"There is no environment at {inspection.target.prefix}"
+        severity: Severity = "info" if inspection.has_recipe else "warning"
+        yield finding(
+            severity, "not-installed", summary, remedy="An apply or an install creates it."
+        )
+
+
 def uv_project(inspection: Inspection) -> Iterator[Finding]:
     yield from sync_findings(inspection.snapshot)
 
 
-CHECKS = (probe_findings, receipts, stated_ranges, uv_project)
+CHECKS = (environment, probe_findings, receipts, absent_requirements, stated_ranges, uv_project)
