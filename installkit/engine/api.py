@@ -318,7 +318,7 @@ def verify(
 ) -> Report:
     """Run every proof again, installing nothing: here, or on the hosts and across them."""
     request, report = Request(recipe, python, venv, vars, on_event), Report("verify")
-    if hostfile or slurm:
+    if hostfile is not None or slurm or connections:
         from installkit.engine.cluster.verifying import Cluster, verify_cluster
 
         cluster = Cluster(

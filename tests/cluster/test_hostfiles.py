@@ -63,9 +63,9 @@ def test_a_name_is_one_argument_after_the_options(read):
     ("stated", "message"),
     [
         ([], "an object for each host"),
-        ({"b": {}}, "'b' is not one of the hosts"),
-        ({"a": {"shell": "ssh a"}}, "lists of words"),
-        ({"a": {"name": "b"}}, "cannot have that `name`"),
+        ({"a": {"shell": []}}, "cannot have shell"),
+        ({"a": {"shell": "ssh a"}}, "the lists `shell`"),
+        ({"a": {"name": "b"}}, "cannot have name"),
     ],
 )
 def test_bad_connections_are_refused(read, tmp_path, stated, message):

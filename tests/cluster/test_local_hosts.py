@@ -58,6 +58,19 @@ def test_every_host_that_cannot_take_part_is_named_at_once(world, toy, hosts):
     ]
 
 
+def test_any_other_package_that_differs_is_a_warning(world, toy, hosts):
+    world.write(f"b/{world.site.relative_to(world.prefix)}/x-2.dist-info/METADATA", "Version: 2")
+    result = finish(start(toy, hosts))
+    assert result.code == 0
+    assert result.finding("host-differs")["summary"] == "b: it has x 2, not absent"
+
+
+@pytest.mark.parametrize("option", ["--hostfile=", "--ssh=", "--port=99999"])
+def test_an_option_that_cannot_work_checks_nothing(world, option):
+    world.write("hosts", "a")
+    world.run("verify", "horovod", "--hostfile=hosts", "--ssh=false", option, code=2)
+
+
 def test_a_damaged_file_is_laid_at_its_own_host(world, toy, hosts):
     next(world.folder.glob("c/lib/*/site-packages/toy/__init__.py")).write_text("")
     result = finish(start(toy, hosts))

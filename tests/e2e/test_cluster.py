@@ -134,7 +134,7 @@ def test_a_dead_interface_is_named_and_one_that_works_is_offered(hosts):
     shown = hosts.world.cli("env", "--venv", hosts.world.folder / "env3", under=as_host3)
     assert "GLOO_SOCKET_IFNAME=eth0" in shown.out
     again = finish(hosts.start())
-    assert (again.code, again.ids("info")) == (0, ["interface-recorded"]), again
+    assert (again.code, again.ids("warning")) == (0, ["interface-recorded"]), again
 
 
 def test_a_rank_that_hangs(hosts):

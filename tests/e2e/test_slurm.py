@@ -1,6 +1,7 @@
 """The manual's example under a real Slurm, with two nodes in network namespaces."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -39,9 +40,8 @@ SETTINGS = """
 
 @pytest.fixture(scope="module")
 def slurm(tmp_path_factory):
-    """Run a command on the login node, whose ~/train has DeepSpeed."""
+    """Run a command on the login node."""
     world = World(tmp_path_factory.mktemp("slurm")).use_registries()
-    world.run("apply", "deepspeed", "--venv", world.home / "train")
     folder = world.folder
     text = SETTINGS.format(controller=os.uname().nodename, folder=folder)
     world.env["SLURM_CONF"] = str(world.write("slurm.conf", text))
@@ -49,6 +49,7 @@ def slurm(tmp_path_factory):
     world.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n")  # which it loads, and never uses
     world.write("bin/installkit", f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n', executable=True)
     world.env |= {"HOME": str(world.home), "PATH": f"{folder}/bin:{world.env['PATH']}"}
+    del world.env["CUDA_VISIBLE_DEVICES"]
     (folder / "munge.key").write_bytes(os.urandom(128))
     with contextlib.ExitStack() as cleanup:
         cluster = Cluster(world, cleanup)
@@ -77,6 +78,7 @@ def slurm(tmp_path_factory):
 
 def test_the_manuals_example(slurm):
     example = re.search(r"(?s)```sh\n(#!/bin/sh\n.*?)```", (ROOT / "docs/cluster.md").read_text())
+    slurm.world.run("apply", "deepspeed", "--venv", slurm.world.home / "train")
     slurm.world.write("job.sh", example[1])
     slurm.world.write("train.py", "print('trained')")
     job = slurm("sbatch", "--wait", "--output=job.out", "job.sh")
@@ -90,9 +92,9 @@ def test_the_manuals_example(slurm):
     "asking", ["--gpus=4", "--gpus-per-node=2", "--ntasks=4 --gpus-per-task=1", "--gres=gpu:2"]
 )
 def test_a_node_gets_all_its_gpus_however_the_job_asks(slurm, asking):
-    check = 'test "$CUDA_VISIBLE_DEVICES" = 0,1'
-    recipe = f"steps:\n  - {{name: gpus, run: 'true', verify: [{{command: [sh, -c, '{check}']}}]}}"
-    slurm.world.write("gpus.yaml", recipe)
+    slurm.world.write("gpus.py", "import os; assert os.environ['CUDA_VISIBLE_DEVICES'] == '0,1'")
+    step = {"name": "gpus", "run": ["true"], "verify": [{"script": "gpus.py"}]}
+    slurm.world.write("gpus.yaml", json.dumps({"steps": [step]}))
     verify = "installkit verify gpus.yaml --slurm --venv env"
     job = slurm("sbatch", "--wait", "-N2", *asking.split(), "-o", "gpus.out", "--wrap", verify)
     output = (slurm.world.folder / "gpus.out").read_text()

@@ -126,4 +126,4 @@ def test_an_address_that_leads_nowhere_is_passed_over(pair, allreduce):
 def test_only_the_host_at_fault_fails(pair, allreduce):
     ip(f"-n {pair.spaces[1]} address flush dev eth0")
     output, failed = allreduce(("node1", "node2"))
-    assert (failed, "does not lead to the other hosts" in output) == (["node2"], True), output
+    assert (failed, "it has no interface" in output) == (["node2"], True), output

@@ -1,10 +1,18 @@
 host-unreachable:
   summary: A host cannot be reached, or its connection ended
-  remedy: See that it is up and that `ssh HOST true` works, or take it out of the hostfile.
+  remedy: See that it is up and that `ssh HOST true` works (under Slurm, `srun -N1 -w HOST true`), or leave it out. If it is only slow, give a longer --timeout.
 
 host-refuses-key:
   summary: ssh to a host would ask a question, which no launcher can answer
   remedy: Run `ssh-copy-id HOST`, and then `ssh HOST true` until it asks nothing.
+
+host-cannot-start:
+  summary: A host was reached, and the check cannot start there
+  remedy: It needs the Python that --venv or --python names, room in its TMPDIR, and login scripts that do not read their input.
+
+port-taken:
+  summary: Something else listens on the port where the ranks were to meet
+  remedy: Name another --port, or none.
 
 host-differs:
   summary: A host has another Python, torch, build or driver than the others
@@ -12,19 +20,19 @@ host-differs:
 
 interface-dead:
   summary: The interface that a job would use does not lead to the other hosts
-  remedy: No other interface joins all the hosts. Check this one's link, its route and the firewall, which must let every port through.
+  remedy: Check any NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME, and the interface's link, its route and the firewall, which must let every port through.
 
 interface-recorded:
   summary: The check used an interface that an earlier one recorded
-  note: A job that is not started through `installkit exec`, or after `installkit env`, will not use it. To forget it, delete `.installkit/hosts/` in the target.
+  remedy: A job that is not started through `installkit exec`, or after `installkit env`, will not use it. To forget it, delete `.installkit/hosts/` in the target.
 
 rank-hangs:
   summary: A rank hangs, and the others wait for it
-  remedy: Look at that host's load, its file systems and, with nvidia-smi and dmesg, its GPUs. If it is only slow, give `verify` a longer --timeout.
+  remedy: Look at that host's load and file systems, and at any GPU with nvidia-smi and dmesg. If only large messages hang, as in `timing all-reduce`, check its link and the MTU. If it is only slow, give `verify` a longer --timeout.
 
 rank-failed:
   summary: A rank failed, or got wrong values, in the proof across hosts
-  remedy: Try again without that host. If the values were wrong, have its GPUs and network checked.
+  remedy: Try again without that host. Status 137 usually means too little memory. If the values were wrong, have its GPUs and network checked.
 
 sockets-beside-infiniband:
   summary: NCCL uses sockets on hosts that have InfiniBand, which is many times slower

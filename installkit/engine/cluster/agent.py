@@ -37,12 +37,15 @@ class _Stopped(Exception):
 class Agent:
     def __init__(self, folder: Path, python: Path) -> None:
         self._files, self._python = f"{folder}/{RECIPE_FOLDER}", python
+        self._passing = (self._files, f"{FOLDER}/")  # no message may name these
         self._requests: queue.Queue[tuple[Message, threading.Event] | None] = queue.Queue()
         self._saying = threading.Lock()
         self._recipe: Recipe
 
     def say(self, **message: object) -> None:
-        text = json.dumps(message).replace(json.dumps(self._files)[1:-1], "")
+        text = json.dumps(message)
+        for folder in self._passing:
+            text = text.replace(json.dumps(folder)[1:-1], "")
         with self._saying:
             print(f"\n{MARKER}{text}", flush=True)
 
@@ -94,8 +97,8 @@ class Agent:
     def do_call(self, request: Message) -> Message:
         return {"answers": interfaces.answering(request["targets"])}
 
-    def do_port(self, _: Message) -> Message:
-        return {"port": interfaces.free_port()}
+    def do_port(self, request: Message) -> Message:
+        return {"port": interfaces.free_port(request["wanted"])}
 
     def do_record(self, request: Message) -> Message:
         target = inspect_target(self._python)

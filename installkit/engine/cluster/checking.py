@@ -11,9 +11,16 @@ from dataclasses import replace
 from functools import partial
 
 from installkit.diagnose.failures import diagnose_failure
-from installkit.diagnose.findings import error, info, warning
+from installkit.diagnose.findings import error, warning
 from installkit.engine.cluster import blame, meeting, network
-from installkit.engine.cluster.faults import Faults, differences, findings_in, merged, unreached
+from installkit.engine.cluster.faults import (
+    Faults,
+    differences,
+    findings_in,
+    merged,
+    other_packages,
+    unreached,
+)
 from installkit.engine.cluster.group import Group
 from installkit.engine.cluster.hosts import Remote
 from installkit.engine.cluster.meeting import Member
@@ -29,6 +36,7 @@ from installkit.recipe.shipped import FOLDER
 from installkit.recipe.spec import Recipe
 
 STEPS = ("reach", "compare", "proofs", "network", "together")
+_PAIR_SECONDS = 10
 _FORWARDED = ("NCCL_", "GLOO_", "UCX_", "FI_")  # as launchers forward them
 
 
@@ -105,6 +113,7 @@ class Check:
     def _compare(self) -> str:
         self._fail(differences(self._facts, "must_match"))
         self._output.note(*merged(differences(self._facts, "should_match")))
+        self._output.note(*merged(other_packages(self._facts)))
         same = self._facts[self._names[0]]["must_match"]
         return ", ".join(f"{key} {value}" for key, value in same.items() if value[:1].isdigit())
 
@@ -144,10 +153,9 @@ class Check:
             members.append(
                 Member(host.name, interface, facts["interfaces"][interface]["address"], gpus)
             )
-        if any(network.VARIABLES[0] in facts["recorded"] for facts in self._facts.values()):
-            self._output.note(
-                info("interface-recorded", "A job must take its interface from `installkit env`")
-            )
+        if any(facts["recorded"] and not facts["settings"] for facts in self._facts.values()):
+            summary = "A job must take its interface from `installkit env`, as this check did"
+            self._output.note(warning("interface-recorded", summary))
         self._output.report.facts["interface"] = [
             f"{one.name}: {one.interface} ({one.address})" for one in members
         ]
@@ -167,7 +175,9 @@ class Check:
         names = list(dict.fromkeys(working.values()))
         remedy = f"The hosts do reach each other on {' and '.join(names)}."
         if all(answers.get(name, {}).get("recorded") for name in working):
+            self._output.report.changed = True
             remedy += " That is now recorded for each host: `installkit env` and `exec` set it."
+            remedy += " To forget it, delete .installkit/hosts/ in the environment."
         export = ["export", *(f"{name}={text}" for name, text in settings[self._names[0]].items())]
         return remedy, [Shell(shlex.join(export))] if len(names) == 1 else []
 
@@ -205,7 +215,7 @@ class Check:
         faults = ending.faults
         if not faults and len(members) > 2:
             self._output.emit("notice", "together", f"{ending.stuck}; trying fewer hosts")
-            pairs = meeting.failing_pairs(self._group, members, self._seconds / 3)
+            pairs = meeting.failing_pairs(self._group, members, min(self._seconds, _PAIR_SECONDS))
             faults = dict.fromkeys(blame.behind_failed_pairs(pairs), f"with it, {ending.stuck}")
         findings = {}
         for name, text in (faults or dict.fromkeys(self._names, ending.stuck)).items():

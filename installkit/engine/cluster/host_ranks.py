@@ -89,11 +89,12 @@ def describe_host(recipe: Recipe, python: Path) -> Message:
     return {
         "must_match": must_match,
         "should_match": should_match,
+        "packages": {name: found[0].version for name, found in snapshot.installed.items()},
         "gpus": [use.uuid for use in gpus],
         "free_gpus": [use.uuid for use in gpus if use.room],
         "interfaces": find_interfaces(),
         "settings": {name: text for name, text in os.environ.items() if "SOCKET_IFNAME" in name},
-        "recorded": recorded,
+        "recorded": {name: text for name, text in recorded.items() if "SOCKET_IFNAME" in name},
         "has_infiniband": any("ACTIVE" in text_of(port) for port in ports),
         "machine": text_of(Path("/proc/sys/kernel/random/boot_id"))
         + os.readlink("/proc/self/ns/net"),

@@ -22,6 +22,10 @@ _OTHER_KEYS = ("max_slots", "max-slots", "slots_max", "slots-max", "port")
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ForwardX11=no")
 _SRUN = ("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--mpi=none")
 _SRUN_KEEPING = ("--cpu-bind=none", "--export=ALL")
+# srun would apply these to our one task, which is to have all that the job has on its node.
+_SHARE_OF_THE_JOB = re.compile(
+    r"S(LURM|RUN)_(GPUS|(GPUS|CPUS|TRES)_PER_TASK|NTASKS_PER_(GPU|TRES)|(GPU|TRES)_BIND)"
+)
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,10 @@ def _shell_for(name: str, ssh: str, port: Sequence[str]) -> list[str]:
         command = shlex.split(ssh)
     except ValueError as fault:
         raise RecipeError(f"--ssh cannot be read: {fault}") from None
+    if not command:
+        raise RecipeError("--ssh is empty")
     options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
-    return [*(command or ["ssh"]), "-T", *options, *port, "--", name]
+    return [*command, "-T", *options, *port, "--", name]
 
 
 def with_connections(hosts: Sequence[Remote], path: Path) -> list[Remote]:
@@ -90,24 +96,39 @@ def with_connections(hosts: Sequence[Remote], path: Path) -> list[Remote]:
         stated = {name: dict(keys) for name, keys in json.loads(_text(path)).items()}
     except (ValueError, TypeError, AttributeError) as fault:
         raise RecipeError(f"{path} must be JSON with an object for each host: {fault}") from None
-    if unknown := sorted(stated.keys() - {host.name for host in hosts}):
-        raise RecipeError(f"{path}: '{unknown[0]}' is not one of the hosts")
     for name, keys in stated.items():
         for key, value in keys.items():
             is_words = isinstance(value, list) and all(isinstance(word, str) for word in value)
-            is_command = key in ("shell", "under") and is_words
+            is_command = is_words and (key == "under" or (key == "shell" and value))
             if not is_command and not (key in ("python", "address") and isinstance(value, str)):
-                advice = "`shell` and `under` are lists of words; `python` and `address` are text."
-                raise RecipeError(f"{path}: {name} cannot have that `{key}`. {advice}")
+                advice = "The keys are the lists `shell` and `under`, and `python` and `address`."
+                raise RecipeError(f"{path}: {name} cannot have {key}: {value!r}. {advice}")
     return [replace(host, **stated.get(host.name, {})) for host in hosts]
 
 
-def slurm_hosts(env: Mapping[str, str]) -> list[Remote]:
-    if not (nodes := env.get("SLURM_JOB_NODELIST")):
-        raise RecipeError("--slurm needs an allocation: run it under sbatch or salloc.")
-    outcome = run(["scontrol", "show", "hostnames", nodes], env=env)
+def _nodes(listed: str, env: Mapping[str, str]) -> list[str]:
+    outcome = run(["scontrol", "show", "hostnames", listed], env=env)
     names = [line for line in outcome.output.split("\n") if re.fullmatch(_NAME, line)]
     if not outcome.ok or not names:
-        raise RecipeError(f"scontrol cannot list {nodes}: {outcome.last_line}")
-    srun = ["srun", *_SRUN, *_SRUN_KEEPING]
-    return [Remote(name, [*srun, f"--nodelist={name}", "sh", "-c"]) for name in names]
+        raise RecipeError(f"scontrol cannot list {listed}: {outcome.last_line}")
+    return names
+
+
+def _gpus_by_node(env: Mapping[str, str]) -> dict[str, list[str]]:
+    """A step inherits --gpus and --gpus-per-task unless it asks for the node's GPUs itself."""
+    if "SLURM_GPUS" not in env and "SLURM_GPUS_PER_TASK" not in env:
+        return {}
+    job = run(["scontrol", "--details", "show", "job", env.get("SLURM_JOB_ID", "")], env=env)
+    shares = re.findall(r"(?m)^ +Nodes=(\S+) .*GRES=\S*?(gpu:[\w:.-]+)", job.output)
+    return {name: [f"--gres={gpus}"] for listed, gpus in shares for name in _nodes(listed, env)}
+
+
+def slurm_hosts(env: Mapping[str, str]) -> list[Remote]:
+    if not (listed := env.get("SLURM_JOB_NODELIST")):
+        raise RecipeError("--slurm needs an allocation: run it under sbatch or salloc.")
+    unset = [f"--unset={name}" for name in env if _SHARE_OF_THE_JOB.fullmatch(name)]
+    srun, gpus = ["env", *unset, "srun", *_SRUN, *_SRUN_KEEPING], _gpus_by_node(env)
+    return [
+        Remote(name, [*srun, *gpus.get(name, ()), f"--nodelist={name}", "sh", "-c"])
+        for name in _nodes(listed, env)
+    ]

@@ -56,6 +56,8 @@ def answering(targets: Sequence[tuple[str, int, str]]) -> list[bool]:
         return list(pool.map(answers, targets))
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
+def free_port(wanted: int) -> int:
+    """Return 0 if the wanted one is taken."""
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", wanted)) as server:
         return int(server.getsockname()[1])
+    return 0

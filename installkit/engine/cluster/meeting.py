@@ -6,9 +6,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 
+from installkit.diagnose.findings import error
 from installkit.engine.cluster import blame
 from installkit.engine.cluster.blame import RankState
 from installkit.engine.cluster.group import Group
+from installkit.model.errors import refusal
 from installkit.model.records import dataclass
 from installkit.process.channel import Message
 
@@ -41,10 +43,14 @@ def meet(
     group: Group, members: Sequence[Member], seconds: float, *, port: int = 0, with_scripts: bool
 ) -> Ending:
     first, sizes = members[0], [member.ranks for member in members]
-    port = port or group.ask("port", {first.name: {}}, seconds).get(first.name, {}).get("port", 0)
+    found = group.ask("port", {first.name: {"wanted": port}}, seconds).get(first.name)
+    if not found:
+        return Ending(faults={first.name: "it has stopped answering"})
+    if not found["port"]:
+        raise refusal(error("port-taken", f"{first.name}: port {port} is taken"))
     device, gpus = "cuda" if first.gpus else "cpu", [gpu for one in members for gpu in one.gpus]
-    shared = {"MASTER_ADDR": first.address, "MASTER_PORT": str(port), "WORLD_SIZE": str(sum(sizes))}
-    shared |= {"PROOF_DEVICE": device, "PROOF_GROUP_DEVICE": device}
+    shared = {"MASTER_ADDR": first.address, "MASTER_PORT": str(found["port"])}
+    shared |= {"WORLD_SIZE": str(sum(sizes)), "PROOF_DEVICE": device, "PROOF_GROUP_DEVICE": device}
     shared["PROOF_RANKS_BY_HOST"] = ",".join(map(str, sizes))
     requests = {}
     for number, member in enumerate(members):

@@ -14,7 +14,7 @@ from installkit.process.channel import Message
 
 VARIABLES = ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME")
 _PEERS = 8  # that each host calls
-_LAST_RESORTS = ("docker", "virbr", "lo")
+_LAST_RESORTS = ("docker", "virbr")
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,13 @@ class Network:
 
 def default_interface(facts: Message, is_one_machine: bool, on_gpu: bool) -> tuple[str, str]:
     """Return the interface that NCCL would take, and the setting that says so."""
-    names, settings = list(facts["interfaces"]), {**facts["settings"], **facts["recorded"]}
+    names, settings = list(facts["interfaces"]), facts["settings"] or facts["recorded"]
     for variable in VARIABLES if on_gpu else reversed(VARIABLES):
         if stated := settings.get(variable):
             return "".join(interfaces_named(stated, names)[:1]), f"{variable}={stated}"
     if is_one_machine:
         return "lo", ""
+    names = [name for name in names if name != "lo"] or [""]
     names.sort(key=lambda name: (name.startswith(_LAST_RESORTS), not name.startswith("ib")))
     return names[0], ""
 
@@ -84,10 +85,10 @@ def check_network(
         if host.address is not None and not setting:
             named = [one for one in usable[host.name] if interfaces[one]["address"] == host.address]
             chosen[host.name] = "".join(named[:1]) or working.get(host.name, chosen[host.name])
-        if not chosen[host.name]:
-            faults[host.name] = (
-                f"{setting} names none of its interfaces that are up: {', '.join(interfaces)}"
-            )
+        if setting and not chosen[host.name]:
+            faults[host.name] = f"{setting} names none of its interfaces: {', '.join(interfaces)}"
+        elif not chosen[host.name]:
+            faults[host.name] = "it has no interface that is up and has an IPv4 address"
     failed = [
         (a, b) for (a, b, one), answered in reach.items() if not answered and chosen[b] == one
     ]
@@ -100,7 +101,8 @@ def check_network(
     for name in behind_failed_pairs(failed, unplugged or _only_called(failed)):
         address = facts[name]["interfaces"][chosen[name]]["address"]
         faults[name] = f"its interface {chosen[name]} ({address}) does not lead to the other hosts"
-    return Network(chosen, faults, working if len(working) == len(hosts) else {})
+    is_worth_offering = len(working) == len(hosts) and not is_one_machine
+    return Network(chosen, faults, working if is_worth_offering else {})
 
 
 def _only_called(failed: Sequence[tuple[str, str]]) -> set[str]:

@@ -40,11 +40,14 @@ def _python(request: Request) -> str:
 def _hosts(request: Request, cluster: Cluster) -> list[Remote]:
     if cluster.hostfile and cluster.slurm:
         raise RecipeError("Name the hosts with --hostfile or with --slurm, not both.")
-    hosts = (
-        read_hostfile(Path(cluster.hostfile), cluster.ssh)
-        if cluster.hostfile
-        else slurm_hosts(os.environ)
-    )
+    if not 0 <= cluster.port < 65536:
+        raise RecipeError(f"--port must be below 65536, not {cluster.port}")
+    if cluster.hostfile:
+        hosts = read_hostfile(Path(cluster.hostfile), cluster.ssh)
+    elif cluster.slurm:
+        hosts = slurm_hosts(os.environ)
+    else:
+        raise RecipeError("No hosts are named: --hostfile is empty or absent.")
     if cluster.connections:
         hosts = with_connections(hosts, Path(cluster.connections))
     python = "" if all(host.python for host in hosts) else _python(request)
