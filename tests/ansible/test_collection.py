@@ -258,7 +258,7 @@ def test_ansible_test_sanity(collection, tmp_path):
     )
     ignored = [
         f"plugins/modules/{name}.py validate-modules:missing-gplv3-license\n"
-        for name in ("apply", "doctor_info")
+        for name in ("apply", "doctor_info", "reach", "verify")
     ]
     release = re.search(r"core (\d+\.\d+)", run_tool("ansible", "--version").stdout)[1]
     (folder / "tests/sanity").mkdir(parents=True)

@@ -1,5 +1,5 @@
 - name: Learn how the controller reaches each host
-  installkit.stack._connection:
+  installkit.stack.reach:
     shell: "{{ installkit_shell }}"
     python: >-
       {{ (installkit_venv ~ '/bin/python') if installkit_venv is defined
