@@ -24,7 +24,8 @@ def recent_python() -> str:
         return sys.executable
     for minor in range(20, 8, -1):
         found = shutil.which(f"python3.{minor}")
-        if found:
+        # A pyenv shim is there even for a version that is not selected.
+        if found and not subprocess.run([found, "-V"], capture_output=True, check=False).returncode:
             return found
     sys.exit("error: installkit needs a Python of 3.9 or newer on this host's PATH")
 

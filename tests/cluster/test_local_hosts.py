@@ -3,9 +3,11 @@
 import json
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 
+from installkit.proofs import host_start
 from tests.support.world import finish, processes_marked, wait_until
 
 
@@ -87,3 +89,11 @@ def test_a_stopped_check_stops_the_hosts_proofs(world, toy, hosts, ending):
     process.send_signal(ending)
     assert finish(process).code
     assert_nothing_is_left(world)
+
+
+def test_an_old_target_passes_over_a_python_that_does_not_run(world, monkeypatch):
+    world.write("bin/python3.12", "#!/bin/sh\nexit 127", executable=True)
+    working = world.write("bin/python3.10", "#!/bin/sh\n", executable=True)
+    monkeypatch.setenv("PATH", str(working.parent))
+    monkeypatch.setattr(host_start, "sys", SimpleNamespace(version_info=(3, 8)))
+    assert host_start.recent_python() == str(working)
