@@ -11,7 +11,7 @@ from pathlib import Path
 from installkit.build import wheel_cache
 from installkit.diagnose.findings import error
 from installkit.engine.expanding import expanded
-from installkit.engine.installing import compiled_wheel
+from installkit.engine.obtaining import compiled_wheel
 from installkit.engine.session import Session
 from installkit.model.errors import (
     PrerequisiteError,

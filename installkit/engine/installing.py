@@ -9,11 +9,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from installkit.build import in_place, wheel_cache
-from installkit.build.builder import Attempt, OutOfMemory, build
-from installkit.build.request import BuildRequest
-from installkit.build.wheel_cache import ANY_VERSION, BuiltWheel
+from installkit.build import in_place
+from installkit.build.wheel_cache import ANY_VERSION
 from installkit.diagnose.findings import warning
+from installkit.engine.obtaining import obtain_wheel
 from installkit.engine.proofs import build_subject, remember_proofs, run_proofs
 from installkit.engine.session import Session
 from installkit.model import digest
@@ -30,9 +29,8 @@ from installkit.planning.builds import requirements_of
 from installkit.planning.dependencies import packages_for
 from installkit.planning.drift import not_dependencies
 from installkit.planning.inputs import package_of
-from installkit.planning.prebuilt import prebuilt_facts
 from installkit.planning.spec import BuildSpec, build_specs
-from installkit.planning.stack import job_count, resolve_stack
+from installkit.planning.stack import resolve_stack
 from installkit.planning.values import Plan, PlannedBuild, PlannedStep
 from installkit.recipe.origin import changed_settings, reference_to
 from installkit.recipe.shipped import FOLDER
@@ -121,7 +119,7 @@ def _build_and_install(planned: PlannedStep, session: Session) -> None:
     spec, packages, reporter = build.spec, planned.packages, session.output.reporter(name)
     # Whatever cannot be fetched should fail now, and not after the compile.
     services.retrying(name, lambda: services.index.wheels(packages, reporter))
-    wheel, facts = _obtain(build, session)
+    wheel, facts = obtain_wheel(build, session)
     requirements = requirements_of(wheel, spec) if wheel else build.requirements or []
     if build.requirements is None or not set(requirements) <= set(build.requirements):
         installed = spec.snapshot.installed
@@ -130,7 +128,7 @@ def _build_and_install(planned: PlannedStep, session: Session) -> None:
         )
     install = _Install(build, wheel, facts, requirements, packages)
     try:
-        _install(install, session)
+        _install_all([install], (), session)
     except Unproven as error:
         if not _install_with_damaged_dependencies(install, error.dependencies, session):
             raise
@@ -157,63 +155,8 @@ def _install_with_damaged_dependencies(
     replaced = {package.name for package in install.packages}
     pins = [f"{name}=={version}" for name, version in damaged.items() if name not in replaced]
     packages = packages_for(spec, install.requirements, usable, session.services, pins)
-    _install(replace(install, packages=packages), session)
+    _install_all([replace(install, packages=packages)], (), session)
     return list(damaged)
-
-
-def _obtain(build: PlannedBuild, session: Session) -> tuple[Path | None, Mapping[str, str]]:
-    """Return the package's wheel, if it needs one, and the facts for its receipt."""
-    spec, reporter = build.spec, session.output.reporter(build.spec.step.name)
-    if build.prebuilt:
-        return session.services.index.fetch(build.prebuilt, reporter), prebuilt_facts(spec)
-    if build.request:
-        wheel = compiled_wheel(build.request, spec, session)
-    elif build.ready:
-        wheel = build.ready
-        reporter.progress(f"using the {'stored' if build.is_foreign else 'cached'} wheel")
-        reporter.log.write(f"using the cached wheel {wheel.path}")
-    else:
-        return None, spec.snapshot.receipts[spec.package].facts
-    session.output.results[spec.step.name].wheel = str(wheel.path)
-    return wheel.path, {**wheel.facts, "host_dirs": ":".join(wheel.host_dirs)}
-
-
-def compiled_wheel(request: BuildRequest, spec: BuildSpec, session: Session) -> BuiltWheel:
-    """Compile the wheel into the cache, unless another apply has done so meanwhile."""
-    step, services = spec.step, session.services
-    reporter, most_jobs = services.reporter(step.name), job_count(spec.snapshot, spec.job_bytes)
-    jobs = most_jobs
-
-    def attempt() -> BuiltWheel:
-        nonlocal jobs
-        how = Attempt(
-            folder=services.work_folder(),
-            jobs=jobs,
-            index=services.index,
-            hold=services.hold,
-            reporter=reporter,
-            timeout=spec.scope.seconds(step.timeout),
-            causes=[step.causes] if step.causes else [],
-            job_bytes=spec.job_bytes,
-            reuses_objects=not session.options.force,
-            is_first=jobs == most_jobs,
-        )
-        try:
-            return build(request, how)
-        except OutOfMemory:
-            jobs //= 2
-            raise
-
-    key = request.key()
-    with wheel_cache.holding(key, reporter.notice):
-        cached = wheel_cache.look_up(key, services.hold)
-        if cached and not session.options.force and not request.editable:
-            return replace(cached, facts={**cached.facts, **request.facts})
-        return wheel_cache.store(services.retrying(step.name, attempt))
-
-
-def _install(install: _Install, session: Session) -> None:
-    _install_all([install], (), session)
 
 
 def install_together(steps: Sequence[PlannedStep], plan: Plan, session: Session) -> None:
@@ -221,7 +164,7 @@ def install_together(steps: Sequence[PlannedStep], plan: Plan, session: Session)
     installs = []
     for planned in steps:
         if build := planned.build:
-            wheel, facts = _obtain(build, session)
+            wheel, facts = obtain_wheel(build, session)
             requirements, packages = build.requirements or [], planned.packages or ()
             installs.append(_Install(build, wheel, facts, requirements, packages))
     last = steps[-1]
