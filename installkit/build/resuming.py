@@ -48,6 +48,10 @@ def caching_environment(
         path.chmod(0o755)
         return str(path)
 
+    def real(compiler: str) -> str:
+        """The build's own bin holds links, which wrappers replace."""
+        return os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler
+
     launcher = wrap(wrappers / "launcher")
     if not os.access(launcher, os.X_OK):  # the folder is mounted noexec
         return {}
@@ -55,15 +59,13 @@ def caching_environment(
     changed = {"CCACHE_COMPILERCHECK": env.get("CCACHE_COMPILERCHECK", "%compiler% --version")}
     for variable, aliases in _VARIABLES.items():
         if compiler := shutil.which(env.get(variable, ""), path=env["PATH"]):
-            real = os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler
-            _link_prefixed_tools(Path(real), wrappers)
-            wrapper = wrap(wrappers / Path(compiler).name, real)
+            _link_prefixed_tools(Path(real(compiler)), wrappers)
+            wrapper = wrap(wrappers / Path(compiler).name, real(compiler))
             changed |= dict.fromkeys((variable, *aliases), wrapper)
     debian = f"{os.uname().machine}-linux-gnu-"
     for name in ("gcc", "g++", "cc", "c++", f"{debian}gcc", f"{debian}g++"):
         if compiler := shutil.which(name, path=env["PATH"]):
-            real = os.readlink(compiler) if Path(compiler).parent == folder / "bin" else compiler
-            wrap(folder / "bin" / name, real)
+            wrap(folder / "bin" / name, real(compiler))
     toolkit = request.toolset.toolkit
     if toolkit and release(toolkit.version) >= (10, 2):  # the first that lists its headers
         changed["CMAKE_CUDA_COMPILER_LAUNCHER"] = launcher
