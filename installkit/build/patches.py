@@ -10,7 +10,7 @@ from pathlib import Path
 from installkit.diagnose.findings import error
 from installkit.host.search import Search
 from installkit.model.errors import failure, refusal
-from installkit.model.text import encoding_of
+from installkit.model.text import decoded
 from installkit.process.run import run
 
 
@@ -32,7 +32,7 @@ def apply_patches(root: Path, patches: Sequence[Path], search: Search) -> None:
 
 def _as_git_writes_it(raw: bytes) -> bytes:
     """PowerShell saves `git diff` as UTF-16, and editors change its line ends."""
-    text = raw.decode(encoding_of(raw), errors="surrogateescape").lstrip("\ufeff")
+    text = decoded(raw, errors="surrogateescape")
     if re.search(r"(?m)^\+\+\+ .*\r$", text):
         text = text.replace("\r\n", "\n")
     return (text if text.endswith("\n") else f"{text}\n").encode(errors="surrogateescape")

@@ -12,7 +12,7 @@ from typing import Any
 from installkit.build.wheel_cache import same_version
 from installkit.model.errors import RecipeError
 from installkit.model.records import dataclass
-from installkit.model.text import encoding_of
+from installkit.model.text import decoded
 from installkit.packages.files import IndexFile
 from installkit.packages.locations import Location
 from installkit.project.formats import BadFile, parse_toml
@@ -47,10 +47,7 @@ def is_lock(name: str) -> bool:
 
 def read_lock(path: Path) -> Lock:
     try:
-        raw = path.read_bytes()
-        return _lock(
-            parse_toml(raw.decode(encoding_of(raw)).lstrip("\ufeff")), path.absolute().parent
-        )
+        return _lock(parse_toml(decoded(path.read_bytes())), path.absolute().parent)
     except OSError as fault:
         raise RecipeError(f"cannot read {path}: {fault.strerror}") from None
     except BadFile as bad:

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from installkit.diagnose.findings import warning
 from installkit.model.findings import Finding
-from installkit.model.text import encoding_of
+from installkit.model.text import decoded
 from installkit.packages.locations import is_url, without_login
 from installkit.packages.settings import remember_credentials
 from installkit.project import formats
@@ -119,7 +119,7 @@ class Reader:
         path = self._download(name) if is_url(name) else Path(name)
         raw = path.read_bytes()
         # A comment in a local code page must not matter. On other lines its bytes are reported.
-        text = raw.decode(encoding_of(raw), errors="replace").lstrip("\ufeff").rstrip("\x1a")
+        text = decoded(raw, errors="replace").rstrip("\x1a")
         if "\0" in text:
             cause = "is not text, or is UTF-16 with no byte order mark"
             raise formats.BadFile(1, cause, "Save it as UTF-8.")

@@ -12,7 +12,7 @@ from typing import Union
 
 import yaml
 
-from installkit.model.text import encoding_of
+from installkit.model.text import decoded, encoding_of
 from installkit.recipe.problems import Problems, Where
 
 MOST_BYTES = 1 << 20
@@ -73,11 +73,11 @@ def read_document(path: Path, problems: Problems, *, trusted: bool = False) -> V
 
 
 def _decode(raw: bytes) -> str:
-    encoding = encoding_of(raw)
     try:
-        return raw.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
+        return decoded(raw).rstrip("\x1a")
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
+        encoding = encoding_of(raw)
         raise _Refused(line, f"is not {encoding.upper()} text", "Save the file as UTF-8.") from None
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from installkit.model.errors import RecipeError
 from installkit.model.records import dataclass
-from installkit.model.text import encoding_of
+from installkit.model.text import decoded
 from installkit.process.run import run
 
 _NAME = r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]+)"
@@ -40,8 +40,7 @@ class Remote:
 
 def _text(path: Path) -> str:
     try:
-        raw = path.read_bytes()
-        return raw.decode(encoding_of(raw)).lstrip("\ufeff")
+        return decoded(path.read_bytes())
     except OSError as fault:
         raise RecipeError(f"cannot read {path}: {fault.strerror}") from None
     except UnicodeError:
