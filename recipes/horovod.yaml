@@ -69,6 +69,11 @@ steps:
           id: numpy2-old-torch
           reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
           remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
+        - when: [tensorflow.version <= 2.22.1]
+          needs: numpy<2.6
+          id: framework-unsupported
+          reason: This TensorFlow sets an attribute on numpy.issubdtype, which numpy 2.6 no longer allows.
+          remedy: Use a numpy before 2.6, or leave TensorFlow out with --set frameworks=pytorch.
         - when: [mxnet.version < 2]
           needs: numpy<1.24
           id: framework-unsupported
@@ -142,12 +147,14 @@ steps:
         alone: "yes"
         every_gpu: "yes"
         launcher: [horovod/launch.py, "${python.scripts}", --mpi]
-      - <<: *gloo
+      - &tensorflow_gloo
+        <<: *gloo
         name: tensorflow-allreduce-gloo
         when: [tensorflow.version != none]
         script: horovod/other_ranks.py
         args: [gloo, tensorflow]
-      - <<: *mpi
+      - &tensorflow_mpi
+        <<: *mpi
         name: tensorflow-allreduce-mpi
         when: [tensorflow.version != none, proof.mpi != none]
         script: horovod/other_ranks.py
@@ -164,18 +171,45 @@ steps:
         args: [mpi, mxnet]
       - <<: *gloo
         name: nccl-allreduce-gloo
-        when: [torch.device == cuda, gpu_operations == NCCL]
+        when: [frameworks.pytorch == yes, torch.device == cuda, gpu_operations == NCCL]
         device: cuda
       - <<: *mpi
         name: nccl-allreduce-mpi
-        when: [torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
+        when: [frameworks.pytorch == yes, torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
         device: cuda
       - <<: *mpi
         name: cuda-aware-allreduce
-        when: [torch.device == cuda, gpu_operations == MPI]
+        when: [frameworks.pytorch == yes, torch.device == cuda, gpu_operations == MPI]
         device: cuda
-      - name: horovod
-        when: [frameworks.pytorch == yes]
+      - <<: *tensorflow_gloo
+        name: tensorflow-nccl-allreduce-gloo
+        when: [tensorflow.version != none, torch.device == cuda, gpu_operations == NCCL]
+        device: cuda
+      - <<: *tensorflow_mpi
+        name: tensorflow-nccl-allreduce-mpi
+        when: [tensorflow.version != none, torch.device == cuda, gpu_operations == NCCL, proof.mpi != none]
+        device: cuda
+      - <<: *tensorflow_mpi
+        name: tensorflow-cuda-aware-allreduce
+        when: [tensorflow.version != none, torch.device == cuda, gpu_operations == MPI]
+        device: cuda
+      - &across_hosts
+        name: horovod
+        when: [frameworks.pytorch == yes, gpu_operations == NCCL]
         script: horovod/across_hosts.py
         hosts: "yes"
         device: ${torch.device}
+      - <<: *across_hosts  # these ranks have only Gloo, so MPI's GPU operations wait for horovodrun
+        when: [frameworks.pytorch == yes, gpu_operations == MPI]
+        device: cpu
+      - name: horovodrun
+        when: [frameworks.pytorch == yes]
+        script: horovod/across_hosts.py
+        device: ${torch.device}
+        job: &horovodrun {launcher: horovod/launch_hosts.py, picks_interface: "yes"}
+      - name: horovodrun-tensorflow
+        when: [tensorflow.version != none]
+        script: horovod/other_ranks.py
+        args: [either, tensorflow]
+        device: ${torch.device}
+        job: *horovodrun

@@ -12,6 +12,7 @@ from installkit.core.process.parallel import run_parallel
 from installkit.core.process.run import Argv, Outcome
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.first_error import first_error
+from installkit.host.mpi import cuda_switches
 from installkit.host.search import first_file
 from installkit.toolchain.archs import base_arch
 from installkit.toolchain.choice import Objection
@@ -30,11 +31,13 @@ void trial(__half* x) { twice<<<1, 1>>>(x); }
 """
 _MPI = """#include <mpi.h>
 #include <stdio.h>
+extern "C" int MPIX_Query_cuda_support(void) __attribute__((weak));
 int main(int argc, char** argv) {
   int size;
   MPI_Init(&argc, &argv);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   printf("size=%d\\n", size);
+  if (argc > 1 && MPIX_Query_cuda_support) printf("cuda=%d\\n", MPIX_Query_cuda_support());
   return MPI_Finalize();
 }
 """
@@ -94,8 +97,11 @@ class Trial:
         argv += [self._source("library.cc", f"#include <{header}>\n"), f"-l{name}"]
         return self._attempt(f"a trial build with -l{name}", "library-missing", argv)
 
-    def mpi(self, launch_env: Mapping[str, str]) -> Objection | None:
-        """Build with the wrapper's flags, and start two ranks with the launcher."""
+    def mpi(self, launch_env: Mapping[str, str], *, on_gpu: bool = False) -> Objection | None:
+        """Build with the wrapper's flags, and start two ranks with the launcher.
+
+        With `on_gpu`, the ranks also ask their MPI whether it takes GPU memory.
+        """
         mpi = self.tools.mpi
         assert mpi and mpi.library
         argv = [self.env["CXX"], "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"]
@@ -104,12 +110,17 @@ class Trial:
         if objection := self._attempt("a trial build with MPI", "mpi-cxx-test-fails", argv):
             return objection
         launch = [*mpi.command("2", launch_env), "./ranks"]
+        if on_gpu:
+            launch, launch_env = [*launch, "cuda"], {**launch_env, **cuda_switches(mpi.kind)}
         outcome = self.log.run(launch, env=launch_env, cwd=self.folder, timeout=60, live=False)
         if not outcome.ok:
             return objection_from(outcome, "starting two ranks", "mpi-unusable")
         if outcome.output.count("size=2") != 2:
             reason = "its launcher starts ranks that do not see each other"
             return Objection("mpi-launcher-mismatch", reason)
+        if "cuda=0" in outcome.output:
+            reason = "it was built with CUDA support, but says that it has none when it runs"
+            return Objection("mpi-not-cuda-aware", reason)
         return None
 
 

@@ -233,6 +233,7 @@ class ApplyRun:
         with self._output.turn(name):
             reporter = services.reporter(name)
             services.retrying(name, lambda: fetch(provision, self._snapshot, services, reporter))
+        self._output.report.changed |= bool(provision.folder)
         self._plan_again()
 
     def _carry_out(self, planned: PlannedStep) -> str | None:

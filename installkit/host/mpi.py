@@ -26,6 +26,11 @@ _LIBRARY_NAMES = {
     "intel": ("libmpi.so.12", "release/libmpi.so.12"),
 }
 _NAMES = {"openmpi": "Open MPI", "mpich": "MPICH", "intel": "Intel MPI"}
+# What turns an MPI's CUDA support on. It may be built in and off, as in conda-forge's Open MPI.
+_CUDA_SWITCHES = {
+    "openmpi": {"OMPI_MCA_opal_cuda_support": "true"},
+    "mpich": {"MPIR_CVAR_ENABLE_GPU": "1", "MV2_USE_CUDA": "1"},  # MVAPICH passes for MPICH
+}
 # Set on a job's first node. Slurm's id alone is also set by salloc, on the login node.
 _JOB_VARIABLES = {"slurm": ("SLURM_JOB_ID", "SLURMD_NODENAME"), "pbs": ("PBS_JOBID",)}
 
@@ -41,7 +46,7 @@ class Mpi:
     cc: Path | None = None
     flags: tuple[str, ...] = ()  # what the wrapper adds to a compile and link
     header_kind: str = ""  # of the mpi.h that the wrapper uses; empty without one
-    cuda_aware: bool = False
+    cuda_aware: bool = False  # as it was built; only running it tells whether that works
     problem: str = ""
     # An MPI with no launcher of its own, such as Cray's, lies apart from the one that starts it.
     scheduler: str = ""  # slurm for srun, or pbs for Cray's PALS
@@ -67,6 +72,11 @@ class Mpi:
     def __str__(self) -> str:
         place = f"{self.folder}, under {self.launcher.name}" if self.folder else self.launcher
         return f"{_NAMES[self.kind]} {self.version} ({place})" if self.kind else str(place)
+
+
+def cuda_switches(kind: str) -> dict[str, str]:
+    """Return the variables without which this kind of MPI may not take GPU memory."""
+    return _CUDA_SWITCHES.get(kind, {})
 
 
 def parse_launcher(output: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
+from typing import TYPE_CHECKING
 
 from installkit.core.records import dataclass
 from installkit.index.options import IndexOptions
@@ -11,6 +12,9 @@ from installkit.planning.resolution import RecipeBuild, Resolution, Resolutions,
 from installkit.recipe import steps
 from installkit.recipe.recipe import Recipe
 from installkit.recipe.steps import BuildStep, PipStep, RunStep, Step
+
+if TYPE_CHECKING:
+    from installkit.index.index_file import Package
 
 TOOLCHAIN_STEPS = (
     steps.FrameworksStep,
@@ -68,8 +72,11 @@ class Agenda:
     @property
     def incoming(self) -> dict[str, str]:
         """The version of each wheel that the resolutions install."""
-        wheels = (wheel for one in self.resolutions.values() for wheel in one.wheels)
-        return {wheel.name: wheel.version for wheel in wheels}
+        return {name: wheel.version for name, wheel in self.incoming_wheels.items()}
+
+    @property
+    def incoming_wheels(self) -> dict[str, Package]:
+        return {wheel.name: wheel for one in self.resolutions.values() for wheel in one.wheels}
 
 
 def make_agenda(recipe: Recipe, resolutions: Resolutions | None = None) -> Agenda:

@@ -22,7 +22,7 @@ from installkit.core.versions import release
 from installkit.environment.distributions import canonical
 from installkit.environment.snapshot import Snapshot
 from installkit.host.elf import read_linkage
-from installkit.host.mpi import Mpi
+from installkit.host.mpi import Mpi, cuda_switches
 from installkit.host.resources import COMPILER_BYTES
 from installkit.planning.agenda import Agenda
 from installkit.planning.inputs import Options, Services, package_of, version_of
@@ -231,6 +231,9 @@ class BuildSpec:
     def exports(self, facts: Mapping[str, str]) -> dict[str, str]:
         """Read from a receipt's facts, so no toolchain is needed. The cache may go at any time."""
         values = self.scope.with_values(facts).settings(self.step.export)
+        needs_cuda = self.step.cuda_aware_mpi_when
+        if needs_cuda is not None and self.scope.holds(needs_cuda):
+            values = {**cuda_switches(facts.get("mpi", "")), **values}
         in_cache = f"{cache_root()}/"
         return {
             name: value
@@ -330,7 +333,9 @@ class BuildSpec:
             linkage, folder = read_linkage(mpi.library), mpi.library.parent
             needs["mpi abi"] = f"{mpi.version} {linkage.soname if linkage else ''}"
             # The one path that shapes a binary: outside the loader's folders, it is in the RUNPATH.
-            if folder.is_relative_to(self.snapshot.target.prefix.resolve()):
+            if folder.is_relative_to(self.snapshot.target.home.resolve()):
+                needs["mpi place"] = "provided"
+            elif folder.is_relative_to(self.snapshot.target.prefix.resolve()):
                 needs["mpi place"] = "target"
             elif folder not in [path.resolve() for path in host.search.library_dirs()]:
                 needs["mpi place"] = str(folder)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from installkit.core.errors import PrerequisiteError, StepError, TransientError
 from installkit.core.versions import release
+from installkit.diagnose.findings import warning
 from installkit.environment.snapshot import Snapshot
 from installkit.index.index_file import Package
 from installkit.index.resolver import Constraint, resolve
@@ -71,6 +72,10 @@ def bundled_part(
         provision = provisions.cuda_provision(torch, snapshot) if torch and torch.cuda else None
         if provides and provision and provision.requirement:
             packages = wheels_to_bundle([provision.requirement], name, options, services)
+    elif isinstance(part, MpiPart) and part.wanted.needs.cuda_aware:
+        summary = "A bundle holds no CUDA-aware MPI, so the host that uses it must have one"
+        remedy = "If it has none, first apply the recipe there once with a network."
+        services.reporter(name).note(warning("mpi-not-cuda-aware", summary, remedy=remedy))
     elif (
         isinstance(part, MpiPart) and part.wanted.use == "required" and part.wanted.provider != "no"
     ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from installkit.builder.toolset import Toolset, link
@@ -13,7 +14,7 @@ from installkit.diagnose.findings import error, warning
 from installkit.environment.snapshot import Snapshot
 from installkit.host.cuda import Toolkit, inspect_toolkit
 from installkit.host.gpu import Gpus
-from installkit.host.nccl import Nccl, find_nccls, inspect_nccl
+from installkit.host.nccl import TORCH_OWN, Nccl, find_nccls, inspect_nccl
 from installkit.host.torch import Torch
 from installkit.planning.inputs import Services, named_place, note_choice, package_of, version_of
 from installkit.planning.lazy import Undecided
@@ -23,7 +24,13 @@ from installkit.recipe.steps import CudaStep, NcclStep
 from installkit.toolchain.archs import choose_archs, missing_ptx, runs_on, with_ptx
 from installkit.toolchain.choice import Choice, Objection
 from installkit.toolchain.compiler import CompilerNeeds, choose_compiler
-from installkit.toolchain.cuda import ToolkitNeeds, choose_toolkit, no_toolkit
+from installkit.toolchain.cuda import (
+    CudaUser,
+    GpuFramework,
+    ToolkitNeeds,
+    choose_toolkit,
+    no_toolkit,
+)
 from installkit.toolchain.nccl import choose_nccl, no_nccl
 
 
@@ -75,11 +82,13 @@ def pick_toolkit(
     host, reporter = snapshot.host, services.reporter(step.name)
     home = named_place(scope.expand(step.home))
 
+    torch = needs.framework if isinstance(needs.framework, Torch) else None
+
     def has_compiler(toolkit: Toolkit) -> bool:
-        return bool(choose_compiler(host.compilers, CompilerNeeds("", needs.torch, toolkit)).best)
+        return bool(choose_compiler(host.compilers, CompilerNeeds("", torch, toolkit)).best)
 
     def is_partial(toolkit: Toolkit) -> Objection | None:
-        tools = Toolset(snapshot.target, host.search, torch=needs.torch, toolkit=toolkit)
+        tools = Toolset(snapshot.target, host.search, torch=torch, toolkit=toolkit)
         return missing_cuda_headers(tools)
 
     found = [inspect_toolkit(home.resolve(), "cuda_home", host.search)] if home else host.toolkits
@@ -90,7 +99,7 @@ def pick_toolkit(
         # A fetched toolkit would have dropped an old architecture just the same.
         if home or scope.switch(step.provide) == "no" or lack.id == "cuda-arch-unsupported":
             raise refusal(lack)
-        provision = cuda_provision(needs.torch, snapshot)
+        provision = cuda_provision(needs.framework, snapshot)
         folder = provided_folder(provision, lack, snapshot, services, reporter)
         toolkit = inspect_toolkit(toolkit_in(folder), "provided", host.search)
         if objection := needs.object_to(toolkit):
@@ -104,21 +113,26 @@ def pick_toolkit(
 def pick_nccl(
     step: NcclStep,
     scope: Scope,
-    torch: Torch | None,
+    framework: CudaUser | None,
     toolkit: Toolkit | None,
     snapshot: Snapshot,
     reporter: Reporter,
 ) -> Nccl:
     home = named_place(scope.expand(step.home))
-    if not torch or not torch.cuda or not (torch.folder or home):
-        raise Undecided("a CUDA build of torch brings its own NCCL")
+    if not framework or not framework.cuda or not (framework.folder or home):
+        raise Undecided(
+            f"a CUDA build of {getattr(framework, 'name', 'torch')} brings its own NCCL"
+        )
     if home:
         found = [inspect_nccl(home, "nccl_home")]
     else:
         found = find_nccls(snapshot.host.search, toolkit.home if toolkit else None)
-    choice = choose_nccl(found, scope.expand(step.version), torch.cuda)
+    if isinstance(framework, GpuFramework):
+        own = f"{framework.name}'s own"
+        found = [replace(one, origin=own) if one.origin == TORCH_OWN else one for one in found]
+    choice = choose_nccl(found, scope.expand(step.version), framework.cuda)
     if not choice.best:
-        raise refusal(no_nccl(choice, torch.cuda))
+        raise refusal(no_nccl(choice, framework.cuda))
     note_choice(reporter, choice.best, choice.passed_over)
     return choice.best
 

@@ -125,7 +125,7 @@ class PlannedStep:
     problems: Sequence[Problem] = ()
     requirements: Sequence[str] = ()  # of a torch, MPI or pip step that installs something
     packages: Sequence[Package] | None = ()  # to add or change; None while they are not known
-    provision: Provision | None = None  # to fetch into the cache
+    provision: Provision | None = None  # to fetch first
     drift: Drift | None = None
     origin: WheelOrigin = field(default_factory=WheelOrigin)
     build: PlannedBuild | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from installkit.core import digest
 from installkit.core.errors import refusal
-from installkit.core.process.reporter import Reporter
+from installkit.core.findings import Finding
 from installkit.core.records import dataclass
 from installkit.diagnose.findings import warning
 from installkit.environment.snapshot import Snapshot
@@ -22,13 +22,13 @@ from installkit.host.mpi import (
     launcher_places,
 )
 from installkit.host.search import Search
-from installkit.planning.inputs import named_place, note_choice
+from installkit.planning.inputs import Services, named_place, note_choice
 from installkit.planning.lazy import Undecided
 from installkit.planning.resolution import RecipeBuild
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import MpiStep, Proof, ScriptProof
-from installkit.toolchain.choice import Objection
-from installkit.toolchain.mpi import MpiNeeds, choose_mpi, no_mpi, object_outside_job
+from installkit.toolchain.choice import Choice, Objection
+from installkit.toolchain.mpi import MpiNeeds, choose_mpi, in_the_way, no_mpi, object_outside_job
 
 TryOut = Callable[[Mpi], "Objection | None"]
 _IN_USE = "in use"
@@ -64,7 +64,8 @@ def wanted_mpi(step: MpiStep, builds: Sequence[RecipeBuild], scope: Scope) -> Wa
         cuda_aware=cuda_aware,
         mpirun=any(_has_own_launcher(proof) for build in users for proof in build.verify),
     )
-    return WantedMpi(use, home, scope.switch(step.provide), needs)
+    fetches_nothing = cuda_aware and scope.switch(scope.variables.get("provide", "")) == "no"
+    return WantedMpi(use, home, "no" if fetches_nothing else scope.switch(step.provide), needs)
 
 
 def _has_own_launcher(proof: Proof) -> bool:
@@ -73,88 +74,107 @@ def _has_own_launcher(proof: Proof) -> bool:
     return bool(proof.launcher_script) or list(proof.launcher) not in ([], ["mpi"], ["local"])
 
 
-def running_mpi(
-    wanted: WantedMpi,
-    earlier: Sequence[Mapping[str, str]],
-    snapshot: Snapshot,
-    try_out: TryOut,
-    reporter: Reporter,
-    *,
-    passed_over: bool,
-) -> Mpi | None:
-    """Return the MPI that the install runs with. `earlier` has the facts of earlier builds.
+@dataclass(frozen=True)
+class MpiChooser:
+    wanted: WantedMpi
+    snapshot: Snapshot
+    services: Services
+    step: str
+    try_out: TryOut
 
-    With `passed_over`, an earlier build found none of this host's usable.
-    """
-    if wanted.use == "no" and not wanted.needs.cuda_aware:
-        return None
-    for facts in earlier:
-        mpi = _recorded(facts)
-        is_named = mpi and (not wanted.home or wanted.home.resolve() == mpi.home.resolve())
-        if mpi and is_named and (mpi.cuda_aware or not wanted.needs.cuda_aware):
-            if mpi.scheduler and wanted.needs.mpirun:  # a second MPI is no way out
-                return _pick([mpi], wanted, snapshot, try_out, reporter)
-            return mpi
-    if passed_over and not wanted.needs.required:
-        return None
-    return _pick(_candidates(wanted.home, snapshot), wanted, snapshot, try_out, reporter)
+    def running(self, earlier: Sequence[Mapping[str, str]], *, passed_over: bool) -> Mpi | None:
+        """Return the MPI that the install runs with. `earlier` has the facts of earlier builds.
 
+        With `passed_over`, an earlier build found none of this host's usable.
+        """
+        needs, home, search = self.wanted.needs, self.wanted.home, self.snapshot.host.search
+        if self.wanted.use == "no" and not needs.cuda_aware:
+            return None
+        recorded = filter(None, map(self._recorded, earlier))
+        # Where two are in use, one package needed a CUDA-aware one, and the others follow it.
+        for mpi in sorted(recorded, key=lambda mpi: not mpi.cuda_aware):
+            is_named = not home or home.resolve() == mpi.home.resolve()
+            if is_named and (mpi.cuda_aware or not needs.cuda_aware):
+                if mpi.scheduler and needs.mpirun:  # a second MPI is no way out
+                    return self._pick([mpi], needs)
+                return mpi
+        if passed_over and not needs.required:
+            return None
+        found = find_mpis_in(home, "mpi_home", search) if home else find_mpis(search)
+        return self._pick(found, needs)
 
-def building_mpi(
-    running: Mpi | None, wanted: WantedMpi, snapshot: Snapshot, try_out: TryOut, reporter: Reporter
-) -> Mpi | None:
-    """Return the same MPI, inspected and tried for building."""
-    if not running or (running.origin != _IN_USE and wanted.needs.headers):
-        return running
-    inspected = inspect_again(replace(running, origin=_IN_USE), snapshot.host.search)
-    wanted = replace(wanted, needs=replace(wanted.needs, required=True, headers=True))
-    return _pick([inspected], wanted, snapshot, try_out, reporter)
+    def building(self, running: Mpi | None) -> Mpi | None:
+        """Return the same MPI, inspected and tried for building."""
+        if not running or (running.origin != _IN_USE and self.wanted.needs.headers):
+            return running
+        inspected = inspect_again(replace(running, origin=_IN_USE), self.snapshot.host.search)
+        return self._pick([inspected], replace(self.wanted.needs, required=True, headers=True))
 
+    def _recorded(self, facts: Mapping[str, str]) -> Mpi | None:
+        """Return the MPI that a package was built with, while it is still there."""
+        if not all(os.path.isfile(facts.get(name, "")) for name in ("mpi.launcher", "mpi.library")):
+            return None
+        home, own = Path(facts["mpi.home"]), self._provided_home
+        if home.parts[-2:] == own.parts[-2:] and home.resolve() != own.resolve():
+            return None  # another environment's, which may be deleted with it
+        return Mpi(
+            launcher=Path(facts["mpi.launcher"]),
+            origin=_IN_USE,
+            kind=facts["mpi"],
+            version=facts["mpi.version"],
+            library=Path(facts["mpi.library"]),
+            cuda_aware=facts["mpi.cuda_aware"] == "yes",
+            scheduler=facts.get("mpi.scheduler", ""),
+            folder=home if "mpi.scheduler" in facts else None,
+        )
 
-def _recorded(facts: Mapping[str, str]) -> Mpi | None:
-    """Return the MPI that a package was built with, while it is still there."""
-    if not all(os.path.isfile(facts.get(name, "")) for name in ("mpi.launcher", "mpi.library")):
-        return None
-    return Mpi(
-        launcher=Path(facts["mpi.launcher"]),
-        origin=_IN_USE,
-        kind=facts["mpi"],
-        version=facts["mpi.version"],
-        library=Path(facts["mpi.library"]),
-        cuda_aware=facts["mpi.cuda_aware"] == "yes",
-        scheduler=facts.get("mpi.scheduler", ""),
-        folder=Path(facts["mpi.home"]) if "mpi.scheduler" in facts else None,
-    )
+    @property
+    def _provided_home(self) -> Path:
+        return self.snapshot.target.home / "openmpi"
 
+    def _choose(self, found: Sequence[Mpi], needs: MpiNeeds) -> Choice[Mpi]:
+        def confirm(mpi: Mpi) -> Objection | None:
+            objection = object_outside_job(mpi, self.snapshot.env)
+            return objection or (self.try_out(mpi) if needs.headers else None)
 
-def _candidates(home: Path | None, snapshot: Snapshot) -> list[Mpi]:
-    search = snapshot.host.search
-    return find_mpis_in(home, "mpi_home", search) if home else find_mpis(search)
+        return choose_mpi(found, needs).confirmed(confirm)
 
+    def _pick(self, found: Sequence[Mpi], needs: MpiNeeds) -> Mpi | None:
+        wanted, reporter = self.wanted, self.services.reporter(self.step)
+        system = self.snapshot.host.system
+        own = [mpi for mpi in found if mpi.origin == IN_TARGET]
+        if needs.cuda_aware and needs.mpirun and own and not own[0].cuda_aware:
+            raise refusal(in_the_way(own[0], self.snapshot.installed))
+        is_decided = own or wanted.home or any(mpi.origin == _IN_USE for mpi in found)
+        may_provide = not is_decided and wanted.provider != "no"
+        choice = self._choose(found, needs)
+        if not choice.best and needs.cuda_aware and may_provide:
+            provided = self._choose(self._provided(no_mpi(choice, needs, system)), needs)
+            choice = Choice(provided.suitable, [*choice.rejected, *provided.rejected])
+        if choice.best:
+            note_choice(reporter, choice.best, choice.passed_over)
+        elif needs.required:
+            if needs.cuda_aware or not may_provide:
+                raise refusal(no_mpi(choice, needs, system))
+            if choice.rejected:
+                summary = f"Taking {wanted.provider} from PyPI, as no MPI of this host is usable"
+                reporter.note(warning("mpi-passed-over", summary, choice.passed_over))
+            raise ToInstall(wanted.provider)
+        elif choice.rejected:
+            cause, summary = (
+                choice.rejected[0][1].cause,
+                "Going on without MPI, as none here is usable",
+            )
+            reporter.note(warning(cause, summary, choice.passed_over, remedy=""))
+        return choice.best
 
-def _pick(
-    found: Sequence[Mpi], wanted: WantedMpi, snapshot: Snapshot, try_out: TryOut, reporter: Reporter
-) -> Mpi | None:
-    needs = wanted.needs
+    def _provided(self, lack: Finding) -> list[Mpi]:
+        """Return conda-forge's Open MPI, or raise ToFetch. PyPI has no MPI that is CUDA-aware."""
+        from installkit.planning.provisions import mpi_provision, provided_folder  # slow to import
 
-    def confirm(mpi: Mpi) -> Objection | None:
-        return object_outside_job(mpi, snapshot.env) or (try_out(mpi) if needs.headers else None)
-
-    choice = choose_mpi(found, needs).confirmed(confirm)
-    if choice.best:
-        note_choice(reporter, choice.best, choice.passed_over)
-    elif needs.required:
-        has_own = any(mpi.origin in (_IN_USE, IN_TARGET) for mpi in found)
-        if has_own or needs.cuda_aware or wanted.home or wanted.provider == "no":
-            raise refusal(no_mpi(choice, needs, snapshot.host.system))
-        if choice.rejected:
-            summary = f"Taking {wanted.provider} from PyPI, as no MPI of this host is usable"
-            reporter.note(warning("mpi-passed-over", summary, choice.passed_over))
-        raise ToInstall(wanted.provider)
-    elif choice.rejected:
-        summary = "Going on without MPI, as none here is usable"
-        reporter.note(warning(choice.rejected[0][1].cause, summary, choice.passed_over, remedy=""))
-    return choice.best
+        provision, reporter = mpi_provision(self._provided_home), self.services.reporter(self.step)
+        home = provided_folder(provision, lack, self.snapshot, self.services, reporter)
+        return find_mpis_in(home, "provided", self.snapshot.host.search)
 
 
 def launchers_digest(search: Search) -> str:

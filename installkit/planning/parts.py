@@ -28,7 +28,7 @@ from installkit.recipe.steps import CompilerStep, CudaStep, MpiStep, NcclStep, T
 from installkit.toolchain.archs import base_arch, parse_archs, without_ptx
 from installkit.toolchain.choice import Objection
 from installkit.toolchain.cpu import CpuTarget, choose_cpu_target
-from installkit.toolchain.cuda import ToolkitNeeds
+from installkit.toolchain.cuda import CudaUser, ToolkitNeeds
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class CudaPart:
 def cuda_part(
     step: CudaStep,
     scope: Scope,
-    torch: TorchPart,
+    framework: Callable[[], CudaUser | None],
     given: PlanInputs,
     builds: Sequence[RecipeBuild],
     *,
@@ -156,7 +156,7 @@ def cuda_part(
         return cuda.pick_archs(asked, built, gpus, reporter, force=given.options.force)
 
     def needs() -> ToolkitNeeds:
-        found = torch.torch.get()
+        found = framework()
         if not found or not found.cuda:
             if has_torch_step:
                 raise Undecided("torch has no CUDA")  # that step reports it
@@ -164,7 +164,7 @@ def cuda_part(
             remedy = "Put a `torch: {cuda: required}` step before this one."
             raise refusal(error("torch-cpu-only", summary, remedy=remedy))
         return ToolkitNeeds(
-            torch=found,
+            framework=found,
             archs=wanted.or_none() or (),
             limits=scope.expand(step.version),
             takes_nearest_archs=scope.expand(step.archs) == "auto",
@@ -250,12 +250,16 @@ class NcclPart:
 
 
 def nccl_part(
-    step: NcclStep, scope: Scope, torch: TorchPart, gpu: CudaPart | None, given: PlanInputs
+    step: NcclStep,
+    scope: Scope,
+    framework: Callable[[], CudaUser | None],
+    gpu: CudaPart | None,
+    given: PlanInputs,
 ) -> NcclPart:
     def pick() -> Nccl:
         toolkit = gpu.toolkit.or_none() if gpu else None
         reporter = given.services.reporter(step.name)
-        return cuda.pick_nccl(step, scope, torch.torch.get(), toolkit, given.snapshot, reporter)
+        return cuda.pick_nccl(step, scope, framework(), toolkit, given.snapshot, reporter)
 
     nccl = Lazy(step.name, pick)
     view = Lazy(step.name, lambda: cuda.nccl_view(nccl.get(), given.services.scratch() / "nccl"))
@@ -274,6 +278,7 @@ class MpiPart:
 
         return {
             "mpi": lambda: running("kind"),
+            "mpi.major": lambda: str(running("version") or "").partition(".")[0] or None,
             "mpi.version": lambda: running("version"),
             "mpi.home": lambda: running("home"),
             "mpi.launcher": lambda: running("launcher"),
@@ -303,7 +308,11 @@ def mpi_part(
         tools = Toolset(snapshot.target, snapshot.host.search, chosen, mpi=candidate)
         trial = Trial(tools, snapshot.env, services.scratch(), services.reporter(step.name).log)
         env = launch_env(snapshot, candidate, trial.folder)
-        return services.once([chosen, candidate.launcher, candidate.flags], lambda: trial.mpi(env))
+        on_gpu = wanted.needs.cuda_aware and bool(snapshot.host.gpus.devices)
+        key = [chosen, candidate.launcher, candidate.flags, on_gpu]
+        return services.once(key, lambda: trial.mpi(env, on_gpu=on_gpu))
+
+    chooser = mpi.MpiChooser(wanted, snapshot, services, step.name, try_out)
 
     def pick_running() -> Mpi | None:
         judged = [] if given.options.force else given.recorded("mpi.passed_over")
@@ -311,14 +320,7 @@ def mpi_part(
             has_bundled or mpi.launchers_digest(snapshot.host.search) in judged
         )
         earlier = [*(one.facts for one in snapshot.receipts.values()), *given.earlier_builds]
-        reporter = services.reporter(step.name)
-        return mpi.running_mpi(
-            wanted, earlier, snapshot, try_out, reporter, passed_over=passed_over
-        )
-
-    def pick_building() -> Mpi | None:
-        reporter = services.reporter(step.name)
-        return mpi.building_mpi(running.result(), wanted, snapshot, try_out, reporter)
+        return chooser.running(earlier, passed_over=passed_over)
 
     running = Lazy(step.name, pick_running)
-    return MpiPart(wanted, running, Lazy(step.name, pick_building))
+    return MpiPart(wanted, running, Lazy(step.name, lambda: chooser.building(running.result())))

@@ -155,6 +155,9 @@ class _Planner:
         return [self.settle(_guarded(step, collect)) for step in steps]
 
     def _with_wheel_to_bundle(self, planned: PlannedStep) -> PlannedStep:
+        if isinstance(self.stack.parts.get(planned.name), MpiPart):
+            surveyed = self.survey(planned)
+            return surveyed if surveyed.provision else planned
         spec = self._specs.get(planned.name)
         if not spec or spec.prefers_prebuilt:
             return planned
@@ -206,6 +209,8 @@ class _Planner:
             return replace(planned, reason=str(part.running.result() or "no MPI"))
         except ToInstall as promise:
             return _changing(planned, str(promise), [promise.package])
+        except Undecided as promise:
+            return _with_provision(planned, promise)
 
     def _to_be_installed(self) -> list[PackageMetadata]:
         """Return the packages that the torch and build steps will add, or give another version."""
@@ -401,6 +406,15 @@ class _Planner:
         if replaced and snapshot.target.writable:
             _refuse(obstacles_to_replacing(snapshot.target, snapshot.installed, replaced))
         return planned
+
+
+def _with_provision(planned: PlannedStep, why: Undecided) -> PlannedStep:
+    """Plan to fetch an MPI into the target, if that is what the step waits for."""
+    from installkit.planning.provisions import ToFetch
+
+    if not isinstance(why, ToFetch):
+        raise why
+    return replace(_changing(planned, str(why)), provision=why.provision)
 
 
 def _check_tool(planned: PlannedStep, part: CudaPart | CompilerPart | NcclPart) -> PlannedStep:

@@ -1,9 +1,14 @@
-"""A toolkit, a compiler or a library for a host with none that suits. It goes into the cache."""
+"""A toolkit, a compiler, a library or an MPI for a host with none that suits.
+
+What only a build needs goes into the cache. An MPI is needed by every job, so it goes into the
+target.
+"""
 
 from __future__ import annotations
 
 import os
 import shlex
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,13 +28,14 @@ from installkit.core.versions import release
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import info
 from installkit.environment.snapshot import Snapshot
-from installkit.host.search import Search, first_file, glob, is_executable
-from installkit.host.torch import Torch
+from installkit.host.search import Search, first_file, glob, is_executable, text_of
 from installkit.planning.inputs import Services
 from installkit.planning.lazy import Undecided
 from installkit.toolchain.compiler import CompilerNeeds
+from installkit.toolchain.cuda import CudaUser
 
 _CONDA_GCC_MAJORS = range(8, 15)
+_MADE_AT = ".installkit-made-at"  # written last; conda's programs work only where they were put
 _CONDA_NETWORK_FAULTS = (
     "Download error",
     "CondaHTTPError",
@@ -48,13 +54,15 @@ class Provision:
     conda_packages: Sequence[str] = ()
     is_compiler: bool = False
     has_dependencies: bool = True  # else conda installs only the packages that are named
+    folder: Path | None = None  # in the target, in place of the cache
 
 
 class ToFetch(Undecided):
     """The step's choice is something that apply downloads, once every check has passed."""
 
     def __init__(self, provision: Provision) -> None:
-        super().__init__(f"will fetch {provision.title} into the cache ({provision.size})")
+        place = provision.folder or "the cache"
+        super().__init__(f"will fetch {provision.title} into {place} ({provision.size})")
         self.provision = provision
 
 
@@ -62,9 +70,9 @@ def toolkit_in(folder: Path) -> Path:
     return next(iter(glob(folder, "site/nvidia/cu*/bin/nvcc")), folder / "bin/nvcc").parent.parent
 
 
-def cuda_provision(torch: Torch, snapshot: Snapshot) -> Provision | None:
-    """Return the CUDA that torch was built with. Before 12, no index has an nvcc."""
-    cuda = torch.cuda
+def cuda_provision(framework: CudaUser, snapshot: Snapshot) -> Provision | None:
+    """Return the CUDA that the framework runs with. Before 12, no index has an nvcc."""
+    cuda = framework.cuda
     if release(cuda) < (12,):
         return None
     if release(cuda) >= (13,):
@@ -79,7 +87,7 @@ def cuda_provision(torch: Torch, snapshot: Snapshot) -> Provision | None:
     packages = [f"cuda-version={cuda}", *(f"cuda-{part}" for part in parts)]
     # pip's torch brings the maths libraries and their headers; conda's does not.
     wheel_headers = snapshot.host.search.nvidia_wheel_dirs("include")
-    if not torch.folder or first_file(wheel_headers, "cublas_v2.h"):
+    if not framework.folder or first_file(wheel_headers, "cublas_v2.h"):
         return Provision(f"cuda-{cuda}", title, "about 500 MB", conda_packages=packages)
     packages += ["libcublas-dev", "libcusparse-dev", "libcusolver-dev", "libcurand-dev"]
     return Provision(f"cuda-{cuda}-whole", title, "about 2 GB", conda_packages=packages)
@@ -112,6 +120,16 @@ def library_provision(package: str) -> Provision:
     )
 
 
+def mpi_provision(folder: Path) -> Provision:
+    return Provision(
+        name="openmpi",
+        title="a CUDA-aware Open MPI from conda-forge",
+        size="about 250 MB",
+        conda_packages=["openmpi=5.0"],
+        folder=folder,
+    )
+
+
 def refusal_to_fetch(provision: Provision, lack: Finding, obstacle: str) -> PrerequisiteError:
     evidence = [*lack.evidence, f"installkit would fetch {provision.title}, but {obstacle}"]
     return refusal(replace(lack, evidence=evidence))
@@ -124,16 +142,24 @@ def provided_folder(
     services: Services,
     reporter: Reporter,
 ) -> Path:
-    """Return the cache's folder with what the host lacks, or raise ToFetch or the refusal."""
+    """Return the folder with what the host lacks, or raise ToFetch or the refusal."""
     if not provision:
         raise refusal(lack)
-    if folder := tools.provided(provision.name, services.hold):
+    if folder := _if_whole(provision, services):
         return folder
     if obstacle := obstacle_to(provision, snapshot, services, reporter):
         raise refusal_to_fetch(provision, lack, obstacle)
     promise = ToFetch(provision)
     reporter.note(info("toolchain-provided", f"{lack.summary}; {promise}", lack.evidence))
     raise promise
+
+
+def _if_whole(provision: Provision, services: Services) -> Path | None:
+    if not (folder := provision.folder):
+        return tools.provided(provision.name, services.hold)
+    is_in_place = text_of(folder / _MADE_AT) == str(folder.resolve())
+    has_its_parts = all((folder / name).exists() for name in ("bin/mpirun", "lib/libmpi.so"))
+    return folder if is_in_place and has_its_parts else None
 
 
 def obstacle_to(
@@ -178,7 +204,20 @@ def fetch(provision: Provision, snapshot: Snapshot, services: Services, reporter
             _write_compiler_wrappers(folder, search)
 
     reporter.progress(f"fetching {provision.title} ({provision.size})")
-    tools.provide(provision.name, fill, reporter.notice, services.hold)
+    if not provision.folder:
+        tools.provide(provision.name, fill, reporter.notice, services.hold)
+        return
+    shutil.rmtree(provision.folder, ignore_errors=True)
+    fill(provision.folder)
+    _turn_cuda_on(provision.folder / "etc/openmpi-mca-params.conf")
+    (provision.folder / _MADE_AT).write_bytes(os.fsencode(provision.folder.resolve()))
+
+
+def _turn_cuda_on(settings: Path) -> None:
+    """conda-forge turns it off. In this file it holds on every host, however a job is started."""
+    text = settings.read_text().replace("opal_cuda_support = 0", "opal_cuda_support = 1")
+    settings.unlink()  # it may be a hard link into conda's own cache
+    settings.write_text(text)
 
 
 def _write_compiler_wrappers(folder: Path, search: Search) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar, Union
 
@@ -16,10 +17,15 @@ from installkit.cache.wheels import BuiltWheel
 from installkit.core.records import dataclass
 from installkit.environment.snapshot import Snapshot
 from installkit.host.resources import COMPILER_BYTES, find_resources
-from installkit.host.torch import Torch
 from installkit.planning import parts
 from installkit.planning.agenda import TOOLCHAIN_STEPS, Agenda
-from installkit.planning.frameworks import Frameworks, pick_frameworks, wants_pytorch
+from installkit.planning.frameworks import (
+    Frameworks,
+    Packages,
+    first_on_gpu,
+    pick_frameworks,
+    wants_pytorch,
+)
 from installkit.planning.inputs import Options, Services, package_of
 from installkit.planning.lazy import Lazy, Undecided
 from installkit.planning.mpi import wanted_mpi
@@ -33,6 +39,7 @@ from installkit.planning.parts import (
 )
 from installkit.planning.torch import limits_on_torch, wanted_torch
 from installkit.recipe.conditions import Condition
+from installkit.recipe.facts import INSTALLED
 from installkit.recipe.problems import Where
 from installkit.recipe.recipe import Recipe
 from installkit.recipe.scope import Facts, Scope
@@ -46,6 +53,7 @@ from installkit.recipe.steps import (
     Step,
     TorchStep,
 )
+from installkit.toolchain.cuda import CudaUser
 
 S = TypeVar("S", bound=Step)
 P = TypeVar("P")
@@ -142,20 +150,27 @@ class _Steps:
 
 
 def _is_known(condition: Condition, scope: Scope) -> bool:
-    return all(name in scope.variables or name in scope.facts for name in condition.names)
+    names = (name for name in condition.names if not name.startswith(INSTALLED))
+    return all(name in scope.variables or name in scope.facts for name in names)
 
 
 def _resolve_parts(
     steps: _Steps, scope: Scope, given: PlanInputs, bundled: Sequence[BuiltWheel]
 ) -> Stack:
     snapshot, builds = given.snapshot, given.agenda.builds
-    frameworks, torches, scope = _frameworks_and_torch(steps, scope, given)
-    torch = _first(torches) or parts.kept_torch(_usable_torch(steps, frameworks, given), snapshot)
+    frameworks, torches, torch, scope = _frameworks_and_torch(steps, scope, given)
     scope = scope.with_facts(torch.facts(snapshot))
+
+    def cuda_user() -> CudaUser | None:
+        """Return the framework whose CUDA the builds are for."""
+        chosen = _first(frameworks)
+        return torch.torch.get() or (chosen.frameworks.get().on_gpu if chosen else None)
 
     has_torch_step = bool(steps.every(TorchStep))
     cudas = {
-        step.name: parts.cuda_part(step, scope, torch, given, builds, has_torch_step=has_torch_step)
+        step.name: parts.cuda_part(
+            step, scope, cuda_user, given, builds, has_torch_step=has_torch_step
+        )
         for step in steps.active(CudaStep, scope)
     }
     if cuda := _first(cudas):
@@ -169,7 +184,7 @@ def _resolve_parts(
         scope = scope.with_facts(compiler.facts())
 
     nccls = {
-        step.name: parts.nccl_part(step, scope, torch, cuda, given)
+        step.name: parts.nccl_part(step, scope, cuda_user, cuda, given)
         for step in steps.active(NcclStep, scope)
     }
     if nccl := _first(nccls):
@@ -201,18 +216,18 @@ def _resolve_parts(
 
 def _frameworks_and_torch(
     steps: _Steps, scope: Scope, given: PlanInputs
-) -> tuple[dict[str, FrameworksPart], dict[str, TorchPart], Scope]:
+) -> tuple[dict[str, FrameworksPart], dict[str, TorchPart], TorchPart, Scope]:
     """The frameworks decide whether torch is needed, and torch's device which of them are built."""
     snapshot = given.snapshot
     pinned = any(scope.expand(step.version) != "auto" for step in steps.every(TorchStep))
     pinned |= bool(given.agenda.torch)
-    installed = {name: found[0].version for name, found in snapshot.installed.items()}
-    incoming = given.agenda.incoming
+    packages = Packages(snapshot, given.agenda.incoming_wheels)
     choosers = steps.active(FrameworksStep, scope)
     pinned |= bool(snapshot.torch)
-    names = [*installed, *incoming]
+    names = list(packages.versions)
     pytorch = {step.name: wants_pytorch(step, scope, names, pinned) for step in choosers}
     needed = _needs_torch(steps, _first(pytorch))
+    other = first_on_gpu(choosers[0], scope, packages) if choosers else None
 
     # A torch step's own conditions see the torch that is there now.
     present = scope.with_facts(parts.kept_torch(snapshot.torch, snapshot).facts(snapshot))
@@ -226,6 +241,7 @@ def _frameworks_and_torch(
             needed=needed,
             specifier=limits_on_torch(given.agenda.builds, scope, snapshot, given.services),
             chosen=given.agenda.torch,
+            other_cuda=other.cuda if other else "",
         )
         for step in steps.active(TorchStep, present)
     }
@@ -238,30 +254,33 @@ def _frameworks_and_torch(
     }
 
     device = "cuda" if any(one.device == "cuda" for one in wanted.values()) else "cpu"
+    torch = _first(torches) or parts.kept_torch(snapshot.torch if needed else None, snapshot)
+    if wanted and not needed:  # the torch step still says whether the build is for the GPU
+        torch = replace(torch, wanted=replace(torch.wanted, device=device))
     frameworks = {}
     for step in choosers:
         reporter, with_pytorch = given.services.reporter(step.name), pytorch[step.name]
         pick = partial(
-            pick_frameworks, step, scope, installed, incoming, reporter, with_pytorch, device
+            pick_frameworks,
+            step,
+            scope,
+            packages,
+            reporter,
+            torch=torch.torch if with_pytorch else None,
+            device=device,
+            built_for=given.recorded("frameworks"),
         )
         folders = [folder for other in step.others for folder in other.library_dirs]
         frameworks[step.name] = FrameworksPart(with_pytorch, Lazy(step.name, pick), folders)
     if choosers:
         scope = scope.with_facts(_framework_facts(choosers[0], frameworks[choosers[0].name]))
-    return frameworks, torches, scope
+    return frameworks, torches, torch, scope
 
 
 def _needs_torch(steps: _Steps, pytorch: bool | None) -> bool:
     """It is not needed when every build that would use it is for other frameworks alone."""
     users = [build for build in steps.every(BuildStep) if "torch" in build.against]
     return pytorch is not False or any("frameworks" not in build.against for build in users)
-
-
-def _usable_torch(
-    steps: _Steps, frameworks: Mapping[str, FrameworksPart], given: PlanInputs
-) -> Torch | None:
-    chosen = _first(frameworks)
-    return given.snapshot.torch if _needs_torch(steps, chosen.pytorch if chosen else None) else None
 
 
 def _framework_facts(step: FrameworksStep, part: FrameworksPart) -> Facts:
@@ -285,6 +304,7 @@ def _host_facts(snapshot: Snapshot) -> Facts:
         "python.version": lambda: target.version,
         "gpu.count": lambda: len(snapshot.host.gpus.devices),
         "jobs": lambda: job_count(snapshot),
+        **{INSTALLED + name: partial(snapshot.kept_version, name) for name in snapshot.installed},
     }
 
 

@@ -18,13 +18,15 @@ from installkit.planning.resolution import RecipeBuild, TorchWheel
 from installkit.recipe.scope import Scope
 from installkit.recipe.steps import CudaStep, TorchStep
 from installkit.toolchain.archs import parse_archs
-from installkit.toolchain.driver import driver_findings, driver_needed, unusable_gpu
+from installkit.toolchain.driver import driver_findings, driver_needed, driver_runs, unusable_gpu
 from installkit.toolchain.torch import (
     TorchNeeds,
     alternatives_to,
     choose_flavour,
     cuda_of,
     flavours,
+    has_cuda_major,
+    newest_with_cuda,
 )
 
 
@@ -74,10 +76,12 @@ def wanted_torch(
     needed: bool = True,
     specifier: str = "",
     chosen: TorchWheel | None = None,
+    other_cuda: str = "",
 ) -> WantedTorch:
     """Return the torch that a step asks for, which is the `chosen` one if a resolution has one.
 
-    `needed` is false when every build is for other frameworks alone.
+    `needed` is false when every build is for other frameworks alone. `other_cuda` is the CUDA of
+    such a framework, if it has one.
     """
     version = _version_to_install(step, scope, snapshot, chosen) if needed else None
     archs = [arch for cuda in cuda_steps for arch in parse_archs(scope.expand(cuda.archs))]
@@ -90,7 +94,9 @@ def wanted_torch(
     if mode != "auto":
         on_gpu = mode == "required"
     elif not needed:
-        on_gpu = bool(archs)
+        gpus = snapshot.host.gpus
+        can_use_gpu = bool(gpus.devices and other_cuda) and driver_runs(gpus.driver, other_cuda)
+        on_gpu = bool(archs) or can_use_gpu or (built_for_gpus and bool(other_cuda))
     elif kept and not kept.cuda:
         on_gpu = bool(cuda_steps or stated) and bool(archs or snapshot.host.gpus.present)
     else:
@@ -98,6 +104,8 @@ def wanted_torch(
         on_gpu = bool(archs or driver) or built_for_gpus or snapshot.host.gpus.present
     alternatives = []
     if version and not chosen and scope.expand(step.version) == "auto":
+        if on_gpu and other_cuda and not has_cuda_major(version, other_cuda):
+            version = newest_with_cuda(other_cuda) or version
         alternatives = alternatives_to(version, scope.expand(step.supported))
     return WantedTorch(
         version=version,
@@ -105,7 +113,7 @@ def wanted_torch(
         mode=stated,
         archs=archs,
         driver=driver,
-        preferred_cuda=scope.expand(step.prefer_cuda).removeprefix("auto"),
+        preferred_cuda=scope.expand(step.prefer_cuda).removeprefix("auto") or other_cuda,
         alternatives=alternatives,
         specifier=specifier if alternatives else "",
     )

@@ -20,7 +20,7 @@ from installkit.recipe.template import expand, literal
 from installkit.recipe.values import Text
 
 _TOOLCHAIN = (steps.TorchStep, steps.CompilerStep, steps.CudaStep, steps.NcclStep, steps.MpiStep)
-_SCRIPT_KEYS = ("args", "env", "ranks", "alone", "every_gpu", "hosts", "launcher", "device")
+_SCRIPT_KEYS = ("args", "env", "ranks", "alone", "every_gpu", "hosts", "job", "launcher", "device")
 _AGAINST = ("frameworks", "torch", "cuda", "nccl", "mpi")
 
 
@@ -183,6 +183,13 @@ class Converter:
         launcher = fields.get("launcher", ())
         if launcher and launcher[0].endswith(".py"):
             fields |= {"launcher_script": self._files.use(launcher[0]), "launcher": launcher[1:]}
+        if job := fields.get("job"):
+            fields["hosts"] = "yes"
+            fields["job"] = steps.Job(
+                launcher=self._files.use(job["launcher"]),
+                picks_interface=yes_or_no(job.get("picks_interface", "no")) == "yes",
+                settings_file=str(job.get("settings_file", "")),
+            )
         name = str(keys.get("name", script.stem))
         return steps.ScriptProof(name, script=script, **fields, **common)
 

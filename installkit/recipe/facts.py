@@ -41,6 +41,7 @@ FACTS = {
     "nccl.version": Role.TOOL,
     "nccl.home": Role.PLACE,
     "mpi": Role.IDENTITY,
+    "mpi.major": Role.IDENTITY,
     "mpi.version": Role.TOOL,
     "mpi.on_loader_path": Role.TOOL,
     "mpi.home": Role.PLACE,
@@ -65,6 +66,7 @@ NEEDS_STEP = {
     "frameworks": "frameworks",
 }
 BUILT = "built."  # followed by any key of a receipt's facts
+INSTALLED = "installed."  # followed by a package's name
 ONLY_IN_PROOFS = (BUILT, "proof.")
 
 
@@ -74,7 +76,7 @@ def family(fact: str) -> str:
 
 def role(name: str) -> Role:
     """Return the role of a fact that the loader has accepted."""
-    if name.startswith(BUILT):
+    if name.startswith((BUILT, INSTALLED)):
         return Role.PLACE
     if name not in FACTS and name.endswith(".version"):  # a framework's
         return Role.IDENTITY

@@ -150,6 +150,7 @@ _FRAMEWORK = Record(
         "name": Scalar("Its module", pattern=r"\w+", example="jax", literal=True),
         "distributions": Scalar("A pattern for its names on an index", literal=True),
         "gpu_distributions": Scalar("A pattern for those that need a GPU", literal=True),
+        "gpu_extra": Scalar("The extra that brings its CUDA libraries", literal=True),
         "library_dirs": ListOf(_PROSE, "Its libraries' folders, under site-packages"),
     },
     required=["name", "distributions"],
@@ -300,6 +301,17 @@ STEPS: dict[str, Shape] = {
     ),
 }
 
+_JOB = Record(
+    {
+        "launcher": Scalar("A script that starts ranks on PROOF_HOSTS", pattern=".+", literal=True),
+        "picks_interface": Scalar(
+            "It finds an interface that joins the hosts", choices=("yes", "no"), literal=True
+        ),
+        "settings_file": Scalar("The file whose variables it gives the ranks", literal=True),
+    },
+    required=["launcher"],
+    description="Run it only across hosts, under the package's own launcher",
+)
 _PROOF = Record(
     {
         **PROOFS,
@@ -315,6 +327,7 @@ _PROOF = Record(
         "every_gpu": _switch("Take a rank on each free GPU, where that makes more ranks"),
         "hosts": _switch("Run it only across hosts, in each rank of `verify --hostfile`"),
         "launcher": ListOf(Scalar(), "What starts the ranks: mpi, or a command", least=1),
+        "job": _JOB,
     },
     one_of=list(PROOFS),
 )

@@ -148,7 +148,8 @@ class Scopes:
             if self._scoped:
                 step, changes = self._rewrite([step, changes], include)
             others = copies_of.setdefault(id(original), [])
-            alike = [o for o in others if o.labels == labels and o.step.when == step.when]
+            # A copy with fewer conditions runs whenever this one would.
+            alike = [o for o in others if o.labels == labels and {*o.step.when} <= {*step.when}]
             if alike:
                 self._merge(alike[0], changes)
             else:

@@ -11,7 +11,7 @@ from installkit.core import secrets
 from installkit.core.versions import release
 from installkit.core.wording import closest, suggestion
 from installkit.recipe.conditions import Condition
-from installkit.recipe.facts import BUILT, FACTS, NEEDS_STEP, family
+from installkit.recipe.facts import BUILT, FACTS, INSTALLED, NEEDS_STEP, family
 from installkit.recipe.problems import Problems, Where
 from installkit.recipe.recipe import Variable
 from installkit.recipe.shapes import Scalar, yes_or_no
@@ -81,7 +81,7 @@ def check_uses(
             facts += [f"{other.name}.version" for other in step.others]
 
     def known(name: str, where: Where) -> bool:
-        if name in values or name.startswith(BUILT):
+        if name in values or name.startswith((BUILT, INSTALLED)):
             return True
         if name not in facts:
             advice = "Declare it under `vars`, or write $${...} for a literal."

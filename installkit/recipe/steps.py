@@ -54,6 +54,15 @@ class ImportProof(Proof):
 
 
 @dataclass(frozen=True)
+class Job:
+    """How a package's own launcher starts a job on several hosts."""
+
+    launcher: Path  # a script
+    picks_interface: bool = False  # it tries the interfaces, and takes one that joins the hosts
+    settings_file: str = ""  # from which it gives variables to the ranks
+
+
+@dataclass(frozen=True)
 class ScriptProof(Proof):
     script: Path = Path()
     args: Sequence[str] = ()
@@ -65,6 +74,7 @@ class ScriptProof(Proof):
     hosts: str = "no"  # whether it is for the ranks of all the hosts, and not for one host
     launcher: Sequence[str] = ()  # ["mpi"], a command, or the arguments of `launcher_script`
     launcher_script: Path | None = None
+    job: Job | None = None  # it runs only across hosts, in the ranks that this starts
 
 
 @dataclass(frozen=True)
@@ -102,13 +112,14 @@ class PipStep(Step):
 
 @dataclass(frozen=True)
 class Framework:
-    """A framework other than PyTorch, which is built for on the CPU alone."""
+    """A framework other than PyTorch."""
 
     name: str  # also its module, and the family of the fact NAME.version
     distributions: str  # a pattern for the names under which it is distributed
     supported: str = ""  # version limits
     gpu_distributions: str = ""  # a pattern for those that cannot be built for
     library_dirs: Sequence[str] = ()  # under site-packages: where its shared libraries are
+    gpu_extra: str = ""  # the extra that brings its CUDA libraries; with none, it stays on the CPU
 
 
 @dataclass(frozen=True)

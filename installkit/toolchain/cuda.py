@@ -1,8 +1,10 @@
-"""The choice of CUDA toolkit: torch's major version, with code for the wanted GPUs."""
+"""The choice of CUDA toolkit: the framework's major version, with code for the wanted GPUs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Union
 
 from installkit.core.actions import Shell
 from installkit.core.findings import Finding
@@ -17,8 +19,24 @@ from installkit.toolchain.choice import Choice, Objection, sift
 
 
 @dataclass(frozen=True)
+class GpuFramework:
+    """A framework other than torch, with the CUDA libraries that it takes from NVIDIA's wheels."""
+
+    name: str
+    version: str
+    cuda: str
+    folder: Path | None = None  # None for one that is yet to be installed
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+CudaUser = Union[Torch, GpuFramework]
+
+
+@dataclass(frozen=True)
 class ToolkitNeeds:
-    torch: Torch
+    framework: CudaUser
     archs: Sequence[str]
     limits: str = ""
     takes_nearest_archs: bool = False  # an earlier minor's code will do, as 10.0 does for 10.3
@@ -34,15 +52,15 @@ class ToolkitNeeds:
     def object_to(self, toolkit: Toolkit) -> Objection | None:
         if toolkit.problem:
             return Objection(toolkit.cause, toolkit.problem)
-        if release(toolkit.version)[0] != release(self.torch.cuda)[0]:
-            reason = f"{self.torch} was built with CUDA {self.torch.cuda}"
+        if release(toolkit.version)[0] != release(self.framework.cuda)[0]:
+            reason = f"{self.framework} was built with CUDA {self.framework.cuda}"
             return Objection("cuda-torch-mismatch", reason)
         if not satisfies(toolkit.version, self.limits):
             return Objection("cuda-torch-mismatch", f"the recipe needs CUDA {self.limits}")
         for package, limits in self.mixable:
-            versions = {toolkit.version, self.torch.cuda}
+            versions = {toolkit.version, self.framework.cuda}
             if len(versions) > 1 and not all(satisfies(one, limits) for one in versions):
-                reason = f"{package} does not accept it with a torch for CUDA {self.torch.cuda}"
+                reason = f"{package} does not accept it with a torch for CUDA {self.framework.cuda}"
                 return Objection("cuda-torch-mismatch", reason)
         for arch in map(base_arch, self.archs_for(toolkit)):
             if toolkit.archs and arch not in toolkit.archs:
@@ -65,7 +83,7 @@ def choose_toolkit(
 
     def rank(toolkit: Toolkit) -> tuple[bool, bool, bool, int]:
         is_exact = set(needs.archs_for(toolkit)) == set(needs.archs)
-        distance = abs(release(toolkit.version)[1] - release(needs.torch.cuda)[1])
+        distance = abs(release(toolkit.version)[1] - release(needs.framework.cuda)[1])
         return not has_compiler(toolkit), not is_exact, not toolkit.origin.startswith("$"), distance
 
     choice = sift(toolkits, needs.object_to)
@@ -83,7 +101,7 @@ def no_toolkit(choice: Choice[Toolkit], needs: ToolkitNeeds, system: System) -> 
         "cuda-home-without-nvcc",
         otherwise="cuda-toolkit-missing",
     )
-    cuda = needs.torch.cuda
+    cuda = needs.framework.cuda
     if cause in ("cuda-arch-unsupported", "nvcc-too-old-for-gpu"):
         archs = ", ".join(map(without_ptx, needs.archs))
         return error(
@@ -108,7 +126,7 @@ def no_toolkit(choice: Choice[Toolkit], needs: ToolkitNeeds, system: System) -> 
         commands.append(f"conda create --prefix $HOME/cuda-{cuda} --channel {channel} cuda")
     return error(
         cause,
-        f"No usable CUDA {release(cuda)[0]} toolkit, which {needs.torch} needs for building",
+        f"No usable CUDA {release(cuda)[0]} toolkit, which {needs.framework} needs for building",
         choice.passed_over
         or ["no nvcc was found; the driver and torch's own libraries do not include one"],
         remedy=remedy,

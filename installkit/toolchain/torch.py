@@ -54,6 +54,16 @@ def flavour_of(cuda: str) -> str:
     return "cu{}{}".format(*release(cuda)[:2]) if cuda else "cpu"
 
 
+def has_cuda_major(version: str, cuda: str) -> bool:
+    """Whether PyPI's build of this release is for the same major version of CUDA."""
+    return release(cuda_of(flavours(version)[0]))[:1] == release(cuda)[:1]
+
+
+def newest_with_cuda(cuda: str) -> str:
+    """Return the newest release series of which every index has a build for this CUDA's major."""
+    return next((series for series in reversed(_SERIES) if has_cuda_major(series, cuda)), "")
+
+
 def alternatives_to(version: str, limits: str) -> list[str]:
     """Return the release series to try when this version will not do: older ones first."""
     allowed = [series for series in _SERIES if satisfies(series, limits)]

@@ -153,11 +153,85 @@
       global_ctx =
 
 # --- TensorFlow ---
-- reason: The XLA ops are for GPUs alone, and include headers that TensorFlow has moved.
+- reason: The XLA ops are optional, and include headers that TensorFlow has moved.
   when: [tensorflow.version >= 2.6, package.version >= 0.23]
   file: horovod/tensorflow/CMakeLists.txt
   old: list(APPEND TF_SOURCES "${PROJECT_SOURCE_DIR}/horovod/tensorflow/xla_mpi_ops.cc")
   new: ""
+
+- reason: TensorFlow no longer exports this function. A stream now gives its own CUDA handle.
+  when: [torch.device == cuda, tensorflow.version >= 2.16]
+  file: horovod/tensorflow/mpi_ops.cc
+  old: "namespace stream_executor {\nnamespace gpu {\nGpuStreamHandle AsGpuStreamValue(Stream* stream);\n"
+  new: |
+    #include "xla/stream_executor/stream.h"
+    namespace stream_executor {
+    namespace gpu {
+    static GpuStreamHandle AsGpuStreamValue(Stream* stream) {
+      return static_cast<GpuStreamHandle>(stream->platform_specific_handle().stream);
+    }
+
+# --- Collectives on the GPU through MPI ---
+
+- reason: Scaling runs on a stream that MPI does not wait for, so MPI may read what is not scaled yet.
+  when: &mpi_on_gpu [torch.device == cuda, gpu_operations == MPI]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "  // Do allreduce.\n"
+  new: |2
+      gpu_context_->StreamSynchronize(
+          gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device]);
+
+- reason: Nor does the framework wait for that stream, so it may read a sum that is not an average yet.
+  when: *mpi_on_gpu
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: " entries, buffer_data, buffer_data, num_elements);\n"
+  new: |2
+     entries, buffer_data, buffer_data, num_elements);
+        gpu_context_->StreamSynchronize(
+            gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device]);
+
+- reason: Reducescatter scales its result in the same way.
+  when: [torch.device == cuda, gpu_operations == MPI, package.version >= 0.27]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "                  e.output->shape().num_elements());\n    }\n"
+  new: |2
+                      e.output->shape().num_elements());
+        }
+        gpu_context_->StreamSynchronize(
+            gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device]);
+
+- reason: Before 0.27 the buffer that the next two edits use has another name.
+  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25, package.version < 0.27]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, buffer_data,\n"
+  new: "  void* recvbuf = buffer_data;\n  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, recvbuf,\n"
+
+- reason: >-
+    Open MPI copies GPU memory to the host for its other reductions, but MPI_Reduce_scatter adds it up
+    in place with the CPU, and crashes. So that copy is made here.
+  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, recvbuf,\n"
+  new: |2
+      auto& stream = gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device];
+      size_t item_size = mpi_context.GetMPITypeSize(first_entry.tensor->dtype()), items = 0;
+      for (int count : recvcounts) items += count;
+      std::vector<char> whole(items * item_size);
+      std::vector<char> share(recvcounts[process_set.controller->GetRank()] * item_size);
+      gpu_context_->MemcpyAsyncD2H(whole.data(), sendbuf ? sendbuf : recvbuf, whole.size(), stream);
+      gpu_context_->StreamSynchronize(stream);
+      int op = MPI_Reduce_scatter(
+          whole.data(), share.data(),
+
+- reason: This rank's share goes back to the GPU.
+  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "        \"MPI_Reduce_scatter failed, see MPI output for details.\");\n  }\n"
+  new: |2
+            "MPI_Reduce_scatter failed, see MPI output for details.");
+      }
+      gpu_context_->MemcpyAsyncH2D(recvbuf, share.data(), share.size(), stream);
+      gpu_context_->StreamSynchronize(stream);
 
 # --- One MPI ---
 
@@ -170,6 +244,12 @@
         set(MPI_C_COMPILER "$ENV{KIT_MPI_CC}" CACHE FILEPATH "")
         add_definitions(-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)
         find_package(MPI REQUIRED)
+
+- reason: Open MPI 5 no longer takes these options with one dash, and looks for a program named `none`.
+  when: [mpi == openmpi, mpi.major >= 5]
+  file: horovod/runner/mpi_run.py
+  old: "['-bind-to none', '-map-by slot']"
+  new: "['--bind-to none', '--map-by slot']"
 
 - reason: MPICH's launcher calls itself HYDRA, which horovodrun does not recognise.
   when: [mpi == mpich]

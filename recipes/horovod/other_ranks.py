@@ -1,6 +1,6 @@
-"""One of PROOF_RANKS ranks under TensorFlow or MXNet: collectives, and an averaged gradient.
+"""One of PROOF_RANKS ranks under TensorFlow or MXNet: collectives, a gradient, training.
 
-Usage: other_ranks.py gloo|mpi tensorflow|mxnet
+Usage: other_ranks.py gloo|mpi|either tensorflow|mxnet
 """
 
 from __future__ import annotations
@@ -8,10 +8,12 @@ from __future__ import annotations
 import importlib
 import itertools
 import os
+import runpy
 import sys
 from pathlib import Path
 from typing import Any
 
+STEPS = 5
 SIZES = [1, 4913, 8193, 100001]  # odd, so that a kernel's last block is a partial one
 TYPES = ("float16", "float32", "float64")
 
@@ -20,11 +22,51 @@ def ranks_in_words(*counts: int) -> str:
     return "1 rank" if counts == (1,) else f"{' and '.join(map(str, counts))} ranks"
 
 
+def start_tensorflow(hvd: Any, kind: str) -> str:
+    """Show TensorFlow this rank's GPU alone, or none. Return what it computes on."""
+    import tensorflow as tf
+
+    config, gpus = tf.config.experimental, []
+    if kind == "cuda":
+        found = config.list_physical_devices("GPU")
+        if not found:
+            sys.exit("TensorFlow sees no GPU; it says above which library it could not load")
+        if len(found) < hvd.local_size():
+            # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
+            os.environ.update(NCCL_HOSTID=f"rank-{hvd.rank()}", NCCL_IB_DISABLE="1")
+        gpus = [found[hvd.local_rank() % len(found)]]
+        config.set_memory_growth(gpus[0], True)  # or the first rank takes all of its memory
+    config.set_visible_devices(gpus, "GPU")
+    if not tf.executing_eagerly():  # TensorFlow 1
+        tf.compat.v1.enable_eager_execution()
+    return str(config.get_device_details(gpus[0])["device_name"]) if gpus else "the CPU"
+
+
+def train_tensorflow(hvd: Any) -> str:
+    """The ranks start apart and see different data, and must end as one process on all of it."""
+    import tensorflow as tf
+
+    numpy = importlib.import_module("numpy")
+    data = [numpy.random.RandomState(rank).randn(16, 4) for rank in range(hvd.size())]
+    mine, everything = tf.constant(data[hvd.rank()]), numpy.concatenate(data)
+    weights = tf.Variable(numpy.full(4, float(-hvd.rank())))
+    weights.assign(hvd.broadcast(tf.identity(weights), root_rank=0))
+    alone, losses = numpy.zeros(4), []
+    for _ in range(STEPS):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.reduce_sum(mine * (weights - 1), axis=1) ** 2)
+        weights.assign_sub(0.1 * hvd.DistributedGradientTape(tape).gradient(loss, [weights])[0])
+        errors = everything @ (alone - 1)
+        alone -= 0.1 * 2 * everything.T @ errors / len(everything)
+        losses.append(float((errors**2).mean()))
+    if not numpy.allclose(weights.numpy(), alone, atol=1e-3):
+        raise RuntimeError("the weights differ from those of one process on all the data")
+    return f"loss {losses[0]:.2f} -> {losses[-1]:.2f}, weights equal"
+
+
 def with_tensorflow(hvd: Any, mine: list[float]) -> dict[str, list[float]]:
     import tensorflow as tf
 
-    if not tf.executing_eagerly():  # TensorFlow 1
-        tf.compat.v1.enable_eager_execution()
     tensor, weights = tf.constant(mine), tf.Variable([1.0, 1.0])
     with tf.GradientTape() as tape:
         loss = tf.reduce_sum(weights * tensor)
@@ -110,6 +152,9 @@ def check_gradient(framework: str, hvd: Any) -> None:
 
 def main() -> None:
     controller, framework = sys.argv[1:]
+    kind = os.environ["PROOF_DEVICE"]
+    # Horovod falls back to the CPU silently; its timeline says which library did the work.
+    os.environ["HOROVOD_TIMELINE"] = "timeline.json"
     os.environ["HOROVOD_DYNAMIC_PROCESS_SETS"] = "1"
     hvd = importlib.import_module(f"horovod.{framework}")
     hvd.init()
@@ -119,15 +164,24 @@ def main() -> None:
             f"this rank sees {hvd.size()} ranks, not {wanted}: "
             "the launcher and the library do not match"
         )
+    if controller == "either":
+        controller = "mpi" if hvd.mpi_enabled() else "gloo"
     if not (hvd.mpi_enabled() if controller == "mpi" else hvd.gloo_enabled()):
         raise RuntimeError(f"{controller} is not in control")
+    where = start_tensorflow(hvd, kind) if framework == "tensorflow" else "the CPU"
+    library = "NCCL" if kind == "cuda" and hvd.nccl_built() else controller.upper()
+    if kind == "cuda" and library == "MPI":
+        runpy.run_path(str(Path(__file__).with_name("cuda_aware.py")))["require_cuda_support"]()
     covered = check_reductions(framework, hvd, SIZES)
+    if framework == "tensorflow":
+        covered = f"{train_tensorflow(hvd)}; {covered}"
     # Last, as it needs every rank: one that shut down early would stop the others.
     check_gradient(framework, hvd)
     hvd.shutdown()
+    if rank == 0 and f"{library}_ALLREDUCE" not in Path("timeline.json").read_text():
+        raise RuntimeError(f"{library} did not do the allreduce")
     ranks = f"{wanted} {framework} {'rank' if wanted == 1 else 'ranks'}"
-    summary = f"{ranks} reduced tensors and a gradient over {controller.upper()}"
-    summary += f"; {covered}"
+    summary = f"{ranks} reduced tensors and a gradient over {library} on {where}; {covered}"
     if rank == 0:
         Path("summary.txt").write_text(summary)
 

@@ -9,6 +9,7 @@ import copy
 import importlib
 import itertools
 import os
+import runpy
 import sys
 import types
 from pathlib import Path
@@ -55,7 +56,7 @@ def do_without_the_compiler() -> None:
 def choose_device(kind: str) -> Any:
     if kind == "cpu":
         return torch.device("cpu")
-    if torch.cuda.device_count() < hvd.size():
+    if torch.cuda.device_count() < hvd.local_size():
         # NCCL refuses two ranks on one GPU, unless it takes them for two hosts.
         os.environ.update(NCCL_HOSTID=f"rank-{hvd.rank()}", NCCL_IB_DISABLE="1")
     index = hvd.local_rank() % max(torch.cuda.device_count(), 1)
@@ -74,6 +75,33 @@ def check_collectives(device: Any) -> None:
     require(hvd.allgather(mine).tolist() == numbers, "allgather is wrong")
     last = hvd.broadcast(mine, root_rank=hvd.size() - 1)
     require(last.tolist() == numbers[-1:], "broadcast is wrong")
+
+
+def check_movements(device: Any, size: int) -> None:
+    """Compare every element of the collectives that only move data, in a large float16 message."""
+    ranks, generator = hvd.size(), torch.Generator().manual_seed(1)
+    values = torch.randint(1, 2000, (ranks, ranks, size), generator=generator)
+    mine = values[hvd.rank()].to(device, torch.float16)
+    for name, output, expected in (
+        ("allgather", hvd.allgather(mine), values),
+        ("broadcast", hvd.broadcast(mine, root_rank=ranks - 1), values[-1]),
+        ("alltoall", hvd.alltoall(mine), values[:, hvd.rank()]),
+    ):
+        compare(output.cpu().flatten(), expected.flatten().double(), 0, f"{name} of float16")
+
+
+def check_mpi_gets_gpu_memory(device: Any) -> None:
+    """A build without MPI's GPU operations copies each tensor to the CPU, and is right too.
+
+    Only one that hands MPI the GPU's memory objects when another rank's tensor is on the CPU.
+    """
+    try:
+        hvd.allreduce(torch.ones(1, device=device if hvd.rank() else "cpu"), name="mixed")
+    except Exception as error:
+        if "CPU/GPU" in str(error):
+            return
+        raise
+    raise RuntimeError("Horovod copied the tensor to the CPU, so MPI never saw the GPU's memory")
 
 
 def rank_groups() -> list[tuple[list[int], dict[str, Any]]]:
@@ -210,8 +238,15 @@ def main() -> None:
         f"{controller} is not in control",
     )
     device = choose_device(kind)
+    if kind == "cuda" and library == "MPI":
+        runpy.run_path(str(Path(__file__).with_name("cuda_aware.py")))["require_cuda_support"]()
+        if wanted > 1:
+            check_mpi_gets_gpu_memory(device)
     check_collectives(device)
     covered = check_reductions(device, SIZES)
+    if kind == "cuda":
+        check_movements(device, SIZES[-1])
+        covered += ", and in allgather, broadcast and alltoall"
     before, after = train(device)
     hvd.shutdown()
     require(

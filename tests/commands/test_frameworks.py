@@ -54,3 +54,41 @@ def test_a_gpu_build_is_for_pytorch_alone(world, host):
 def test_one_that_does_not_import_is_refused(world, host):
     add_tensorflow(host, "2.15.1", "raise ImportError('broken')")
     assert world.run("apply", "r.yaml", code=3).ids() == ["framework-broken"]
+
+
+GPU_EXTRA = ["nvidia-cuda-runtime-cu12", "nvidia-nccl-cu12"]
+
+
+def add_gpu_tensorflow(host, libraries=GPU_EXTRA):
+    host.package("tensorflow", "2.22.1")
+    lines = "".join(f'Requires-Dist: {name}>=2; extra == "and-cuda"\n' for name in GPU_EXTRA)
+    metadata = next(host.site.glob("tensorflow-*")) / "METADATA"
+    metadata.write_text(f"Name: tensorflow\nVersion: 2.22.1\n{lines}")
+    host.file(host.site / "tensorflow.py", "")
+    for name in libraries:
+        host.package(name, "12.9.79")
+
+
+def test_tensorflow_with_its_cuda_libraries_is_in_a_gpu_build(world, host):
+    add_gpu_tensorflow(host)
+    result = world.run("plan", "r.yaml", "--set=cuda=required")
+    assert result.step("frameworks")["reason"] == "tensorflow 2.22.1"
+
+
+def test_without_them_it_is_refused_with_the_extra_to_install(world, host):
+    add_gpu_tensorflow(host, GPU_EXTRA[:1])
+    finding = world.run("plan", "r.yaml", "--set=cuda=required", code=3).finding(
+        "framework-unsupported"
+    )
+    assert finding["evidence"] == ["it lacks nvidia-nccl-cu12"]
+    assert "'tensorflow[and-cuda]==2.22.1'" in finding["commands"][0]
+
+
+def test_beside_a_torch_of_another_cuda_it_is_refused_with_the_torch_that_fits(world, host):
+    add_gpu_tensorflow(host)
+    host.torch("2.13.0+cu130", "13.0")
+    result = world.run("plan", "horovod-nccl", "--set=cuda_archs=9.0", "--offline", code=3)
+    assert "--set torch=2.10 " in result.finding("cuda-torch-mismatch")["commands"][0]
+    host.torch("2.10.0+cu128", "12.8")
+    result = world.run("plan", "r.yaml", "--set=cuda=required", code=None)
+    assert result.step("frameworks")["reason"] == "pytorch, tensorflow 2.22.1"

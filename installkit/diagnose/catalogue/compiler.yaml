@@ -229,5 +229,5 @@ toolchain-choice:
   note: The evidence says why the others were passed over.
 
 toolchain-provided:
-  summary: The host lacks a compiler or a toolkit, so installkit fetches one
-  remedy: Nothing outside the cache is touched. To refuse instead, use --set provide=no.
+  summary: The host lacks a compiler, a toolkit or a CUDA-aware MPI, so installkit fetches one
+  remedy: Build tools go into the cache, and an MPI into the environment. To refuse instead, use --set provide=no.

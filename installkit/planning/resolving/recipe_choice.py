@@ -220,11 +220,11 @@ def framework_wheels(
 ) -> list[str]:
     """Return the names of the frameworks among these wheels, and of all that those need."""
     steps = [step for build in builds for step in build.recipe.steps]
-    patterns = [
-        other.distributions
-        for step in steps
-        if isinstance(step, FrameworksStep)
-        for other in step.others
+    frameworks = [one for step in steps if isinstance(step, FrameworksStep) for one in step.others]
+    names = [
+        f"{wheel.name}[{one.gpu_extra}]" if one.gpu_extra else wheel.name
+        for wheel in wheels
+        for one in frameworks
+        if re.fullmatch(one.distributions, wheel.name)
     ]
-    names = [one.name for one in wheels if any(re.fullmatch(text, one.name) for text in patterns)]
     return list(closure(names, snapshot.target, snapshot.installed, wheels))
