@@ -433,12 +433,14 @@ def verify(
     connections: StrPath | None = None,
     port: int = 0,
     timeout: float = 30,
+    launcher: bool = True,
     on_event: Listener | None = None,
 ) -> Report:
     """Run every proof again, installing nothing: here, or on the hosts and across them."""
     request, report = Request(recipe, python, venv, vars, on_event), Report("verify")
     if hostfile is not None or slurm or connections:
-        from installkit.cluster.verifying import Cluster, verify_cluster
+        from installkit.cluster.checking import Cluster
+        from installkit.cluster.verifying import verify_cluster
 
         cluster = Cluster(
             hostfile=hostfile,
@@ -447,6 +449,7 @@ def verify(
             connections=connections,
             port=port,
             timeout=timeout,
+            launcher=launcher,
         )
         with reporting(report):
             verify_cluster(request, cluster, report)

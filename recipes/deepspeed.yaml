@@ -127,3 +127,7 @@ steps:
         launcher: [deepspeed/launch.py, "${python.scripts}"]
       - {<<: *zero, name: config, when: [package.config != none], args: ["${package.config}"]}
       - {name: deepspeed, script: deepspeed/across_hosts.py, hosts: "yes", device: "${torch.device}"}
+      - name: deepspeed-launcher
+        script: deepspeed/across_hosts.py
+        device: ${torch.device}
+        job: {launcher: deepspeed/launch_hosts.py, settings_file: .deepspeed_env}

@@ -11,15 +11,14 @@ from installkit.checkup.inspection import Inspection
 from installkit.core.actions import Shell
 from installkit.core.findings import Finding, Severity
 from installkit.diagnose.findings import error, warning
-from installkit.host.nccl import interfaces_named
+from installkit.host.fabric import INFINIBAND, find_adapters
+from installkit.host.nccl import configured, interfaces_named
 from installkit.host.search import text_of
 
 
 def _settings(inspection: Inspection) -> dict[str, str]:
-    env = inspection.env
-    own = env.get("NCCL_CONF_FILE") or f"{env.get('HOME', '')}/.nccl.conf"
-    text = f"{text_of(inspection.search.root / 'etc/nccl.conf')}\n{text_of(Path(own))}"
-    return {**dict(re.findall(r"(?m)^(NCCL_\w+)=(.*?)\s*$", text)), **env}
+    in_files = {name: value for name, (value, _) in configured(inspection.search).items()}
+    return {**in_files, **inspection.env}
 
 
 def _leaves_none(stated: str, present: Sequence[str]) -> bool:
@@ -41,7 +40,7 @@ def interfaces(inspection: Inspection) -> Iterator[Finding]:
 
 def infiniband(inspection: Inspection) -> Iterator[Finding]:
     settings = _settings(inspection)
-    adapters = [path.name for path in inspection.search.matching("sys/class/infiniband/*")]
+    adapters = [one.name for one in find_adapters(inspection.search) if one.fabric == INFINIBAND]
     if settings.get("NCCL_NET", "").upper() == "IB" and settings.get("NCCL_IB_DISABLE") == "1":
         yield warning("nccl-setting-unfit", "NCCL_NET=IB asks for what NCCL_IB_DISABLE=1 forbids")
     if not inspection.host.gpus.present:  # a login node has the settings of the GPU nodes

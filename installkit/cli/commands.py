@@ -172,6 +172,7 @@ def verify(args: Namespace, on_event: Listener) -> CommandResult:
     names = ("require_proofs", "hostfile", "slurm", "ssh", "connections")
     options = {name: getattr(args, name) for name in names}
     options |= {"port": int(args.port or 0), "timeout": int(args.timeout)}
+    options["launcher"] = not args.no_launcher
     return CommandResult(api.verify(args.recipe, **options, **_common(args, on_event)))
 
 

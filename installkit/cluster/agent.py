@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import queue
@@ -14,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from installkit.cluster import interfaces
-from installkit.cluster.host_ranks import describe_host, rank_jobs
+from installkit.cluster.host_facts import describe_host
+from installkit.cluster.host_ranks import HostRanks
+from installkit.cluster.hosts import ssh_command
 from installkit.cluster.sending import RECIPE_FOLDER
 from installkit.commands.session import Request, reporting
 from installkit.commands.verify import verify_here
 from installkit.core.errors import InstallkitError
 from installkit.core.process.channel import HEARTBEAT_SECONDS, MARKER, Message
-from installkit.core.process.parallel import run_parallel
-from installkit.core.process.tagged import read_tagged
+from installkit.core.process.parallel import map_parallel, run_parallel
+from installkit.core.process.run import run
 from installkit.core.report import Report
 from installkit.environment import activation
 from installkit.environment.interpreter import inspect_target
@@ -43,6 +46,7 @@ class Agent:
         self._requests: queue.Queue[tuple[Message, threading.Event] | None] = queue.Queue()
         self._saying = threading.Lock()
         self._recipe: Recipe
+        self._ranks: HostRanks | None = None
 
     def say(self, **message: object) -> None:
         text = json.dumps(message)
@@ -111,17 +115,32 @@ class Agent:
             activation.save_host_env(target, request["env"])
         return {"recorded": target.writable}
 
+    def do_launchers(self, _: Message) -> Message:
+        return {"launchers": self._host_ranks().launchers()}
+
+    def do_reception(self, request: Message) -> Message:
+        self._host_ranks().open_reception(request["token"])
+        return {}
+
     def do_ranks(self, request: Message) -> Message:
-        def relay(rank: int, text: str) -> None:
-            for state in read_tagged(text, "rank").payloads:
-                self.say(id=request["id"], rank=rank, **json.loads(state))
-
-        def ended(rank: int, error: str) -> None:
-            self.say(id=request["id"], rank=rank, error=error)
-
-        with rank_jobs(self._recipe, self._python, request, relay, ended) as jobs:
+        with self._host_ranks().jobs(request, partial(self.say, id=request["id"])) as jobs:
             run_parallel(jobs)
         return {}
+
+    def do_ssh(self, request: Message) -> Message:
+        """Return ssh's words for each host that this one cannot log in to."""
+        logins = request["logins"]
+        argvs = [[*ssh_command(["ssh"], one, request["port"]), "true"] for one in logins.values()]
+        outcomes = map_parallel(run, argvs, threads=64)
+        return {name: one.output.strip() for name, one in zip(logins, outcomes) if not one.ok}
+
+    def _host_ranks(self) -> HostRanks:
+        self._ranks = self._ranks or HostRanks(self._recipe, self._python)
+        return self._ranks
+
+    def close(self) -> None:
+        if self._ranks:
+            self._ranks.close()
 
     def do_nothing(self, _: Message) -> Message:
         return {}
@@ -147,4 +166,5 @@ def _until(stop: threading.Event, work: Callable[[], Message]) -> Message:
 
 def main() -> None:
     folder, python = map(Path, sys.argv[1:])
-    Agent(folder, python).serve()
+    with contextlib.closing(Agent(folder, python)) as agent:
+        agent.serve()

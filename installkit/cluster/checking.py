@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 
-from installkit.cluster import blame, network, rendezvous
 from installkit.cluster.connections import Connections
 from installkit.cluster.faults import (
+    AtFault,
     Faults,
     differences,
     findings_in,
@@ -21,37 +17,54 @@ from installkit.cluster.faults import (
     unreached,
 )
 from installkit.cluster.hosts import Remote
-from installkit.cluster.rendezvous import Member
+from installkit.cluster.network import NCCL_VARIABLE, Network, survey
+from installkit.cluster.rendezvous import Ending, Member, Start
+from installkit.cluster.starters import FORWARDED, head_of, srun_starter, why_no_launcher
+from installkit.cluster.together import Together
 from installkit.commands.services import Output
-from installkit.core.actions import Shell
 from installkit.core.errors import StepError
 from installkit.core.findings import Finding
 from installkit.core.process.channel import Message
-from installkit.core.process.run import Outcome
-from installkit.core.report import HostResult, ProofResult
+from installkit.core.records import dataclass
+from installkit.core.report import HostResult, ProofResult, StepStatus
 from installkit.core.wording import abbreviate, counted, size
-from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import error, warning
+from installkit.environment.choosing import StrPath
+from installkit.host.fabric import EFA, INFINIBAND
 from installkit.recipe.recipe import Recipe
 from installkit.recipe.shipped import FOLDER
 
-STEPS = ("reach", "compare", "proofs", "network", "together")
-_PAIR_SECONDS = 10
-_FORWARDED = ("NCCL_", "GLOO_", "UCX_", "FI_")  # as launchers forward them
+STEPS = ("reach", "compare", "proofs", "network", "launcher", "together")
+_BESIDE_SOCKETS = {INFINIBAND: "sockets-beside-infiniband", EFA: "sockets-beside-efa"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What `verify` was told about the hosts."""
+
+    hostfile: StrPath | None
+    slurm: bool
+    ssh: str
+    connections: StrPath | None
+    port: int
+    timeout: float
+    launcher: bool
+
+
+class _Skipped(Exception):
+    """The step does not apply, for this reason."""
 
 
 class Check:
     def __init__(
-        self,
-        hosts: Sequence[Remote],
-        connections: Connections,
-        output: Output,
-        seconds: float,
-        port: int,
+        self, hosts: Sequence[Remote], connections: Connections, output: Output, cluster: Cluster
     ) -> None:
         self._hosts, self._names = hosts, [host.name for host in hosts]
         self._connections, self._output = connections, output
-        self._seconds, self._port = seconds, port
+        self._cluster, self._seconds = cluster, cluster.timeout
+        self._network: Network  # these three come from the network step
+        self._members: list[Member]
+        self._together: Together
         self._facts: dict[str, Message] = {}
         self._results = {
             name: HostResult(name, "deferred", "it was not checked") for name in self._names
@@ -59,19 +72,29 @@ class Check:
         output.report.hosts = list(self._results.values())
 
     def run(self, recipe: Recipe) -> None:
-        members: list[Member] = []
         steps: Sequence[Callable[[], str]] = (
             lambda: self._reach(recipe),
             self._compare,
             self._prove_each,
-            lambda: self._check_network(members),
-            lambda: self._prove_together(members),
+            self._check_network,
+            lambda: self._try_launchers(recipe),
+            self._prove_together,
         )
         for name, step in zip(STEPS, steps):
+            status: StepStatus = "ok"
             with self._output.turn(name):
                 self._output.emit("started", name, "")
-                reason = step()
-            self._output.finish(name, "ok", reason)
+                try:
+                    reason = step()
+                except _Skipped as why:
+                    status, reason = "skipped", str(why)
+                except AtFault as found:
+                    self._fail_if_lost()
+                    self._fail(found.faults)
+            self._output.finish(name, status, reason)
+
+    def _fail_if_lost(self) -> None:
+        self._fail({name: [self._unreached(name)] for name in self._connections.lost})
 
     def _fail(self, faults: Faults) -> None:
         """Record the faults and raise, if there are any.
@@ -108,7 +131,7 @@ class Check:
             "recipe": str(recipe.path.relative_to(FOLDER) if is_shipped else recipe.path),
             "is_shipped": is_shipped,
             "vars": {name: recipe.vars[name] for name in recipe.declared},
-            "env": {name: text for name, text in os.environ.items() if name.startswith(_FORWARDED)},
+            "env": {name: text for name, text in os.environ.items() if name.startswith(FORWARDED)},
         }
         self._connections.send("describe", dict.fromkeys(started, request))
         answers = self._connections.answers(list(started), self._seconds)
@@ -148,104 +171,127 @@ class Check:
             self._results[name].reason = "; ".join(waiting) or None
         return f"{sum(proof.status == 'ok' for proof in proofs)} of {len(proofs)} passed"
 
-    def _check_network(self, members: list[Member]) -> str:
+    def _check_network(self) -> str:
+        """See which interfaces join the hosts. The ranks still choose for themselves."""
+        network = self._network = survey(self._connections, self._facts, self._seconds)
+        self._fail_if_lost()
+        cut_off = network.cut_off()
+        self._fail({name: [error("interface-dead", text)] for name, text in cut_off.items()})
+        working, self._members = network.working(self._hosts), []
         on_gpu = all(facts["free_gpus"] for facts in self._facts.values())
-        found = network.check_network(
-            self._connections, self._hosts, self._facts, on_gpu, self._seconds
-        )
-        self._fail({name: [self._unreached(name)] for name in self._connections.lost})
-        if found.faults:
-            remedy, actions = self._offer(found.working)
-            dead = partial(error, "interface-dead", remedy=remedy, actions=actions)
-            self._fail({name: [dead(text)] for name, text in found.faults.items()})
         for host in self._hosts:
-            facts, interface = self._facts[host.name], found.chosen[host.name]
-            gpus = facts["free_gpus"][: host.slots or None] if on_gpu else []
-            members.append(
-                Member(host.name, interface, facts["interfaces"][interface]["address"], gpus)
-            )
-        if any(facts["recorded"] and not facts["settings"] for facts in self._facts.values()):
-            summary = "A job must take its interface from `installkit env`, as this check did"
-            self._output.note(warning("interface-recorded", summary))
-        self._output.report.facts["interface"] = [
-            f"{one.name}: {one.interface} ({one.address})" for one in members
-        ]
-        return f"the hosts reach each other on {', '.join(Counter(found.chosen.values()))}"
-
-    def _offer(self, working: Mapping[str, str]) -> tuple[str | None, list[Shell]]:
-        """Record the interfaces that work, where `env` finds them, and return the remedy."""
-        if not working:
-            return None, []
-        settings = {
-            name: {network.VARIABLES[0]: f"={one}", network.VARIABLES[1]: one}
-            for name, one in working.items()
-        }
-        answers = self._connections.ask(
-            "record", {name: {"env": env} for name, env in settings.items()}, self._seconds
+            name, interface = host.name, working[host.name]
+            gpus = self._facts[name]["free_gpus"][: host.slots or None] if on_gpu else []
+            self._members.append(Member(name, interface, network.address(name, interface), gpus))
+            self._warn_of_nccl_conf(name)
+        is_one_step = self._cluster.slurm and self._has_torch
+        start = Start(
+            self._seconds, self._cluster.port, starter=srun_starter if is_one_step else None
         )
-        names = list(dict.fromkeys(working.values()))
-        remedy = f"The hosts do reach each other on {' and '.join(names)}."
-        if all(answers.get(name, {}).get("recorded") for name in working):
-            self._output.report.changed = True
-            remedy += " That is now recorded for each host: `installkit env` and `exec` set it."
-            remedy += " To forget it, delete .installkit/hosts/ in the environment."
-        export = ["export", *(f"{name}={text}" for name, text in settings[self._names[0]].items())]
-        return remedy, [Shell(shlex.join(export))] if len(names) == 1 else []
+        self._together = Together(
+            self._hosts, self._members, network, self._connections, self._output, start
+        )
+        usable = Counter(one for name in self._names for one in network.usable(name))
+        return f"the hosts reach each other on {abbreviate(list(usable), 4)}"
 
-    def _prove_together(self, members: Sequence[Member]) -> str:
-        facts, proofs = self._facts[self._names[0]], self._output.results["together"].proofs
-        if not facts["must_match"]["torch"]:
-            proofs.append(ProofResult("collectives", "deferred", "they need torch"))
+    def _warn_of_nccl_conf(self, host: str) -> None:
+        """Ranks on the CPU never read that file, and pass."""
+        is_overridden = NCCL_VARIABLE in {
+            **self._facts[host]["settings"],
+            **self._facts[host]["recorded"],
+        }
+        why = self._network.unfit_for_nccl(host)
+        if why and not is_overridden and not self._members[0].gpus:
+            summary = f"{host}: {why}, so a job on GPUs would fail"
+            self._output.note(warning("nccl-wrong-interface", summary))
+
+    @property
+    def _has_torch(self) -> bool:
+        return bool(self._facts[self._names[0]]["must_match"]["torch"])
+
+    def _try_launchers(self, recipe: Recipe) -> str:
+        head = head_of(self._hosts).name
+        self._connections.send("launchers", {head: {}})
+        answer = self._connections.answers([head], self._seconds).get(head)
+        if not answer or "failure" in answer:
+            raise AtFault({head: self._unanswered({head: answer} if answer else {})[head]})
+        launchers = answer["launchers"]
+        self._together.expect(launchers)
+        if self._cluster.slurm:
+            raise _Skipped("srun starts the ranks")
+        if not launchers or not self._cluster.launcher:
+            raise _Skipped("--no-launcher was given" if launchers else "the recipe has none")
+        if reason := why_no_launcher(self._hosts, self._facts):
+            raise _Skipped(reason)
+        self._together.open_receptions()
+        for launcher in launchers:
+            name = launcher["name"]
+            if launcher["on_gpu"] and not self._members[0].gpus:
+                self._add_proof(
+                    "launcher", ProofResult(name, "deferred", "it needs a free GPU on each host")
+                )
+                continue
+            ending = self._together.launch(launcher, recipe, self._has_torch)
+            self._add_proof(
+                "launcher", ProofResult(name, "ok", ending.result["summaries"][name] or None)
+            )
+        return f"from {head}"
+
+    def _add_proof(self, step: str, proof: ProofResult) -> None:
+        self._output.results[step].proofs.append(proof)
+        self._output.emit(
+            f"proof-{proof.status}", step, f"{proof.name}: {proof.reason or 'passed'}"
+        )
+
+    def _prove_together(self) -> str:
+        if not self._has_torch:
+            self._add_proof("together", ProofResult("collectives", "deferred", "they need torch"))
             reason = "no ranks were started"
         else:
-            ending = rendezvous.meet(
-                self._connections, members, self._seconds, port=self._port, with_scripts=True
+            if self._cluster.slurm:
+                self._together.open_receptions()
+            ending = self._together.prove()
+            for name, text in ending.result["summaries"].items():
+                self._add_proof("together", ProofResult(name, "ok", text or None))
+            reason = self._describe(ending)
+        if self._facts[self._names[0]]["gpus"] and not self._members[0].gpus:
+            busy = abbreviate([name for name in self._names if not self._facts[name]["free_gpus"]])
+            self._add_proof(
+                "together", ProofResult("nccl", "deferred", f"no GPU is free on {busy}")
             )
-            if not ending.result:
-                self._fail_together(members, ending)
-            proofs += [
-                ProofResult(name, "ok", text or None)
-                for name, text in ending.result["summaries"].items()
-            ]
-            reason = self._describe(members, ending.result)
-        if facts["gpus"] and not members[0].gpus:
-            busy = [name for name in self._names if not self._facts[name]["free_gpus"]]
-            proofs.append(ProofResult("nccl", "deferred", f"no GPU is free on {abbreviate(busy)}"))
+        proofs = [one for step in STEPS[-2:] for one in self._output.results[step].proofs]
         waiting = [f"{proof.name}: {proof.reason}" for proof in proofs if proof.status != "ok"]
-        for proof in proofs:
-            self._output.emit(
-                f"proof-{proof.status}", "together", f"{proof.name}: {proof.reason or 'passed'}"
-            )
         for result in self._results.values():
             result.reason = "; ".join(filter(None, [result.reason, *waiting])) or None
             result.status = "deferred" if result.reason else "ok"
         return reason
 
-    def _fail_together(self, members: Sequence[Member], ending: rendezvous.Ending) -> None:
-        self._fail({name: [self._unreached(name)] for name in self._connections.lost})
-        faults = ending.faults
-        if not faults and len(members) > 2:
-            self._output.emit("notice", "together", f"{ending.stuck}; trying fewer hosts")
-            pairs = rendezvous.failing_pairs(
-                self._connections, members, min(self._seconds, _PAIR_SECONDS)
-            )
-            faults = dict.fromkeys(blame.behind_failed_pairs(pairs), f"with it, {ending.stuck}")
-        findings = {}
-        for name, text in (faults or dict.fromkeys(self._names, ending.stuck)).items():
-            fallback = "rank-hangs" if re.search("hangs? in|has stopped", text) else "rank-failed"
-            *causes, last = diagnose_failure(text, Outcome(0, text), fallback)
-            findings[name] = [replace(last, evidence=()), *causes]
-        self._fail(findings)
-
-    def _describe(self, members: Sequence[Member], result: Message) -> str:
-        transport, ranks = result["transport"], sum(member.ranks for member in members)
-        bandwidth = f"{size(int(result['bandwidth']))}/s"
+    def _describe(self, ending: Ending) -> str:
+        transport, ranks = ending.result["transport"], sum(one.ranks for one in self._members)
+        bandwidth = f"{size(int(ending.result['bandwidth']))}/s"
         self._output.report.facts |= {"transport": [transport], "bus bandwidth": [bandwidth]}
-        fast = [name for name in self._names if self._facts[name]["has_infiniband"]]
-        if len(fast) > 1 and transport == "NCCL over Socket":
-            summary = f"NCCL uses sockets, although {abbreviate(fast)} have InfiniBand"
-            self._output.note(warning("sockets-beside-infiniband", summary))
+        interfaces = self._note_choices(ending.choices)
+        for fabric, cause in _BESIDE_SOCKETS.items():
+            fast = [name for name in self._names if fabric in self._facts[name]["fabrics"]]
+            if len(fast) > 1 and transport == "NCCL over Socket":
+                summary = f"NCCL uses sockets, although {abbreviate(fast)} have {fabric}"
+                self._output.note(warning(cause, summary))
         gpus = {gpu for facts in self._facts.values() for gpu in facts["gpus"]}
-        used = {gpu for member in members for gpu in member.gpus}
+        used = {gpu for member in self._members for gpu in member.gpus}
         where = f"{len(used)} of {len(gpus)} GPUs" if used else "the CPU"
-        return f"{counted(ranks, 'rank')} on {where}; {transport}; bus bandwidth {bandwidth}"
+        network = f"{transport}, on {abbreviate(interfaces)}"
+        return f"{counted(ranks, 'rank')} on {where}; {network}; bus bandwidth {bandwidth}"
+
+    def _note_choices(self, choices: Mapping[str, Message]) -> list[str]:
+        """Report the interface that each host's ranks took, and return the distinct ones."""
+        chosen, lines = {}, []
+        for name in self._names:
+            address, setting = choices[name]["address"], choices[name]["setting"]
+            chosen[name] = self._network.interface_with(name, address) or "an unknown interface"
+            lines.append(f"{name}: {chosen[name]} ({address or 'no address was told'})")
+            facts = self._facts[name]
+            if setting in facts["recorded"].values() and setting not in facts["settings"].values():
+                summary = "A job must take its interface from `installkit env`, as this check did"
+                self._output.note(warning("interface-recorded", summary))
+        self._output.report.facts["interface"] = lines
+        return list(dict.fromkeys(chosen.values()))

@@ -34,6 +34,14 @@ _WHY_UNREACHED = {
 }
 
 
+class AtFault(Exception):
+    """A step has found these hosts at fault. With none, it was a lost connection that ended it."""
+
+    def __init__(self, faults: Faults) -> None:
+        super().__init__()
+        self.faults = faults
+
+
 def unreached(output: str, *, has_spoken: bool, is_lost: bool) -> Finding:
     """Return the finding for a host that cannot be reached.
 

@@ -21,9 +21,15 @@ _ENTRY = re.compile(rf"({_NAME})(?::([0-9]+))?((?:\s+[\w-]+\s*=\s*\S+)*)", re.AS
 _SLOT_KEYS = ("slots", "cpu", "count")
 _OTHER_KEYS = ("max_slots", "max-slots", "slots_max", "slots-max", "port")
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=10", "ServerAliveInterval=5", "ForwardX11=no")
-_SRUN = ("--nodes=1", "--ntasks=1", "--ntasks-per-node=1", "--overlap", "--mpi=none")
-_SRUN_KEEPING = ("--cpu-bind=none", "--export=ALL")
-# srun would apply these to our one task, which is to have all that the job has on its node.
+_LOCAL_SHELL = ["sh", "-c"]
+_SRUN_OPTIONS = (
+    "--ntasks-per-node=1",
+    "--overlap",
+    "--mpi=none",
+    "--cpu-bind=none",
+    "--export=ALL",
+)
+# srun would apply these to our one task on a node, which is to have all that the job has there.
 _SHARE_OF_THE_JOB = re.compile(
     r"S(LURM|RUN)_(GPUS|(GPUS|CPUS|TRES)_PER_TASK|NTASKS_PER_(GPU|TRES)|(GPU|TRES)_BIND)"
 )
@@ -37,6 +43,12 @@ class Remote:
     python: str = ""
     under: Sequence[str] = ()  # a command, such as sudo, that runs the Python there
     address: str | None = None  # preferred, if the interface is ours to choose
+    login: str = ""  # what ssh calls it; empty if it is reached in another way
+    port: int = 0  # of its sshd, if one is stated
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.login) and self.shell == _LOCAL_SHELL
 
 
 def _text(path: Path) -> str:
@@ -79,7 +91,8 @@ def read_hostfile(path: Path, ssh: str) -> list[Remote]:
     hosts = []
     for (name, port), slots in slots_of.items():
         shown = f"[{name}]:{port}" if port and uses[name] > 1 else name  # as in known_hosts
-        hosts.append(Remote(shown, _shell_for(name, ssh, port), slots))
+        shell = _shell_for(name, ssh, port)
+        hosts.append(Remote(shown, shell, slots, login=name, port=_port_in(shell)))
     return hosts
 
 
@@ -106,13 +119,23 @@ def _only_count(stated: Sequence[str], key: str, where: str) -> int:
 def _shell_for(name: str, ssh: str, port: int) -> list[str]:
     node = os.uname().nodename
     if not port and name in ("localhost", "127.0.0.1", node, node.partition(".")[0]):
-        return ["sh", "-c"]
+        return _LOCAL_SHELL
     try:
         command = shlex.split(ssh)
     except ValueError as fault:
         raise RecipeError(f"--ssh cannot be read: {fault}") from None
     if not command:
         raise RecipeError("--ssh is empty")
+    return ssh_command(command, name, port)
+
+
+def _port_in(shell: Sequence[str]) -> int:
+    """Return the port that ssh is given, by the hostfile or by --ssh."""
+    found = re.search(r"(?i) (?:-p ?|-o ?Port[= ])([0-9]+) ", " ".join(shell))
+    return int(found[1]) if found else 0
+
+
+def ssh_command(command: Sequence[str], name: str, port: int) -> list[str]:
     options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
     if port:
         options += ["-p", str(port)]
@@ -134,7 +157,9 @@ def with_connections(hosts: Sequence[Remote], path: Path) -> list[Remote]:
             if not is_command and not (key in ("python", "address") and isinstance(value, str)):
                 advice = "The keys are the lists `shell` and `under`, and `python` and `address`."
                 raise RecipeError(f"{path}: {name} cannot have {key}: {value!r}. {advice}")
-    return [replace(host, **stated.get(host.name, {})) for host in hosts]
+    hosts = [replace(host, **stated.get(host.name, {})) for host in hosts]
+    apart = [name for name, keys in stated.items() if keys.keys() & {"shell", "under"}]
+    return [replace(host, login="") if host.name in apart else host for host in hosts]
 
 
 def _nodes(listed: str, env: Mapping[str, str]) -> list[str]:
@@ -145,24 +170,37 @@ def _nodes(listed: str, env: Mapping[str, str]) -> list[str]:
     return names
 
 
-def _gpus_by_node(env: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return, by node, the options with which srun asks for that node's GPUs.
+def _gpus_by_node(env: Mapping[str, str]) -> dict[str, str]:
+    """Return each node's GPUs, as --gres names them, if a step must ask for them.
 
-    A step inherits --gpus and --gpus-per-task unless it asks for the node's GPUs itself.
+    A step inherits --gpus and --gpus-per-task unless it asks for the nodes' GPUs itself.
     """
     if "SLURM_GPUS" not in env and "SLURM_GPUS_PER_TASK" not in env:
         return {}
     job = run(["scontrol", "--details", "show", "job", env.get("SLURM_JOB_ID", "")], env=env)
     shares = re.findall(r"(?m)^ +Nodes=(\S+) .*GRES=\S*?(gpu:[\w:.-]+)", job.output)
-    return {name: [f"--gres={gpus}"] for listed, gpus in shares for name in _nodes(listed, env)}
+    return {name: gpus for listed, gpus in shares for name in _nodes(listed, env)}
+
+
+def _srun(nodes: Sequence[str], gpus: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+    """Return the words that start one step, with a task on each node that has all its GPUs."""
+    unset = [f"--unset={name}" for name in env if _SHARE_OF_THE_JOB.fullmatch(name)]
+    size = [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", f"--nodelist={','.join(nodes)}"]
+    shares = [gpus[name] for name in nodes if name in gpus]
+    if len(set(shares)) == 1 and len(shares) == len(nodes):
+        size.append(f"--gres={shares[0]}")
+    elif shares:
+        size.append(f"--gpus={sum(int(share.rpartition(':')[2]) for share in shares)}")
+    return ["env", *unset, "srun", *size, *_SRUN_OPTIONS]
+
+
+def one_step(nodes: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    return _srun(nodes, _gpus_by_node(env), env)
 
 
 def slurm_hosts(env: Mapping[str, str]) -> list[Remote]:
+    """Each node's agent has a step of its own, so that a node that hangs holds up no other."""
     if not (listed := env.get("SLURM_JOB_NODELIST")):
         raise RecipeError("--slurm needs an allocation: run it under sbatch or salloc.")
-    unset = [f"--unset={name}" for name in env if _SHARE_OF_THE_JOB.fullmatch(name)]
-    srun, gpus = ["env", *unset, "srun", *_SRUN, *_SRUN_KEEPING], _gpus_by_node(env)
-    return [
-        Remote(name, [*srun, *gpus.get(name, ()), f"--nodelist={name}", "sh", "-c"])
-        for name in _nodes(listed, env)
-    ]
+    gpus = _gpus_by_node(env)
+    return [Remote(name, [*_srun([name], gpus, env), "sh", "-c"]) for name in _nodes(listed, env)]

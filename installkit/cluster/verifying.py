@@ -6,25 +6,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from installkit.cluster.checking import STEPS, Check
+from installkit.cluster.checking import STEPS, Check, Cluster
 from installkit.cluster.connections import connected
 from installkit.cluster.hosts import Remote, read_hostfile, slurm_hosts, with_connections
 from installkit.commands.services import Output
 from installkit.commands.session import Request, requested_recipe
 from installkit.core.errors import RecipeError
-from installkit.core.records import dataclass
 from installkit.core.report import Report
-from installkit.environment.choosing import StrPath, find_target
-
-
-@dataclass(frozen=True)
-class Cluster:
-    hostfile: StrPath | None
-    slurm: bool
-    ssh: str
-    connections: StrPath | None
-    port: int
-    timeout: float
+from installkit.environment.choosing import find_target
 
 
 def _python(request: Request) -> str:
@@ -60,4 +49,4 @@ def verify_cluster(request: Request, cluster: Cluster, report: Report) -> None:
     recipe, hosts = requested_recipe(request), _hosts(request, cluster)
     output = Output(STEPS, report, None, request.on_event)
     with connected(hosts, recipe) as connections:
-        Check(hosts, connections, output, cluster.timeout, cluster.port).run(recipe)
+        Check(hosts, connections, output, cluster).run(recipe)

@@ -77,6 +77,16 @@ def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
     return list(distinct.values())
 
 
+def configured(search: Search) -> dict[str, tuple[str, str]]:
+    """Return each setting in NCCL's files, with its file. A variable outranks them."""
+    own = search.env.get("NCCL_CONF_FILE") or f"{search.env.get('HOME', '')}/.nccl.conf"
+    return {
+        name: (value, str(path))
+        for path in (search.root / "etc/nccl.conf", Path(own))
+        for name, value in re.findall(r"(?m)^(NCCL_\w+)=(.*?)\s*$", text_of(path))
+    }
+
+
 def interfaces_named(setting: str, present: Sequence[str]) -> list[str]:
     """Return the network interfaces that a value of NCCL_SOCKET_IFNAME selects.
 

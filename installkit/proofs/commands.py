@@ -16,7 +16,7 @@ from installkit.environment.interpreter import Target
 from installkit.proofs.launching import script
 from installkit.proofs.subject import Subject
 from installkit.recipe.scope import Scope
-from installkit.recipe.steps import ImportProof, Proof, RunProof, ScriptProof
+from installkit.recipe.steps import ImportProof, Job, Proof, RunProof, ScriptProof
 
 _DEFAULT_SECONDS = "300"
 
@@ -33,6 +33,7 @@ class Command:
     timeout: float | None = None
     alone: Command | None = None  # the same with one rank, if that proves something
     with_ranks: Callable[[int], Command] | None = None  # for one that takes every free GPU
+    job: Job | None = None  # the launcher that starts it across hosts
 
     @property
     def isolated(self) -> bool:
@@ -90,6 +91,7 @@ def _command(proof: Proof, subject: Subject, scope: Scope) -> Command:
         on_gpu=on_gpu or device == "cuda",
         alone=with_ranks(1) if may_be_alone else None,
         with_ranks=with_ranks if scope.switch(proof.every_gpu) == "yes" else None,
+        job=proof.job,
     )
 
 

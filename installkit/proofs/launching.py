@@ -80,14 +80,14 @@ def script(name: str) -> Path:
     return Path(scripts.__file__).with_name(f"{name}.py")
 
 
-def outside_any_job(snapshot: Snapshot, variable_files: Sequence[Path]) -> dict[str, str]:
+def outside_any_job(env: Mapping[str, str], variable_files: Sequence[Path]) -> dict[str, str]:
     """Return the shell's variables, less those of a launcher and those that steer a package."""
     from installkit.builder.toolset import ambient_settings  # slow to import
 
-    ambient = ambient_settings(snapshot.env, upstream_prefixes(variable_files))
+    ambient = ambient_settings(env, upstream_prefixes(variable_files))
     return {
         name: value
-        for name, value in snapshot.env.items()
+        for name, value in env.items()
         if name not in ambient and not _ANOTHER_JOB.match(name)
     }
 
@@ -96,7 +96,7 @@ def launch_env(
     snapshot: Snapshot, mpi: Mpi | None, folder: Path, variable_files: Sequence[Path] = ()
 ) -> dict[str, str]:
     """Return the environment of ranks that run in `folder`."""
-    env = outside_any_job(snapshot, variable_files)
+    env = outside_any_job(snapshot.env, variable_files)
     path = [str(snapshot.target.scripts), env.get("PATH", "")]
     env |= _open_mpi_on_loopback(mpi, env)
     if mpi and mpi.scheduler:

@@ -188,3 +188,9 @@ windows-unsupported:
 config-invalid:
   summary: The file that --ds-config names cannot be used
   note: The finding says why. Nothing was changed.
+
+deepspeed-env-malformed:
+  summary: The launcher cannot read a line of .deepspeed_env
+  signs:
+    - {text: "ValueError: not enough values to unpack", beside: ["key, val = var.split"]}
+  remedy: Every line must be NAME=VALUE. Remove blank lines and comments, in this folder's file and in your home's.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.server
 import os
 import runpy
+import sys
 import threading
 from pathlib import Path
 from typing import Any, ClassVar
@@ -60,7 +61,7 @@ def join_as_horovodrun_would(device: str) -> None:
         "CONTROLLER": "gloo",
         "CPU_OPERATIONS": "gloo",
         "HOSTNAME": f"host-{env['GROUP_RANK']}",
-        "GLOO_IFACE": env["GLOO_SOCKET_IFNAME"],
+        "GLOO_IFACE": env["PROOF_INTERFACE"],
         "GLOO_RENDEZVOUS_ADDR": env["MASTER_ADDR"],
         "GLOO_RENDEZVOUS_PORT": rendezvous_port(device),
         "GLOO_TIMEOUT_SECONDS": 3600,
@@ -75,14 +76,21 @@ def join_as_horovodrun_would(device: str) -> None:
 
 
 def main() -> None:
-    join_as_horovodrun_would(os.environ["PROOF_GROUP_DEVICE"])
+    is_launched = "PROOF_LAUNCHED" in os.environ
+    if not is_launched:
+        join_as_horovodrun_would(os.environ["PROOF_GROUP_DEVICE"])
     ranks = runpy.run_path(str(Path(__file__).with_name("torch_ranks.py")))
     hvd, device = ranks["hvd"], torch.device(os.environ["PROOF_DEVICE"])
     ranks["do_without_the_compiler"]()
     hvd.init()
+    if hvd.size() != int(os.environ["PROOF_RANKS"]):
+        sys.exit(f"this rank sees {hvd.size()} ranks: the launcher and the library do not match")
+    if is_launched:
+        device = ranks["choose_device"](device.type)
     ranks["check_collectives"](device)
     before, after = ranks["train"](device)
-    summary = f"{hvd.size()} Horovod ranks trained: loss {before:.2f} -> {after:.2f}, weights equal"
+    summary = f"{hvd.size()} Horovod ranks trained under {'MPI' if hvd.mpi_enabled() else 'Gloo'}"
+    summary += f": loss {before:.2f} -> {after:.2f}, weights equal"
     hvd.shutdown()
     Path("summary.txt").write_text(summary)
 

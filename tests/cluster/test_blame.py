@@ -4,7 +4,6 @@ import pytest
 
 from installkit.cluster import blame
 from installkit.cluster.blame import RankState
-from installkit.cluster.network import default_interface
 
 
 @pytest.mark.parametrize(
@@ -40,18 +39,3 @@ def test_a_rank_whose_peer_died_is_a_victim():
 def test_the_rank_that_the_others_wait_for(second, hanging):
     waiting = RankState(100, 3, place="wait")
     assert list(blame.hanging_ranks({0: waiting, 1: second, 2: waiting}, 100)) == hanging
-
-
-@pytest.mark.parametrize(
-    ("names", "setting", "chosen"),
-    [
-        ("lo docker0 eno1 ib0", "", "ib0"),
-        ("lo docker0 eno1", "", "eno1"),
-        ("lo docker0 eno1 ib0", "^lo,docker", "eno1"),
-        ("lo eno1", "=eno", ""),
-    ],
-)
-def test_the_interface_is_the_one_that_nccl_takes(names, setting, chosen):
-    settings = {"NCCL_SOCKET_IFNAME": setting}
-    facts = {"interfaces": names.split(), "settings": settings, "recorded": {}}
-    assert default_interface(facts, is_one_machine=False, on_gpu=True)[0] == chosen

@@ -1,10 +1,12 @@
 """Real installs. `make demo` runs once, and its torch and its cache serve every other test."""
 
+import contextlib
 import shutil
 import subprocess
 
 import pytest
 
+from tests.support.training_hosts import Hosts
 from tests.support.world import ROOT, World, linked_copy
 
 
@@ -64,3 +66,24 @@ def with_deepspeed(new_world, plain_deepspeed):
     world = new_world(plain_deepspeed)
     shutil.copy(plain_deepspeed / "bin/ninja", world.prefix / "bin")  # the host may have none
     return world
+
+
+@pytest.fixture(scope="session")
+def with_both_trainers(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("proven")).use_registries()
+    world.run("apply", "parts/torch.yaml")
+    world.run("install", "deepspeed", "horovod")
+    return world.prefix
+
+
+@pytest.fixture
+def host_count():
+    return 3
+
+
+@pytest.fixture
+def hosts(world, with_both_trainers, host_count):
+    with contextlib.ExitStack() as cleanup:
+        hosts = Hosts(world, cleanup, with_both_trainers, host_count)
+        yield hosts
+        hosts.assert_nothing_is_left(30)

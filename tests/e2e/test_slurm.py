@@ -38,6 +38,16 @@ SETTINGS = """
 """
 
 
+IN_ONE_STEP = """
+    import os, torch.distributed
+    seen = [None, None]
+    own = (os.environ["SLURM_STEP_ID"], os.environ["CUDA_VISIBLE_DEVICES"])
+    torch.distributed.all_gather_object(seen, own)
+    steps, gpus = zip(*seen)
+    open("summary.txt", "w").write(f"{len(set(steps))} step, {' and '.join(gpus)}")
+"""
+
+
 @pytest.fixture(scope="module")
 def slurm(tmp_path_factory):
     """Run a command on the login node."""
@@ -65,14 +75,16 @@ def slurm(tmp_path_factory):
         serve(*cluster.controller, "slurmctld", "-D")
         for number in (1, 2):
             cluster.join(number)
-            start = f"hostname host{number} && exec slurmd -D"
+            files = cluster.own_files(number).items()
+            mounts = "".join(f"mount --bind {own} {path} && " for path, own in files)
+            start = f"{mounts}hostname host{number} && exec slurmd -D"
             serve("ip", "netns", "exec", cluster.space(number), "unshare", "-u", "sh", "-c", start)
 
         def slurm(*argv):
             return world.call(*cluster.controller, *argv, timeout=400)
 
         wait_until(lambda: slurm("sinfo", "-ho", "%D %t").stdout == "2 idle\n")
-        slurm.world = world
+        slurm.world, slurm.cluster = world, cluster
         yield slurm
 
 
@@ -88,14 +100,50 @@ def test_the_manuals_example(slurm):
     assert "2 ranks took ZeRO" in output
 
 
+def test_the_manuals_build_on_the_login_node_and_its_job(slurm):
+    """No node has a GPU, so the job installs all, and --require-proofs then fails it."""
+    login, script = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/slurm.md").read_text())
+    home = {"HOME": str(slurm.world.folder / "login")}
+    built = slurm.world.call("sh", "-ec", login, env=home)
+    assert built.returncode == 0, built.stdout + built.stderr
+    shutil.rmtree(slurm.world.cache)
+    slurm.world.write("install.sh", script)
+    exported = f"--export=ALL,HOME={home['HOME']}"
+    slurm("sbatch", "--wait", exported, "--output=install.out", "install.sh")
+    output = (slurm.world.folder / "install.out").read_text()
+    print(output)
+    changed = re.findall(r"(?m)^changed +(\w+)", output)
+    assert changed == ["horovod", "deepspeed", "mpi4py"]
+    assert ("compiling" in output, "[proof-deferred]" in output) == (False, True)
+
+
+@pytest.fixture(scope="module")
+def with_torch(slurm):
+    slurm.world.run("apply", "parts/torch.yaml", "--venv", "torch")
+    return slurm.world.folder / "torch"
+
+
 @pytest.mark.parametrize(
     "asking", ["--gpus=4", "--gpus-per-node=2", "--ntasks=4 --gpus-per-task=1", "--gres=gpu:2"]
 )
-def test_a_node_gets_all_its_gpus_however_the_job_asks(slurm, asking):
+def test_the_ranks_share_one_step_with_all_the_gpus_however_the_job_asks(slurm, with_torch, asking):
     slurm.world.write("gpus.py", "import os; assert os.environ['CUDA_VISIBLE_DEVICES'] == '0,1'")
-    step = {"name": "gpus", "run": ["true"], "verify": [{"script": "gpus.py"}]}
+    slurm.world.write("step.py", IN_ONE_STEP)
+    proofs = [{"script": "gpus.py"}, {"script": "step.py", "hosts": "yes"}]
+    step = {"name": "gpus", "run": ["true"], "verify": proofs}
     slurm.world.write("gpus.yaml", json.dumps({"steps": [step]}))
-    verify = "installkit verify gpus.yaml --slurm --venv env"
+    verify = f"installkit verify gpus.yaml --slurm --venv {with_torch}"
     job = slurm("sbatch", "--wait", "-N2", *asking.split(), "-o", "gpus.out", "--wrap", verify)
     output = (slurm.world.folder / "gpus.out").read_text()
     assert (job.returncode, "2 of 2 passed" in output) == (0, True), output
+    assert "step: 1 step, 0,1 and 0,1" in output
+
+
+def test_a_node_that_calls_itself_loopback_is_named(slurm, with_torch):
+    slurm.cluster.write_names(2, "127.0.1.1")
+    verify = f"installkit verify parts/torch.yaml --slurm --venv {with_torch}"
+    job = slurm("sbatch", "--wait", "-N2", "-o", "loopback.out", "--wrap", verify)
+    slurm.cluster.write_names(2)
+    output = (slurm.world.folder / "loopback.out").read_text()
+    assert (job.returncode, "host2: Gloo listens on 127.0.1.1" in output) == (1, True), output
+    assert "The ranks do meet on eth0" in output

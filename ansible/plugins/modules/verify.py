@@ -26,6 +26,12 @@ options:
     description: Seconds for which a host may keep the others waiting.
     type: int
     default: 30
+  launcher:
+    description:
+      - Also try the recipe's own launcher, such as C(horovodrun).
+      - It is tried only if every host is reached by plain ssh.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""
@@ -68,6 +74,7 @@ def host_arguments(module: Any) -> list[str]:
     (folder / "hosts").write_text("\n".join(hosts), "utf-8")
     (folder / "connections").write_text(json.dumps(hosts))
     argv = [f"--hostfile={folder}/hosts", f"--connections={folder}/connections"]
+    argv += [] if params["launcher"] else ["--no-launcher"]
     return [*argv, *(f"--{name}={params[name]}" for name in ("port", "timeout") if params[name])]
 
 
@@ -78,6 +85,7 @@ def main() -> None:
         "hosts": {"type": "dict", "required": True},
         "port": {"type": "int"},
         "timeout": {"type": "int", "default": 30},
+        "launcher": {"type": "bool", "default": True},
     }
     module = AnsibleModule(argument_spec=options)
     module.params.update(offline=False, wheelhouse=None)  # nothing is fetched
@@ -93,7 +101,7 @@ def main() -> None:
     if not report["ok"]:
         message = " ".join(dict.fromkeys(faults.values())) or report["error"]["message"]
         module.fail_json(msg=message, report=report, faults=faults)
-    module.exit_json(changed=False, report=report, faults=faults)
+    module.exit_json(changed=report["changed"], report=report, faults=faults)
 
 
 if __name__ == "__main__":

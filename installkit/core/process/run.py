@@ -68,7 +68,7 @@ def run(
     try:
         lifeline.write(order)
         lifeline.flush()
-        for text in _lines(stream.fileno(), timeout):
+        for text in whole_lines(stream.fileno(), timeout):
             output = output[-KEPT_CHARACTERS:] + text
             if on_output:
                 on_output(text)
@@ -86,7 +86,8 @@ class _Overdue(Exception):
     pass
 
 
-def _lines(descriptor: int, timeout: float | None) -> Iterator[str]:
+def whole_lines(descriptor: int, timeout: float | None) -> Iterator[str]:
+    """Yield what arrives, several lines at a time when they come fast, until the job is stopped."""
     deadline = time.monotonic() + (timeout or float("inf"))
     poller = select.poll()
     poller.register(descriptor, select.POLLIN)

@@ -22,8 +22,12 @@ interface-dead:
   summary: The interface that a job would use does not lead to the other hosts
   remedy: Check any NCCL_SOCKET_IFNAME or GLOO_SOCKET_IFNAME, and the interface's link, its route and the firewall, which must let every port through.
 
+launcher-fails:
+  summary: srun or the recipe's own launcher did not start a rank on every host
+  remedy: Mend what it says. deepspeed needs pdsh on the host that starts the job, which conda-forge has if you have no root. If your job is started in another way, give --no-launcher.
+
 interface-recorded:
-  summary: The check used an interface that an earlier one recorded
+  summary: The ranks meet only on an interface that a check has recorded
   remedy: A job that is not started through `installkit exec`, or after `installkit env`, will not use it. To forget it, delete `.installkit/hosts/` in the target.
 
 rank-hangs:
@@ -37,3 +41,7 @@ rank-failed:
 sockets-beside-infiniband:
   summary: NCCL uses sockets on hosts that have InfiniBand, which is many times slower
   remedy: Install rdma-core's libibverbs, give a container /dev/infiniband, and unset NCCL_IB_DISABLE.
+
+sockets-beside-efa:
+  summary: NCCL uses sockets on hosts that have AWS's EFA, which is many times slower
+  remedy: NCCL reaches EFA only through the aws-ofi-nccl plugin, which AWS's EFA installer includes. Put the folder of its libnccl-net.so on LD_LIBRARY_PATH, and give a container /dev/infiniband. `fi_info -p efa` must list the adapters.

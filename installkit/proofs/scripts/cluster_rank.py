@@ -1,16 +1,20 @@
 """One rank of the proof across hosts: meet, check and time collectives, run the recipe's scripts.
 
 Usage: cluster_rank.py SCRIPTS, a JSON list. Every second it says where it is, so that the rank
-that hangs can be told from those that wait for it.
+that hangs can be told from those that wait for it. Under a job's own launcher it runs only the
+scripts, which meet as that job's ranks do.
 """
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+import importlib
 import json
 import os
 import re
 import runpy
+import socket
 import sys
 import threading
 import time
@@ -18,16 +22,59 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-RANK, RANKS = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+IS_LAUNCHED = "PROOF_LAUNCHED" in os.environ
+RANK, RANKS = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
 DEVICE = os.environ["PROOF_DEVICE"]
 LENGTH = 4099  # odd, so that a kernel's last block is a partial one
 MEGABYTES = {"cpu": 8, "cuda": 128}
+LIBRARY = "NCCL" if DEVICE == "cuda" else "Gloo"
 stages = ["importing torch"]
+# The network, as this rank was told to choose it and as it did.
+choice = {
+    "library": LIBRARY,
+    "setting": os.environ.get(f"{LIBRARY.upper()}_SOCKET_IFNAME", ""),
+    "meeting": os.environ.get("MASTER_ADDR", ""),
+    "address": "",
+}
 
 
 def tell(**message: object) -> None:
-    state = {"stage": len(stages), "doing": stages[-1], **message}
-    os.write(1, f"\ninstallkit-rank:{json.dumps(state)}\n".encode())
+    if DEVICE == "cuda" and not choice["address"]:
+        choice["address"] = in_nccl_log(r"Bootstrap ?: Using \S*?:([0-9a-f.:]+)<")
+    state = {"stage": len(stages), "doing": stages[-1], "choice": choice, **message}
+    try:
+        os.write(1, f"\ninstallkit-rank:{json.dumps(state)}\n".encode())
+    except OSError:  # the agent is gone, and no one else would end this rank
+        os._exit(1)
+
+
+def in_nccl_log(pattern: str) -> str:
+    log = Path(os.environ["NCCL_DEBUG_FILE"])
+    text = log.read_text(errors="replace") if log.exists() else ""
+    return "".join(re.findall(pattern, text)[:1])
+
+
+def listening_addresses() -> set[tuple[str, int]]:
+    found = set()
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            own = socket.socket(fileno=int(name))
+            if own.family != socket.AF_UNIX and own.getsockopt(
+                socket.SOL_SOCKET, socket.SO_ACCEPTCONN
+            ):
+                found.add(own.getsockname()[:2])
+            own.detach()
+    return found
+
+
+def ask_gloo() -> None:
+    """See where a group of one listens. A group of all may fail before it can be asked."""
+    from torch import distributed
+
+    before = listening_addresses()
+    alone = distributed.ProcessGroupGloo(distributed.HashStore(), 0, 1)
+    choice["address"] = "".join(sorted(host for host, _ in listening_addresses() - before)[:1])
+    del alone
 
 
 def keep_telling(thread: int) -> None:
@@ -103,21 +150,11 @@ def bus_bandwidth() -> float:
 def transport() -> str:
     if DEVICE == "cpu":
         return "Gloo over sockets"
-    log = Path(os.environ["NCCL_DEBUG_FILE"]).read_text(errors="replace")
-    return f"NCCL over {''.join(re.findall(r'Using network (.+)', log)[:1]) or 'its own choice'}"
+    return f"NCCL over {in_nccl_log('Using network (.+)') or 'its own choice'}"
 
 
-def prove(scripts: list[dict[str, Any]]) -> dict[str, Any]:
-    import torch
-    from torch import distributed
-
-    if DEVICE == "cuda":
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    begin("meeting")
-    backend = "nccl" if DEVICE == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=datetime.timedelta(hours=1))
-    summaries = {"collectives": check_collectives()}
-    found = {"bandwidth": bus_bandwidth(), "transport": transport(), "summaries": summaries}
+def run_scripts(scripts: list[dict[str, Any]]) -> dict[str, str]:
+    summaries = {}
     for script in scripts:
         begin(script["name"])
         os.environ.update(script["env"])
@@ -129,11 +166,33 @@ def prove(scripts: list[dict[str, Any]]) -> dict[str, Any]:
             if stop.code not in (None, 0):
                 raise
         summaries[script["name"]] = Path("summary.txt").read_text()
+    return summaries
+
+
+def prove_launched(scripts: list[dict[str, Any]]) -> dict[str, Any]:
+    with contextlib.suppress(ImportError):  # more time is allowed for this than for a script
+        importlib.import_module("torch")
+    return {"summaries": run_scripts(scripts)}
+
+
+def prove(scripts: list[dict[str, Any]]) -> dict[str, Any]:
+    import torch
+    from torch import distributed
+
+    if DEVICE == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    else:
+        ask_gloo()
+    begin("meeting")
+    distributed.init_process_group(LIBRARY.lower(), timeout=datetime.timedelta(hours=1))
+    summaries = {"collectives": check_collectives()}
+    found = {"bandwidth": bus_bandwidth(), "transport": transport()}
+    summaries.update(run_scripts(scripts))
     begin("parting")
     last = torch.zeros(1, device=DEVICE)
     distributed.all_reduce(last)
     last.item()
-    return found
+    return {**found, "summaries": summaries}
 
 
 def main() -> None:
@@ -141,7 +200,8 @@ def main() -> None:
     sys.path[:] = [entry for entry in sys.path if entry != here]
     threading.Thread(target=keep_telling, args=[threading.get_ident()], daemon=True).start()
     try:
-        tell(result=prove(json.loads(sys.argv[1])))
+        scripts = json.loads(sys.argv[1])
+        tell(result=prove_launched(scripts) if IS_LAUNCHED else prove(scripts))
     except BaseException as error:
         traceback.print_exc()
         tell(error=f"{type(error).__name__}: {error}".replace("SystemExit: ", "")[:400])
