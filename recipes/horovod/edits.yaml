@@ -233,6 +233,54 @@
       gpu_context_->MemcpyAsyncH2D(recvbuf, share.data(), share.size(), stream);
       gpu_context_->StreamSynchronize(stream);
 
+- reason: Adasum runs on the CPU. Horovod warns that it copies a GPU's tensor there, but does not, and crashes.
+  when: &adasum [frameworks.pytorch == yes, torch.device == cuda, gpu_operations == MPI, package.version >= 0.23]
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "int DoAllreduce(::torch::Tensor tensor,"
+  new: |-
+    int DoAllreduceCudaOnCPU(::torch::Tensor, ::torch::Tensor, int, const std::string&, int, double, double, int);
+    int DoAllreduceWhereItIs(::torch::Tensor, ::torch::Tensor, int, const std::string&, int, double, double, int);
+
+    int DoAllreduce(::torch::Tensor tensor, ::torch::Tensor output, int divisor, const std::string& name,
+                    int op, double before, double after, int process_set) {
+      bool needs_cpu = op == ReduceOp::ADASUM && tensor.is_cuda();
+      auto reduce = needs_cpu ? DoAllreduceCudaOnCPU : DoAllreduceWhereItIs;
+      return reduce(tensor, output, divisor, name, op, before, after, process_set);
+    }
+
+    int DoAllreduceWhereItIs(::torch::Tensor tensor,
+
+- reason: So does a grouped Adasum.
+  when: *adasum
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "int DoGroupedAllreduce(const std::vector<::torch::Tensor>& tensors,"
+  new: |-
+    using Tensors = const std::vector<::torch::Tensor>&;
+    int DoGroupedAllreduceCudaOnCPU(Tensors, Tensors, int, const std::string&, int, double, double, int);
+    int DoGroupedAllreduceWhereItIs(Tensors, Tensors, int, const std::string&, int, double, double, int);
+
+    int DoGroupedAllreduce(Tensors tensors, Tensors outputs, int divisor, const std::string& name,
+                           int op, double before, double after, int process_set) {
+      bool needs_cpu = op == ReduceOp::ADASUM && tensors[0].is_cuda();
+      auto reduce = needs_cpu ? DoGroupedAllreduceCudaOnCPU : DoGroupedAllreduceWhereItIs;
+      return reduce(tensors, outputs, divisor, name, op, before, after, process_set);
+    }
+
+    int DoGroupedAllreduceWhereItIs(const std::vector<::torch::Tensor>& tensors,
+
+- reason: Reducescatter goes through the CPU here, and sums its copy of the tensor before that has arrived.
+  when: &through_the_cpu
+    [frameworks.pytorch == yes, torch.device == cuda, gpu_operations == MPI, mpi_operations == allreduce, package.version >= 0.28]
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "/*non_blocking=*/true);\n  auto hvd_cpu_tensor = std::make_shared<TorchTensor>(cpu_tensor);\n\n  auto cpu_output = ::torch::empty(\n"
+  new: "/*non_blocking=*/false);\n  auto hvd_cpu_tensor = std::make_shared<TorchTensor>(cpu_tensor);\n\n  auto cpu_output = ::torch::empty(\n"
+
+- reason: So does a grouped reducescatter.
+  when: *through_the_cpu
+  file: horovod/torch/mpi_ops_v2.cc
+  old: "    // and record completion event.\n    auto cpu_tensor =\n        tensors[i].to(::torch::Device(::torch::kCPU), /*non_blocking=*/true);"
+  new: "    auto cpu_tensor = tensors[i].to(::torch::Device(::torch::kCPU));"
+
 # --- One MPI ---
 
 - reason: CMake would otherwise search for an MPI of its own, whichever launcher is used.

@@ -104,6 +104,16 @@ def check_mpi_gets_gpu_memory(device: Any) -> None:
     raise RuntimeError("Horovod copied the tensor to the CPU, so MPI never saw the GPU's memory")
 
 
+def check_adasum(device: Any) -> None:
+    """Adasum of equal tensors is that tensor. It takes only a power of two of ranks."""
+    if hvd.size() & (hvd.size() - 1) or not hasattr(hvd, "add_process_set"):  # before 0.23
+        return
+    values = torch.arange(1, SIZES[1] + 1).double()
+    for reduction in ("allreduce", "grouped_allreduce"):
+        for output in reduced(reduction, values.to(device, torch.float32), op=hvd.Adasum):
+            compare(output, values, 1e-5, f"{reduction} (Adasum)")
+
+
 def rank_groups() -> list[tuple[list[int], dict[str, Any]]]:
     """Return each set of ranks to reduce over, with the options that name it."""
     everyone = list(range(hvd.size()))
@@ -242,6 +252,7 @@ def main() -> None:
         runpy.run_path(str(Path(__file__).with_name("cuda_aware.py")))["require_cuda_support"]()
         if wanted > 1:
             check_mpi_gets_gpu_memory(device)
+            check_adasum(device)
     check_collectives(device)
     covered = check_reductions(device, SIZES)
     if kind == "cuda":

@@ -41,7 +41,7 @@ def job_trains(hosts, recipe):
     hosts.world.write("job.py", script)
     there = f"cd {shlex.quote(str(hosts.world.folder))} && . {hosts.prefix}/bin/activate"
     ssh = [*hosts.controller, "ssh", "-F", "ssh_config", "host1"]
-    job = hosts.world.call(*ssh, f"{there} && timeout 100 {command}")
+    job = hosts.world.call(*ssh, f"{there} && timeout 60 {command}")
     print(job.stdout[-1500:], job.stderr[-1500:])
     return job.returncode == 0 and job.stdout.count("the sum is 2") == 2
 
