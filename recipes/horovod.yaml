@@ -198,6 +198,7 @@ steps:
         when: [frameworks.pytorch == yes, gpu_operations == NCCL]
         script: horovod/across_hosts.py
         hosts: "yes"
+        env: {PROOF_IMPORT: horovod.torch}
         device: ${torch.device}
       - <<: *across_hosts  # these ranks have only Gloo, so MPI's GPU operations wait for horovodrun
         when: [frameworks.pytorch == yes, gpu_operations == MPI]

@@ -279,19 +279,22 @@ class Check:
         gpus = {gpu for facts in self._facts.values() for gpu in facts["gpus"]}
         used = {gpu for member in self._members for gpu in member.gpus}
         where = f"{len(used)} of {len(gpus)} GPUs" if used else "the CPU"
-        network = f"{transport}, on {abbreviate(interfaces)}"
+        network = f"{transport}, on {abbreviate(interfaces)}" if interfaces else transport
         return f"{counted(ranks, 'rank')} on {where}; {network}; bus bandwidth {bandwidth}"
 
     def _note_choices(self, choices: Mapping[str, Message]) -> list[str]:
         """Report the interface that each host's ranks took, and return the distinct ones."""
-        chosen, lines = {}, []
+        chosen: list[str] = []
+        lines = []
         for name in self._names:
-            address, setting = choices[name]["address"], choices[name]["setting"]
-            chosen[name] = self._network.interface_with(name, address) or "an unknown interface"
-            lines.append(f"{name}: {chosen[name]} ({address or 'no address was told'})")
+            addresses, setting = choices[name]["addresses"], choices[name]["setting"]
+            own = {one: self._network.interface_with(name, one) or one for one in addresses}
+            named = ", ".join(f"{interface} ({address})" for address, interface in own.items())
+            lines.append(f"{name}: {named or 'not known'}")
+            chosen += own.values()
             facts = self._facts[name]
             if setting in facts["recorded"].values() and setting not in facts["settings"].values():
                 summary = "A job must take its interface from `installkit env`, as this check did"
                 self._output.note(warning("interface-recorded", summary))
         self._output.report.facts["interface"] = lines
-        return list(dict.fromkeys(chosen.values()))
+        return list(dict.fromkeys(chosen))

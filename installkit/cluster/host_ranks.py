@@ -182,7 +182,7 @@ def _as_argument(scripts: Sequence[Command], request: Message) -> str:
 
 def _own_variables(request: Message, local: int, snapshot: Snapshot, folder: Path) -> Variables:
     env = {**request["env"], "TMPDIR": str(folder), "TRITON_CACHE_DIR": f"{folder}/triton"}
-    env |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT"}
+    env |= {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,BOOTSTRAP"}
     env |= {"NCCL_DEBUG_FILE": f"{folder}/nccl.log", "OMP_NUM_THREADS": "1"}
     if not request["launcher"]:
         env |= {"RANK": str(request["first_rank"] + local), "LOCAL_RANK": str(local)}

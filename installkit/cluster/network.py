@@ -74,7 +74,11 @@ class Network:
         """
         faults, chosen = {}, {}
         for name, choice in choices.items():
-            library, address = choice["library"], choice["address"]
+            library, usable = choice["library"], self.usable(name)
+            dead = [
+                one for one in choice["addresses"] if self.interface_with(name, one) not in usable
+            ]
+            address = next(iter([*dead, *choice["addresses"]]), "")
             stated, setting = self._setting(name, choice, recorded_in)
             present = list(self.facts[name]["interfaces"])
             selection = stated if library == "NCCL" else f"={stated}"

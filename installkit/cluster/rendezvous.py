@@ -17,6 +17,7 @@ from installkit.core.records import dataclass
 from installkit.diagnose.findings import error
 
 _SECONDS_FOR_VICTIMS = 2  # to hear from the rank that died first
+_FIRST_COLLECTIVE = 3  # the stage after importing and meeting
 _LONGER_FOR_ALL = 4  # ranks that all import at once may all be slow
 
 
@@ -64,6 +65,7 @@ class Ending:
     choices: Mapping[str, Message] = field(default_factory=dict)  # of the network, by host
     absent: Sequence[str] = ()  # the hosts on which no rank began
     starter_output: str = ""
+    has_met: bool = False  # a collective has succeeded, so the fault is not the choice of network
 
 
 def meet(connections: Connections, members: Sequence[Member], start: Start) -> Ending:
@@ -145,8 +147,13 @@ class _Watch:
             ending = self._judge(seconds)
         began = {self._host_of[rank] for rank, state in self._states.items() if state.stage}
         absent = [name for name in dict.fromkeys(self._host_of) if name not in began]
+        has_met = any(state.stage > _FIRST_COLLECTIVE for state in self._states.values())
         return replace(
-            ending, choices=self._choices, absent=absent, starter_output=self._starter_output
+            ending,
+            choices=self._choices,
+            absent=absent,
+            starter_output=self._starter_output,
+            has_met=has_met,
         )
 
     def _hear(self, host: str, message: Message) -> None:

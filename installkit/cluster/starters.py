@@ -70,7 +70,7 @@ def launcher_faults(
     faults = {}
     for host, output in refusals.items():
         why = unreached(output, has_spoken=False, is_lost=True)
-        summary = f"{head.name} cannot ssh to it, which {name} must: {why.summary}"
+        summary = f"{head.name} cannot ssh to it, as the launcher must: {why.summary}"
         login = f"ssh {f'-p {port} ' if port else ''}{logins[host]} true"
         remedy = (
             f"On {head.name}, `{login}` must work and ask nothing. Put the key and any options in "

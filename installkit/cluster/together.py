@@ -93,6 +93,8 @@ class Together:
         return replace(self._start, seconds=seconds, with_scripts=False)
 
     def _network_faults(self, ending: Ending) -> dict[str, str]:
+        if ending.has_met:
+            return {}
         return self._network.faults_of(ending.choices, self._settings_file)
 
     def _provision_interface(self, ending: Ending) -> bool:
@@ -112,12 +114,18 @@ class Together:
             raise AtFault({})
         if ending.absent and self._start.starter:
             raise AtFault(starters.starter_faults("srun", ending, self._members[0].name))
-        if faults := self._network_faults(ending):
+        faults = self._network_faults(ending)
+        if not faults:
+            self._check_meeting_place()
+        if faults or not (ending.has_met or ending.faults or self._start.is_forced):
             self._output.emit("notice", step, "the ranks cannot meet; trying another interface")
             remedy, actions = self._remedy()
-            dead = partial(error, "interface-dead", remedy=remedy, actions=actions)
-            raise AtFault({name: [dead(text)] for name, text in faults.items()})
-        self._check_meeting_place()
+            if remedy and not faults:  # it is not known what they chose, or why that fails
+                why = f"{ending.stuck}, on the interface that they choose"
+                faults = {member.name: why for member in self._members}
+            if faults:
+                dead = partial(error, "interface-dead", remedy=remedy, actions=actions)
+                raise AtFault({name: [dead(text)] for name, text in faults.items()})
         if not ending.faults and len(self._members) > 2:
             self._output.emit("notice", step, f"{ending.stuck}; trying fewer hosts")
             pairs = rendezvous.failing_pairs(self._connections, self._members, self._briefly())

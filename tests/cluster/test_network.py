@@ -1,11 +1,14 @@
 """From the network that each host's ranks chose to the host at fault, on made-up hosts."""
 
+import runpy
+
 import pytest
 
 from installkit.cluster.hosts import Remote, read_hostfile
 from installkit.cluster.network import Network
 from installkit.cluster.starters import why_no_launcher
 from installkit.host.fabric import find_adapters
+from installkit.proofs.launching import script
 from tests.support.hosts import MadeUpHost
 
 
@@ -29,7 +32,7 @@ def network(dead=(), conf=("", "")):
 
 def choices(library, prefix, **of_b):
     told = {
-        name: {"library": library, "setting": "", "address": f"{prefix}.{number}"}
+        name: {"library": library, "setting": "", "addresses": [f"{prefix}.{number}"]}
         for number, name in enumerate("abc", 1)
     }
     return {**told, "b": {**told["b"], **of_b}}
@@ -48,9 +51,14 @@ def test_a_dead_interface_that_the_ranks_took_is_laid_at_its_host():
 @pytest.mark.parametrize(
     ("library", "of_b", "conf", "words"),
     [
-        ("Gloo", {"address": "127.0.1.1"}, ("", ""), "Gloo listens on 127.0.1.1"),
-        ("Gloo", {"address": "", "setting": "eth"}, ("", ""), "=eth (from .env or its login"),
-        ("NCCL", {"address": ""}, ("bond", "/etc/nccl.conf"), "=bond (from /etc/nccl.conf) names"),
+        ("Gloo", {"addresses": ["127.0.1.1"]}, ("", ""), "Gloo listens on 127.0.1.1"),
+        ("Gloo", {"addresses": [], "setting": "eth"}, ("", ""), "=eth (from .env or its login"),
+        (
+            "NCCL",
+            {"addresses": []},
+            ("bond", "/etc/nccl.conf"),
+            "=bond (from /etc/nccl.conf) names",
+        ),
     ],
 )
 def test_the_setting_at_fault_is_named_with_its_origin(library, of_b, conf, words):
@@ -93,3 +101,17 @@ def test_efa_is_told_from_infiniband(tmp_path):
         (port.parents[2] / "device/driver").symlink_to(f"../../../bus/pci/drivers/{driver}")
     found = {one.name: (one.fabric, one.is_up) for one in find_adapters(host.search)}
     assert found == {"mlx5_0": ("InfiniBand", True), "rdmap16s27": ("EFA", True)}
+
+
+@pytest.mark.parametrize("bootstrap", ["Bootstrap: Using eth0:", "Bootstrap : Using [0]eth0:"])
+def test_a_dead_second_interface_that_nccl_also_sends_on_is_named(tmp_path, monkeypatch, bootstrap):
+    (tmp_path / "log").write_text(
+        f"b:7:7 [0] NCCL INFO {bootstrap}192.0.2.2<0>\n"
+        "b:7:9 [0] NCCL INFO NET/Socket : Using [0]eth0:192.0.2.2<0> [1]ib0:198.51.100.2<0>\n"
+    )
+    monkeypatch.setenv("PROOF_DEVICE", "cuda")
+    monkeypatch.setenv("NCCL_DEBUG_FILE", str(tmp_path / "log"))
+    addresses = runpy.run_path(str(script("cluster_rank")))["nccl_addresses"]()
+    assert addresses == ["192.0.2.2", "198.51.100.2"]
+    faults = network([("b", "ib0")]).faults_of(choices("NCCL", "192.0.2", addresses=addresses), "")
+    assert list(faults) == ["b"]

@@ -187,3 +187,32 @@ def test_an_extension_is_cross_built_for_one_architecture(cuda_world, recipe, se
     for library in cuda_world.site.glob("*_cuda.*.so"):
         assert machine_code_in(library) == {80 if recipe == "flash-attn" else 86}
     assert not (cuda_world.site / "flash_attn/cute").exists()
+
+
+@needs_micromamba
+def test_a_cuda_aware_mpi_is_provided_and_mpi4py_moves_to_it(cuda_world):
+    world = cuda_world
+    world.run("apply", "mpi4py")
+    refused = world.run("plan", "horovod-mpi", FOR_H100, "--set=provide=no", code=3)
+    assert refused.ids() == ["mpi-not-cuda-aware"]
+    result = world.run("apply", "horovod-mpi", FOR_H100)
+    assert result.proofs("horovod")["cuda-aware-allreduce"] == "deferred"
+    shutil.rmtree(world.cache)
+    again = world.run("verify", "horovod-mpi")
+    assert again.proofs("horovod")["allreduce-mpi"] == "ok"
+    assert "Open MPI 5" in again.step("mpi4py")["proofs"][0]["reason"]
+    assert not world.run("apply", "mpi4py").changed
+    assert "OMPI_MCA_opal_cuda_support=true" in world.cli("env", "--python", world.python).out
+
+
+@needs_micromamba
+def test_tensorflow_is_built_for_the_gpu_with_its_own_cuda(tmp_path):
+    world = World(tmp_path).use_registries()
+    result = world.run("install", "tensorflow[and-cuda]", "horovod", FOR_H100)
+    proofs = result.proofs("horovod")
+    assert proofs["tensorflow-allreduce-gloo"] == "ok"
+    assert proofs["tensorflow-nccl-allreduce-gloo"] == "deferred"
+    assert result.step("cuda")["reason"].startswith("CUDA 12.")
+    (library,) = world.site.glob("horovod/tensorflow/mpi_lib*.so")
+    assert (machine_code_in(library), list(world.site.glob("torch-*"))) == ({90}, [])
+    shutil.rmtree(world.prefix)

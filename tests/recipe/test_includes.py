@@ -179,3 +179,8 @@ def test_an_apply_gives_each_build_its_values_and_converges(world, toy):
     assert [world.run("apply", top).changed for _ in range(2)] == [True, False]
     marks = sorted(path.name for path in world.folder.glob("mark-*"))
     assert (toy.installed, marks) == ("2.0", ["mark-a", "mark-b"])
+
+
+def test_a_step_that_an_earlier_include_always_runs_is_not_added_again(load):
+    recipe = load("include: echo.yaml", "{include: echo.yaml, when: [installed.mpi4py != none]}")
+    assert [(step.name, step.when) for step in recipe.steps] == [("say", ())]

@@ -263,3 +263,8 @@ def test_mpi4py_is_applied_in_a_slurm_job_with_one_core(world, home_of, name):
     assert result.proofs("mpi4py") == {"mpi-sum": "ok"}
     assert f"{home}/bin/mpirun" in result.step("mpi")["reason"]
     assert not list(world.cache.glob("wheels/*/*.whl"))  # nothing had to be compiled
+
+
+def test_an_mpi_is_asked_for_its_cuda_support_when_it_runs(world, home_of):
+    site = Site(world, home_of("openmpi5"), {})  # PyPI's is built without it
+    assert site.trial.mpi(site.env, on_gpu=True).cause == "mpi-not-cuda-aware"

@@ -156,3 +156,8 @@ mpi-not-cuda-aware:
   summary: The MPI was built without CUDA support, and would crash on the first GPU tensor
   remedy: >-
     Use NCCL for GPU collectives, or name an MPI that was built with CUDA with --set mpi_home=DIR.
+
+libibverbs-mixed:
+  summary: conda's MPI met the system's libibverbs, which something else had loaded first
+  signs: ["version `IBVERBS_PRIVATE_...' not found"]
+  remedy: Import Horovod or mpi4py at the top of your script, before torch.distributed starts NCCL.

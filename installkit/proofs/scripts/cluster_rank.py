@@ -30,17 +30,17 @@ MEGABYTES = {"cpu": 8, "cuda": 128}
 LIBRARY = "NCCL" if DEVICE == "cuda" else "Gloo"
 stages = ["importing torch"]
 # The network, as this rank was told to choose it and as it did.
-choice = {
+choice: dict[str, Any] = {
     "library": LIBRARY,
     "setting": os.environ.get(f"{LIBRARY.upper()}_SOCKET_IFNAME", ""),
     "meeting": os.environ.get("MASTER_ADDR", ""),
-    "address": "",
+    "addresses": [],
 }
 
 
 def tell(**message: object) -> None:
-    if DEVICE == "cuda" and not choice["address"]:
-        choice["address"] = in_nccl_log(r"Bootstrap ?: Using \S*?:([0-9a-f.:]+)<")
+    if DEVICE == "cuda":
+        choice["addresses"] = nccl_addresses()
     state = {"stage": len(stages), "doing": stages[-1], "choice": choice, **message}
     try:
         os.write(1, f"\ninstallkit-rank:{json.dumps(state)}\n".encode())
@@ -52,6 +52,12 @@ def in_nccl_log(pattern: str) -> str:
     log = Path(os.environ["NCCL_DEBUG_FILE"])
     text = log.read_text(errors="replace") if log.exists() else ""
     return "".join(re.findall(pattern, text)[:1])
+
+
+def nccl_addresses() -> list[str]:
+    """NCCL meets on one interface. Over sockets it then sends on all that it is allowed."""
+    lines = in_nccl_log("Bootstrap ?: Using(.+)") + in_nccl_log("NET/Socket : Using(.+)")
+    return list(dict.fromkeys(re.findall(r" \S*?:([0-9a-f.:]+)[<%]", lines)))
 
 
 def listening_addresses() -> set[tuple[str, int]]:
@@ -73,7 +79,7 @@ def ask_gloo() -> None:
 
     before = listening_addresses()
     alone = distributed.ProcessGroupGloo(distributed.HashStore(), 0, 1)
-    choice["address"] = "".join(sorted(host for host, _ in listening_addresses() - before)[:1])
+    choice["addresses"] = sorted({host for host, _ in listening_addresses() - before})
     del alone
 
 
@@ -179,6 +185,9 @@ def prove(scripts: list[dict[str, Any]]) -> dict[str, Any]:
     import torch
     from torch import distributed
 
+    for script in scripts:  # as a job does at its top, before NCCL loads the system's libraries
+        if "PROOF_IMPORT" in script["env"]:
+            importlib.import_module(script["env"]["PROOF_IMPORT"])
     if DEVICE == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     else:
