@@ -266,5 +266,5 @@ def test_mpi4py_is_applied_in_a_slurm_job_with_one_core(world, home_of, name):
 
 
 def test_an_mpi_is_asked_for_its_cuda_support_when_it_runs(world, home_of):
-    site = Site(world, home_of("openmpi5"), {})  # PyPI's is built without it
+    site = Site(world, home_of("mpich"), {})  # PyPI's is built without it
     assert site.trial.mpi(site.env, on_gpu=True).cause == "mpi-not-cuda-aware"
