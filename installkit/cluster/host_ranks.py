@@ -103,11 +103,11 @@ class HostRanks:
             env = dict(given)
             if not launched.job.picks_interface:
                 self._job_env = self._job_env or given
+        elif self._job_env:
+            env = outside_any_job(self._job_env, self._recipe.variable_files)
         else:
-            shell = self._job_env or given or snapshot.env
-            env = outside_any_job(shell, self._recipe.variable_files)
-            if not self._job_env:  # as under `installkit exec`
-                env |= activation.run_time_variables(snapshot.target, env)
+            env = dict(given) or outside_any_job(snapshot.env, self._recipe.variable_files)
+            env |= activation.run_time_variables(snapshot.target, env)  # as `installkit exec` does
         return {"argv": argv, "env": {**env, **own}, "cwd": own["TMPDIR"]}
 
     def _run_rank(

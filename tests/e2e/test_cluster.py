@@ -53,7 +53,8 @@ def test_a_host_with_a_damaged_op(hosts):
 
 
 def test_a_dead_interface_is_named_and_one_that_works_is_offered(hosts):
-    hosts.write_names(2, hosts.address(2, "ib0"))
+    for number in (1, 2, 3):
+        hosts.write_names(number, hosts.address(number, "ib0"))
     hosts.unplug(2, "ib0")
     finding = hosts.assert_named("interface-dead", "parts/torch.yaml")
     assert ("ib0" in finding["summary"], "on eth0" in finding["remedy"]) == (True, True)
