@@ -76,6 +76,7 @@ def build_zipapp(output: Path, work: Path) -> Path:
     zipapp.create_archive(
         work, output / "installkit.pyz", "/usr/bin/env python3", filter=is_portable, compressed=True
     )
+    (output / "installkit.pyz").chmod(0o755)  # zipapp lets only its owner run it
     return output / "installkit.pyz"
 
 

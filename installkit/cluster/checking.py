@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from installkit.cluster.connections import Connections
 from installkit.cluster.faults import (
@@ -16,7 +17,8 @@ from installkit.cluster.faults import (
     other_packages,
     unreached,
 )
-from installkit.cluster.hosts import Remote
+from installkit.cluster.hosts import Remote, lines_without_slots
+from installkit.cluster.interfaces import device_of
 from installkit.cluster.network import NCCL_VARIABLE, Network, survey
 from installkit.cluster.rendezvous import Ending, Member, Start
 from installkit.cluster.starters import FORWARDED, head_of, srun_starter, why_no_launcher
@@ -182,7 +184,8 @@ class Check:
         for host in self._hosts:
             name, interface = host.name, working[host.name]
             gpus = self._facts[name]["free_gpus"][: host.slots or None] if on_gpu else []
-            self._members.append(Member(name, interface, network.address(name, interface), gpus))
+            address = network.address(name, interface)
+            self._members.append(Member(name, device_of(interface), address, gpus))
             self._warn_of_nccl_conf(name)
         is_one_step = self._cluster.slurm and self._has_torch
         start = Start(
@@ -191,7 +194,7 @@ class Check:
         self._together = Together(
             self._hosts, self._members, network, self._connections, self._output, start
         )
-        usable = Counter(one for name in self._names for one in network.usable(name))
+        usable = Counter(device_of(one) for name in self._names for one in network.usable(name))
         return f"the hosts reach each other on {abbreviate(list(usable), 4)}"
 
     def _warn_of_nccl_conf(self, host: str) -> None:
@@ -223,19 +226,23 @@ class Check:
             raise _Skipped("--no-launcher was given" if launchers else "the recipe has none")
         if reason := why_no_launcher(self._hosts, self._facts):
             raise _Skipped(reason)
+        self._warn_of_hostfile()
         self._together.open_receptions()
         for launcher in launchers:
             name = launcher["name"]
-            if launcher["on_gpu"] and not self._members[0].gpus:
-                self._add_proof(
-                    "launcher", ProofResult(name, "deferred", "it needs a free GPU on each host")
-                )
-                continue
-            ending = self._together.launch(launcher, recipe, self._has_torch)
-            self._add_proof(
-                "launcher", ProofResult(name, "ok", ending.result["summaries"][name] or None)
-            )
+            summaries = self._together.launch(launcher, recipe, self._has_torch).result["summaries"]
+            if name in summaries:
+                self._add_proof("launcher", ProofResult(name, "ok", summaries[name] or None))
+            else:
+                reason = "its ranks start, but to train they need a free GPU on each host"
+                self._add_proof("launcher", ProofResult(name, "deferred", reason))
         return f"from {head}"
+
+    def _warn_of_hostfile(self) -> None:
+        hostfile = None if self._cluster.connections else self._cluster.hostfile
+        if hostfile and (lines := lines_without_slots(Path(hostfile))):
+            summary = "A launcher would refuse this hostfile, so it is given a rewritten one"
+            self._output.note(warning("hostfile-not-for-launchers", summary, lines[:3]))
 
     def _add_proof(self, step: str, proof: ProofResult) -> None:
         self._output.results[step].proofs.append(proof)
@@ -287,14 +294,23 @@ class Check:
         chosen: list[str] = []
         lines = []
         for name in self._names:
-            addresses, setting = choices[name]["addresses"], choices[name]["setting"]
-            own = {one: self._network.interface_with(name, one) or one for one in addresses}
+            addresses = choices[name]["addresses"]
+            own = {
+                one: device_of(self._network.interface_with(name, one)) or one for one in addresses
+            }
             named = ", ".join(f"{interface} ({address})" for address, interface in own.items())
             lines.append(f"{name}: {named or 'not known'}")
             chosen += own.values()
-            facts = self._facts[name]
-            if setting in facts["recorded"].values() and setting not in facts["settings"].values():
-                summary = "A job must take its interface from `installkit env`, as this check did"
-                self._output.note(warning("interface-recorded", summary))
+        if any(_is_recorded(choices[name]["setting"], self._facts[name]) for name in self._names):
+            summary = "A job must take its interface from `installkit env`, as this check did"
+            self._output.note(warning("interface-recorded", summary))
+        for name, text in self._network.faults_of(choices, "").items():
+            summary = f"{name}: {text}. The ranks met all the same, but another job's may not"
+            self._output.note(warning("interface-dead", summary))
         self._output.report.facts["interface"] = lines
         return list(dict.fromkeys(chosen))
+
+
+def _is_recorded(setting: str, facts: Message) -> bool:
+    """Whether a rank had its interface only from what an earlier check recorded."""
+    return setting in facts["recorded"].values() and setting not in facts["settings"].values()

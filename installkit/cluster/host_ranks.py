@@ -25,7 +25,6 @@ from installkit.proofs.launching import outside_any_job, script
 from installkit.recipe.recipe import Recipe
 
 Variables = Mapping[str, str]
-_STARTERS_CHARACTERS = 8000
 
 
 def _commands(session: Session, snapshot: Snapshot) -> list[Command]:
@@ -52,7 +51,6 @@ class HostRanks:
         return [
             {
                 "name": one.name,
-                "on_gpu": one.on_gpu,
                 "picks_interface": one.job.picks_interface,
                 "settings_file": one.job.settings_file,
             }
@@ -156,12 +154,9 @@ class HostRanks:
             argv, env = [self._python, launched.job.launcher], {**os.environ, **env}
             env |= activation.run_time_variables(snapshot.target, env)
         folder = starter["folder"] if os.path.isdir(starter["folder"]) else os.path.expanduser("~")
-        heard = ""
 
         def relay(text: str) -> None:
-            nonlocal heard
-            heard = (heard + text)[-_STARTERS_CHARACTERS:]
-            say(starter_output=heard)
+            say(starter_output=text)
 
         argv += [self._reception.program, starter["attempt"]]
         outcome = run(argv, env=env, cwd=Path(folder), timeout=None, on_output=relay)

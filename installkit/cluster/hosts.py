@@ -96,6 +96,12 @@ def read_hostfile(path: Path, ssh: str) -> list[Remote]:
     return hosts
 
 
+def lines_without_slots(path: Path) -> list[str]:
+    """Return the lines that only we and mpirun can read: other launchers need `NAME slots=N`."""
+    lines = (line.partition("#")[0].strip() for line in _text(path).splitlines())
+    return [line for line in lines if line and not re.match(r"[^\s,]+\s+slots=[0-9]", line)]
+
+
 def _parse_entry(entry: str, where: str) -> tuple[str, int, int]:
     """Return the name, the port and the slots. A number that is not stated is 0."""
     if not (found := _ENTRY.fullmatch(entry)):

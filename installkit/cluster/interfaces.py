@@ -2,31 +2,50 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
 import fcntl
+import os
 import socket
 import struct
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-_GET_FLAGS, _GET_ADDRESS = 0x8913, 0x8915
+_GET_ADDRESSES, _GET_FLAGS = 0x8912, 0x8913
+_RECORD_BYTES, _MOST_ADDRESSES = 40, 1024
 _UP, _RUNNING = 0x1, 0x40
 _PATIENCE = 4
 
 
+def _addresses(probe: socket.socket) -> Iterator[tuple[str, str]]:
+    """Yield each IPv4 address with its interface's name, in the kernel's order."""
+    records = array.array("B", bytes(_RECORD_BYTES * _MOST_ADDRESSES))
+    request = struct.pack("iP", len(records), records.buffer_info()[0])
+    (length,) = struct.unpack_from("i", fcntl.ioctl(probe, _GET_ADDRESSES, request))
+    for name, address in struct.iter_unpack("16s4x4s16x", records.tobytes()[:length]):
+        yield os.fsdecode(name.partition(b"\0")[0]), socket.inet_ntoa(address)
+
+
 def find_interfaces() -> dict[str, dict[str, object]]:
-    """Return those that are up and have an IPv4 address, in the kernel's order."""
+    """Return those that are up and have an IPv4 address. A second address of eth0 is `eth0#2`."""
     found: dict[str, dict[str, object]] = {}
+    seen: Counter[str] = Counter()
     with socket.socket() as probe:
-        for _, name in sorted(socket.if_nameindex()):
-            request = struct.pack("256s", name.encode())
+        for name, address in _addresses(probe):
+            seen[name] += 1
+            request = struct.pack("256s", os.fsencode(name))
             with contextlib.suppress(OSError):
                 (flags,) = struct.unpack_from("H", fcntl.ioctl(probe, _GET_FLAGS, request), 16)
-                address = socket.inet_ntoa(fcntl.ioctl(probe, _GET_ADDRESS, request)[20:24])
                 if flags & _UP:
-                    found[name] = {"address": address, "has_link": bool(flags & _RUNNING)}
+                    key = name if seen[name] == 1 else f"{name}#{seen[name]}"
+                    found[key] = {"address": address, "has_link": bool(flags & _RUNNING)}
     return found
+
+
+def device_of(interface: str) -> str:
+    return interface.partition("#")[0]
 
 
 def listen(token: str, address: str) -> int:

@@ -13,6 +13,7 @@ from installkit.cluster.connections import Connections
 from installkit.cluster.network import forcing
 from installkit.core.errors import refusal
 from installkit.core.process.channel import Message
+from installkit.core.process.run import KEPT_CHARACTERS
 from installkit.core.records import dataclass
 from installkit.diagnose.findings import error
 
@@ -158,7 +159,8 @@ class _Watch:
 
     def _hear(self, host: str, message: Message) -> None:
         now = time.monotonic()
-        self._starter_output = message.get("starter_output", self._starter_output)
+        if len(self._starter_output) < KEPT_CHARACTERS:
+            self._starter_output += message.get("starter_output", "")
         self._starter_ending = message.get("starter_ending", self._starter_ending)
         if "error" in message or "starter_ending" in message:
             self._failed_at = min(self._failed_at, now)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from installkit.cluster.connections import Connections
 from installkit.cluster.faults import Faults, unreached
@@ -18,6 +20,8 @@ from installkit.recipe.spelling import upstream_prefixes
 
 FORWARDED = ("NCCL_", "GLOO_", "UCX_", "FI_")  # the shell's settings of the network
 _FOR_LAUNCHERS = ("PDSH_", "OMPI_MCA_", "PRTE_MCA_", "HYDRA_", "I_MPI_", "MASTER_ADDR")
+_NOISE = re.compile(r"^\s|^-*$|^Traceback|\[(INFO|WARNING)\]|Warning:")  # in a launcher's output
+_MOST_LINES = 8
 
 
 def srun_starter(members: Sequence[Member]) -> Starter:
@@ -82,8 +86,10 @@ def launcher_faults(
 
 def starter_faults(name: str, ending: Ending, head: str) -> Faults:
     """Blame the hosts on which no rank began, or the head if none began anywhere."""
-    outcome = Outcome(1, ending.starter_output)
     at_head = not ending.choices and not ending.faults
-    summary = f"{name} started no rank" + (f": {outcome.last_line}" if at_head else " on it")
+    summary = f"{name}, run here, started no rank" if at_head else f"{name} started no rank on it"
+    outcome = Outcome(1, ending.starter_output)
     *causes, last = diagnose_failure(summary, outcome, "launcher-fails")
+    lines = (line[:300] for line in outcome.output.split("\n") if not _NOISE.search(line))
+    last = replace(last, evidence=list(dict.fromkeys(lines))[:_MOST_LINES])
     return {host: [last, *causes] for host in ([head] if at_head else ending.absent)}

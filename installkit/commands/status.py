@@ -91,7 +91,8 @@ def _proofs(receipt: Receipt, snapshot: Snapshot, session: Session) -> list[Proo
         if found := plan_of(receipt, snapshot, session):
             plan, planned = found
             return recorded(proofs_of(planned), subject_of(planned, plan, snapshot))
-    return [ProofResult("recipe", "deferred", f"{receipt.recipe or 'its recipe'} cannot be read")]
+    reason = f"{receipt.recipe or 'its recipe'} cannot be read, or `plan` refuses it here"
+    return [ProofResult("recipe", "deferred", reason)]
 
 
 def _how_built(receipt: Receipt, snapshot: Snapshot) -> list[str]:

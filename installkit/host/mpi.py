@@ -20,6 +20,7 @@ IN_TARGET = "in the target"
 RELAY_MARK = (
     "# Written by installkit: the launcher of the MPI that this environment was built with."
 )
+MADE_AT = ".installkit-made-at"  # written last into a provided MPI
 _LIBRARY_NAMES = {
     "openmpi": ("libmpi.so.40", "libmpi.so.20", "libmpi.so"),
     "mpich": ("libmpi.so.12", "libmpich.so.12", "libmpi.so"),
@@ -77,6 +78,11 @@ class Mpi:
 def cuda_switches(kind: str) -> dict[str, str]:
     """Return the variables without which this kind of MPI may not take GPU memory."""
     return _CUDA_SWITCHES.get(kind, {})
+
+
+def made_at(home: Path) -> str:
+    """Return the only path at which this provided MPI works, as conda writes it into programs."""
+    return text_of(home / MADE_AT)
 
 
 def parse_launcher(output: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -102,6 +102,17 @@ def outside_stated_ranges(package: str, version: str, snapshot: Snapshot) -> lis
         for one in ranges
         if not one.admits(version)
     ]
+
+
+def clashing_cuda_wheels(names: Iterable[str]) -> list[Finding]:
+    """NVIDIA's wheels for two major versions of CUDA put their libraries at the same paths."""
+    twins: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        if found := re.fullmatch(r"(nvidia-.+)-cu[0-9]+", name):
+            twins.setdefault(found[1], []).append(name)
+    evidence = [" and ".join(group) for group in twins.values() if len(group) > 1]
+    summary = "The environment gets NVIDIA's wheels for two CUDAs, which overwrite each other"
+    return [warning("cuda-wheels-clash", summary, evidence[:4])] if evidence else []
 
 
 def without_path(text: str) -> str:

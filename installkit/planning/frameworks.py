@@ -143,7 +143,8 @@ def pick_frameworks(
         if with_cuda and not objection:
             objection = _object_to_torch(with_cuda, torch.or_none() if torch else None)
             # Its CUDA libraries show that it is meant for the GPU. An install without it stands.
-            if not built_for or any(name in names.split(",") for names in built_for):
+            was_left_out = built_for and not any(name in one.split(",") for one in built_for)
+            if not was_left_out or not with_cuda.folder:
                 insisted_on.add(name)
         elif device == "cuda" and not objection:
             objection = _object_on_gpu(framework, found, packages)

@@ -20,6 +20,7 @@ from installkit.host.mpi import (
     find_mpis_in,
     inspect_again,
     launcher_places,
+    made_at,
 )
 from installkit.host.search import Search
 from installkit.planning.inputs import Services, named_place, note_choice
@@ -115,8 +116,9 @@ class MpiChooser:
         if not all(os.path.isfile(facts.get(name, "")) for name in ("mpi.launcher", "mpi.library")):
             return None
         home, own = Path(facts["mpi.home"]), self._provided_home
-        if home.parts[-2:] == own.parts[-2:] and home.resolve() != own.resolve():
-            return None  # another environment's, which may be deleted with it
+        # One that was provided to another environment, or copied from there, may go with it.
+        if home.parts[-2:] == own.parts[-2:] and made_at(home) != str(own.resolve()):
+            return None
         return Mpi(
             launcher=Path(facts["mpi.launcher"]),
             origin=_IN_USE,

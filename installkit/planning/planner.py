@@ -125,6 +125,10 @@ class _Planner:
         if not self._specs or is_diagnosis or any(map(_may_compile, steps)):
             steps = self._check_all(steps)
         steps = self._add_packages(list(map(self.settle, steps)))
+        if changing := [step for step in steps if step.status == "would-change"]:
+            added = [package.name for step in changing for package in step.packages or ()]
+            clashes = checks.clashing_cuda_wheels([*self._snapshot.installed, *added])
+            self._services.reporter(changing[0].name).note(*clashes)
         return [_guarded(step, self._check_files) for step in steps]
 
     def plan_bundle(self, steps: list[PlannedStep]) -> list[PlannedStep]:

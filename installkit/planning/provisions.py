@@ -28,14 +28,14 @@ from installkit.core.versions import release
 from installkit.diagnose.failures import diagnose_failure
 from installkit.diagnose.findings import info
 from installkit.environment.snapshot import Snapshot
-from installkit.host.search import Search, first_file, glob, is_executable, text_of
+from installkit.host.mpi import MADE_AT, made_at
+from installkit.host.search import Search, first_file, glob, is_executable
 from installkit.planning.inputs import Services
 from installkit.planning.lazy import Undecided
 from installkit.toolchain.compiler import CompilerNeeds
 from installkit.toolchain.cuda import CudaUser
 
 _CONDA_GCC_MAJORS = range(8, 15)
-_MADE_AT = ".installkit-made-at"  # written last; conda's programs work only where they were put
 _CONDA_NETWORK_FAULTS = (
     "Download error",
     "CondaHTTPError",
@@ -157,7 +157,7 @@ def provided_folder(
 def _if_whole(provision: Provision, services: Services) -> Path | None:
     if not (folder := provision.folder):
         return tools.provided(provision.name, services.hold)
-    is_in_place = text_of(folder / _MADE_AT) == str(folder.resolve())
+    is_in_place = made_at(folder) == str(folder.resolve())
     has_its_parts = all((folder / name).exists() for name in ("bin/mpirun", "lib/libmpi.so"))
     return folder if is_in_place and has_its_parts else None
 
@@ -210,7 +210,7 @@ def fetch(provision: Provision, snapshot: Snapshot, services: Services, reporter
     shutil.rmtree(provision.folder, ignore_errors=True)
     fill(provision.folder)
     _turn_cuda_on(provision.folder / "etc/openmpi-mca-params.conf")
-    (provision.folder / _MADE_AT).write_bytes(os.fsencode(provision.folder.resolve()))
+    (provision.folder / MADE_AT).write_bytes(os.fsencode(provision.folder.resolve()))
 
 
 def _turn_cuda_on(settings: Path) -> None:

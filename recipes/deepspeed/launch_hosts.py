@@ -15,7 +15,7 @@ import tempfile
 
 def main() -> None:
     if not shutil.which("pdsh"):
-        sys.exit("deepspeed starts ranks on other hosts with pdsh, which is not on PATH")
+        sys.exit("deepspeed needs pdsh on PATH to reach other hosts. Without root, take conda's.")
     runner = importlib.import_module("deepspeed.launcher.runner")
     # On a signal the launcher runs pkill on every host, which could end another of the user's jobs.
     signal.signal = lambda *_: None  # type: ignore[assignment]

@@ -171,6 +171,14 @@
       return static_cast<GpuStreamHandle>(stream->platform_specific_handle().stream);
     }
 
+- reason: A Keras 3 variable wraps TensorFlow's, and lacks the ref() by which the tape tells its sources apart.
+  when: [tensorflow.version >= 2.16, package.version >= 0.26]
+  file: horovod/tensorflow/__init__.py
+  old: "            gradients = super(self.__class__, self).gradient(target, sources, output_gradients)\n"
+  new: |2
+                sources = [s if hasattr(s, 'ref') else s.value for s in sources]
+                gradients = super(self.__class__, self).gradient(target, sources, output_gradients)
+
 # --- Collectives on the GPU through MPI ---
 
 - reason: Scaling runs on a stream that MPI does not wait for, so MPI may read what is not scaled yet.

@@ -49,17 +49,22 @@ def train_tensorflow(hvd: Any) -> str:
     numpy = importlib.import_module("numpy")
     data = [numpy.random.RandomState(rank).randn(16, 4) for rank in range(hvd.size())]
     mine, everything = tf.constant(data[hvd.rank()]), numpy.concatenate(data)
-    weights = tf.Variable(numpy.full(4, float(-hvd.rank())))
-    weights.assign(hvd.broadcast(tf.identity(weights), root_rank=0))
+    layer = tf.keras.layers.Dense(
+        1, use_bias=False, dtype="float64"
+    )  # as users' models are Keras's
+    layer.build((None, 4))
+    weights = layer.kernel
+    weights.assign(numpy.full((4, 1), float(-hvd.rank())))
+    hvd.broadcast_variables([weights], root_rank=0)
     alone, losses = numpy.zeros(4), []
     for _ in range(STEPS):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.reduce_sum(mine * (weights - 1), axis=1) ** 2)
+            loss = tf.reduce_mean((layer(mine)[:, 0] - tf.reduce_sum(mine, axis=1)) ** 2)
         weights.assign_sub(0.1 * hvd.DistributedGradientTape(tape).gradient(loss, [weights])[0])
         errors = everything @ (alone - 1)
         alone -= 0.1 * 2 * everything.T @ errors / len(everything)
         losses.append(float((errors**2).mean()))
-    if not numpy.allclose(weights.numpy(), alone, atol=1e-3):
+    if not numpy.allclose(weights.numpy()[:, 0], alone, atol=1e-3):
         raise RuntimeError("the weights differ from those of one process on all the data")
     return f"loss {losses[0]:.2f} -> {losses[-1]:.2f}, weights equal"
 

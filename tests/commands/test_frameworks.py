@@ -1,5 +1,6 @@
 import pytest
 
+from installkit.planning.checks import clashing_cuda_wheels
 from tests.support.hosts import MadeUpHost
 
 RECIPE = """
@@ -92,3 +93,11 @@ def test_beside_a_torch_of_another_cuda_it_is_refused_with_the_torch_that_fits(w
     host.torch("2.10.0+cu128", "12.8")
     result = world.run("plan", "r.yaml", "--set=cuda=required", code=None)
     assert result.step("frameworks")["reason"] == "pytorch, tensorflow 2.22.1"
+
+
+def test_wheels_for_two_cudas_are_warned_of():
+    (finding,) = clashing_cuda_wheels(
+        ["nvidia-nccl-cu13", "nvidia-cublas-cu12", "nvidia-nccl-cu12"]
+    )
+    assert list(finding.evidence) == ["nvidia-nccl-cu12 and nvidia-nccl-cu13"]
+    assert clashing_cuda_wheels(GPU_EXTRA) == []

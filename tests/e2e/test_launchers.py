@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.support.cluster import NEEDS_NAMESPACES, NEEDS_PDSH
+from tests.support.cluster import NEEDS_NAMESPACES, NEEDS_PDSH, ip
 from tests.support.world import finish
 
 pytestmark = [pytest.mark.long, NEEDS_NAMESPACES, NEEDS_PDSH]
@@ -88,3 +88,20 @@ def test_a_head_that_cannot_ssh_to_a_worker(hosts, recipe):
     finding = check(hosts, recipe, trains=False).finding("launcher-ssh-fails")
     assert finding["summary"].startswith("host2: host1 cannot ssh to it")
     assert finish(hosts.start(recipe, "--no-launcher")).code == 0
+
+
+def test_an_interface_whose_first_address_leads_nowhere(hosts):
+    for change in ("flush", "add 203.0.113.9/24", f"add {hosts.address(2)}/24"):
+        ip(f"-n {hosts.space(2)} address {change} dev eth0")
+    hosts.unplug(2, "ib0")
+    result = check(hosts, "deepspeed", trains=True)
+    assert result.report["facts"]["interface"][1] == "host2: eth0 (192.0.2.12)"
+
+
+def test_a_worker_on_which_mpi_cannot_start(hosts):
+    hosts.world.write("hostfile", "host1:1\nhost2:1\n")
+    sshd = (hosts.world.folder / "host2/sshd.pid").read_text().strip()
+    hosts.world.call("nsenter", "-t", sshd, "-m", "mount", "--bind", "/dev/null", "/usr/bin/orted")
+    result = check(hosts, "horovod", trains=False)
+    assert "orted: Permission denied" in str(result.finding("launcher-fails")["evidence"])
+    assert result.finding("hostfile-not-for-launchers")["evidence"] == ["host1:1", "host2:1"]

@@ -40,11 +40,10 @@ SETTINGS = """
 
 IN_ONE_STEP = """
     import os, torch.distributed
-    seen = [None, None]
-    own = (os.environ["SLURM_STEP_ID"], os.environ["CUDA_VISIBLE_DEVICES"])
-    torch.distributed.all_gather_object(seen, own)
-    steps, gpus = zip(*seen)
-    open("summary.txt", "w").write(f"{len(set(steps))} step, {' and '.join(gpus)}")
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0,1"
+    steps = [torch.zeros(1), torch.zeros(1)]
+    torch.distributed.all_gather(steps, torch.tensor([float(os.environ["SLURM_STEP_ID"])]))
+    open("summary.txt", "w").write("shared" if steps[0] == steps[1] else "apart")
 """
 
 
@@ -136,7 +135,7 @@ def test_the_ranks_share_one_step_with_all_the_gpus_however_the_job_asks(slurm, 
     job = slurm("sbatch", "--wait", "-N2", *asking.split(), "-o", "gpus.out", "--wrap", verify)
     output = (slurm.world.folder / "gpus.out").read_text()
     assert (job.returncode, "2 of 2 passed" in output) == (0, True), output
-    assert "step: 1 step, 0,1 and 0,1" in output
+    assert "proof ok: step: shared" in output
 
 
 def test_a_node_that_calls_itself_loopback_is_named(slurm, with_torch):

@@ -28,7 +28,7 @@ class Hosts(Cluster):
         for number in range(1, count + 1):
             subprocess.run(["cp", "-al", prefix, world.folder / f"env{number}"], check=True)
             self.add_host(number, {prefix: world.folder / f"env{number}"})
-        world.write("hostfile", "\n".join(["host1 slots=1", "host2:1", "host3"][:count]))
+        world.write("hostfile", "\n".join(f"host{n} slots=1" for n in range(1, count + 1)))
         named = "".join(f"Host host{n}\nHostName {self.address(n)}\n" for n in (1, 2, 3))
         rest = f"IdentityFile {self.key}\nUserKnownHostsFile {world.folder}/known\n"
         world.write("ssh_config", f"{named}Host *\n{rest}StrictHostKeyChecking accept-new\n")

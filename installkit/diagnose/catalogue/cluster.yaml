@@ -24,7 +24,7 @@ interface-dead:
 
 launcher-fails:
   summary: srun or the recipe's own launcher did not start a rank on every host
-  remedy: Mend what it says. deepspeed needs pdsh on the host that starts the job, which conda-forge has if you have no root. If your job is started in another way, give --no-launcher.
+  remedy: Mend what its output says; the fault may be on another host than the one that ran it. If your job is started in another way, give --no-launcher.
 
 interface-recorded:
   summary: The ranks meet only on an interface that a check has recorded
@@ -37,6 +37,10 @@ rank-hangs:
 rank-failed:
   summary: A rank failed, or got wrong values, in the proof across hosts
   remedy: Try again without that host. Status 137 usually means too little memory. If the values were wrong, have its GPUs and network checked.
+
+hostfile-not-for-launchers:
+  summary: deepspeed and horovodrun cannot read this hostfile
+  remedy: To give your job the same file, write each line as `NAME slots=N`.
 
 sockets-beside-infiniband:
   summary: NCCL uses sockets on hosts that have InfiniBand, which is many times slower

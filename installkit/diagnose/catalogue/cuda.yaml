@@ -369,3 +369,10 @@ ptx-not-built:
 version-untested:
   summary: A version is newer than installkit's tables
   note: installkit tries it, and the proofs tell whether it works.
+
+cuda-wheels-clash:
+  summary: NVIDIA's wheels for two major versions of CUDA are in one environment
+  remedy: >-
+    Whichever is installed last gives both frameworks its library. Keep them in separate
+    environments, or take versions for one CUDA: torch 2.10 is PyPI's last for CUDA 12. If a torch
+    for another CUDA was here before, remove the wheels that it left.
