@@ -109,6 +109,9 @@ class Network:
         variable = NCCL_VARIABLE if choice["library"] == "NCCL" else GLOO_VARIABLE
         if not stated and choice["library"] == "NCCL":
             stated, origin = facts["nccl_conf"]
+            took = [self.interface_with(host, address) for address in choice["addresses"]]
+            if took and not interfaces_named(stated, took):  # NCCL did not read that file
+                stated = ""
         elif stated == facts["recorded"].get(variable):
             origin = "an earlier check's record"
         elif stated == os.environ.get(variable):

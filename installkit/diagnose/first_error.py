@@ -13,6 +13,7 @@ _ERROR = re.compile(
 _NOT_THE_CAUSE = re.compile(
     r"subprocess-exited-with-error|CalledProcessError|ld returned \d|[Ww]arning:|^\$ |^\s*raise "
     r"|not a git repository|cannot find -l(?:aio|cufile|vt|mpe|lmpe)|libcufile\.so|\bconftest\.c"
+    r"|\] failed call to cuInit"  # TensorFlow says so on every host without a GPU, and goes on
 )
 # These show that something failed, though no line says what.
 _ONLY_A_FAILURE = re.compile(

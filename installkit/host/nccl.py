@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -77,12 +78,22 @@ def find_nccls(search: Search, cuda_home: Path | None = None) -> list[Nccl]:
     return list(distinct.values())
 
 
+def _accounts_home() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:  # as in a container that is run under any number
+        return ""
+
+
 def configured(search: Search) -> dict[str, tuple[str, str]]:
     """Return each setting in NCCL's files, with its file. A variable outranks them."""
-    own = search.env.get("NCCL_CONF_FILE") or f"{search.env.get('HOME', '')}/.nccl.conf"
+    # Older NCCLs take the home folder from the account, and newer ones from HOME.
+    homes = [_accounts_home(), search.env.get("HOME", "")]
+    named = search.env.get("NCCL_CONF_FILE")
+    own = [Path(named)] if named else [Path(home, ".nccl.conf") for home in homes if home]
     return {
         name: (value, str(path))
-        for path in (search.root / "etc/nccl.conf", Path(own))
+        for path in (search.root / "etc/nccl.conf", *own)
         for name, value in re.findall(r"(?m)^(NCCL_\w+)=(.*?)\s*$", text_of(path))
     }
 

@@ -179,6 +179,12 @@
                 sources = [s if hasattr(s, 'ref') else s.value for s in sources]
                 gradients = super(self.__class__, self).gradient(target, sources, output_gradients)
 
+- reason: The broadcast runs in a tf.function, which would take such a variable for a constant.
+  when: [tensorflow.version >= 2.16]
+  file: horovod/tensorflow/functions.py
+  old: "    if inplace:\n"
+  new: "    variables = [var if hasattr(var, 'ref') else var.value for var in variables]\n    if inplace:\n"
+
 # --- Collectives on the GPU through MPI ---
 
 - reason: Scaling runs on a stream that MPI does not wait for, so MPI may read what is not scaled yet.
