@@ -250,7 +250,7 @@ def _add_hosts(parser: argparse.ArgumentParser) -> None:
     meaning = "prove it on these hosts, and across them"
     parser.add_argument("--hostfile", metavar="FILE", help=meaning)
     _add_flag(parser, "--slurm", "the same, for the nodes of this allocation")
-    _add_flag(parser, "--no-launcher", "do not try the recipe's launcher, such as horovodrun")
+    _add_flag(parser, "--no-launcher", "do not start a job with the recipe's own launcher")
     meaning = "the command that reaches a host, with its options (default: ssh)"
     parser.add_argument("--ssh", metavar="COMMAND", default="ssh", help=meaning)
     meaning = "JSON with each host's own shell, python and address"
