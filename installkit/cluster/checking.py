@@ -219,12 +219,9 @@ class Check:
         if not answer or "failure" in answer:
             raise AtFault({head: self._unanswered({head: answer} if answer else {})[head]})
         launchers = answer["launchers"]
-        self._together.expect(launchers)
-        if self._cluster.slurm:
-            raise _Skipped("srun starts the ranks")
-        if not launchers or not self._cluster.launcher:
-            raise _Skipped("--no-launcher was given" if launchers else "the recipe has none")
-        if reason := why_no_launcher(self._hosts, self._facts):
+        reason = self._why_not_tried(launchers)
+        self._together.expect(launchers, are_tried=not reason)
+        if reason:
             raise _Skipped(reason)
         self._warn_of_hostfile()
         self._together.open_receptions()
@@ -237,6 +234,15 @@ class Check:
                 reason = "its ranks start, but to train they need a free GPU on each host"
                 self._add_proof("launcher", ProofResult(name, "deferred", reason))
         return f"from {head}"
+
+    def _why_not_tried(self, launchers: Sequence[Message]) -> str:
+        if self._cluster.slurm:
+            return "srun starts the ranks"
+        if not launchers:
+            return "the recipe has none"
+        if not self._cluster.launcher:
+            return "--no-launcher was given"
+        return why_no_launcher(self._hosts, self._facts)
 
     def _warn_of_hostfile(self) -> None:
         hostfile = None if self._cluster.connections else self._cluster.hostfile

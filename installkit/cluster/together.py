@@ -52,10 +52,14 @@ class Together:
             if failure := answer.get("failure"):
                 raise AtFault({name: [error("host-cannot-start", failure["error"]["message"])]})
 
-    def expect(self, launchers: Sequence[Message]) -> None:
-        """Where each of the job's launchers finds an interface that works, do as they do."""
+    def expect(self, launchers: Sequence[Message], *, are_tried: bool) -> None:
+        """Where each of the job's launchers finds an interface that works, do as they do.
+
+        Without them NCCL chooses for itself. torch's Gloo is no part of such a job either way.
+        """
         picks = bool(launchers) and all(one["picks_interface"] for one in launchers)
-        self._start = replace(self._start, is_forced=picks)
+        is_forced = picks and (are_tried or not self._members[0].gpus)
+        self._start = replace(self._start, is_forced=is_forced)
 
     def launch(self, launcher: Message, recipe: Recipe, has_torch: bool) -> Ending:
         """Run a proof under its own launcher. Later ranks get the settings that this gave."""

@@ -159,7 +159,8 @@ class _Planner:
         return [self.settle(_guarded(step, collect)) for step in steps]
 
     def _with_wheel_to_bundle(self, planned: PlannedStep) -> PlannedStep:
-        if isinstance(self.stack.parts.get(planned.name), MpiPart):
+        part = self.stack.parts.get(planned.name)
+        if isinstance(part, MpiPart) and part.wanted.needs.cuda_aware:  # it may have to be fetched
             surveyed = self.survey(planned)
             return surveyed if surveyed.provision else planned
         spec = self._specs.get(planned.name)
