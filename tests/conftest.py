@@ -1,4 +1,8 @@
 import os
+import shutil
+import sysconfig
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +19,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Give a host without Ninja ours. Extensions need one, and a test's own index has none."""
+    if not shutil.which("ninja"):
+        folder = Path(tempfile.mkdtemp(prefix="ninja-for-tests-"))
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+        (folder / "ninja").symlink_to(Path(sysconfig.get_path("scripts"), "ninja"))
+        os.environ["PATH"] += f":{folder}"
 
 
 @pytest.fixture

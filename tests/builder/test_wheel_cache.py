@@ -37,7 +37,7 @@ USUAL = {
 def entry(tmp_path_factory, monkeypatch):
     """The cache entry of the NCCL recipe's wheel, on a made-up host in a new place each time."""
     monkeypatch.setattr("installkit.builder.trial.Trial.compiler", lambda *_: None)
-    monkeypatch.setattr("installkit.builder.trial.Trial.mpi", lambda *_: None)
+    monkeypatch.setattr("installkit.builder.trial.Trial.mpi", lambda *_, **__: None)
 
     def entry(**changes):
         spec, world = {**USUAL, **changes}, World(tmp_path_factory.mktemp("host"))
