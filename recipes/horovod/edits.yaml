@@ -180,7 +180,7 @@
                 gradients = super(self.__class__, self).gradient(target, sources, output_gradients)
 
 - reason: The broadcast runs in a tf.function, which would take such a variable for a constant.
-  when: [tensorflow.version >= 2.16]
+  when: [tensorflow.version >= 2.16, package.version >= 0.25]
   file: horovod/tensorflow/functions.py
   old: "    if inplace:\n"
   new: "    variables = [var if hasattr(var, 'ref') else var.value for var in variables]\n    if inplace:\n"
@@ -214,19 +214,13 @@
         gpu_context_->StreamSynchronize(
             gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device]);
 
-- reason: Before 0.27 the buffer that the next two edits use has another name.
-  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25, package.version < 0.27]
-  file: horovod/common/ops/mpi_gpu_operations.cc
-  old: "  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, buffer_data,\n"
-  new: "  void* recvbuf = buffer_data;\n  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, recvbuf,\n"
-
 - reason: >-
     Open MPI copies GPU memory to the host for its other reductions, but MPI_Reduce_scatter adds it up
     in place with the CPU, and crashes. So that copy is made here.
-  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25]
+  when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.27]
   file: horovod/common/ops/mpi_gpu_operations.cc
   old: "  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, recvbuf,\n"
-  new: |2
+  new: &through_host_memory |2
       auto& stream = gpu_context_->streams[global_state_->current_nccl_stream][first_entry.device];
       size_t item_size = mpi_context.GetMPITypeSize(first_entry.tensor->dtype()), items = 0;
       for (int count : recvcounts) items += count;
@@ -236,6 +230,18 @@
       gpu_context_->StreamSynchronize(stream);
       int op = MPI_Reduce_scatter(
           whole.data(), share.data(),
+
+- reason: Before 0.27 that call's buffer has another name.
+  when: &older_buffer [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25, package.version < 0.27]
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "  int op = MPI_Reduce_scatter(\n      sendbuf != nullptr ? sendbuf : MPI_IN_PLACE, buffer_data,\n"
+  new: *through_host_memory
+
+- reason: So it gets the name that the copies use.
+  when: *older_buffer
+  file: horovod/common/ops/mpi_gpu_operations.cc
+  old: "  // Do reducescatter.\n"
+  new: "  void* recvbuf = buffer_data;\n"
 
 - reason: This rank's share goes back to the GPU.
   when: [torch.device == cuda, gpu_operations == MPI, mpi == openmpi, package.version >= 0.25]
