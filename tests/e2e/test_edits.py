@@ -12,7 +12,6 @@ from installkit.core.process.log import Log
 from installkit.core.process.reporter import Reporter
 from installkit.environment.interpreter import inspect_target
 from installkit.index.client import Index
-from tests.support.hosts import MadeUpHost
 
 
 def pinned(name):
@@ -70,11 +69,10 @@ def test_every_edit_fits_each_version_that_the_recipe_accepts(tmp_path, fetch, n
     assert all("GetSize() > 1" in line for line in averages), "NCCL would average over one rank"
 
 
-def test_plan_finds_that_a_real_source_is_too_old_for_the_edits(bare, fetch):
+def test_plan_finds_that_a_real_source_is_too_old_for_the_edits(with_torch, fetch):
     """The source is not the version that the recipe is told, so no limit refuses it."""
-    MadeUpHost(bare.folder, bare.prefix).torch("2.4.0")
     step = {"include": "horovod-cpu.yaml", "source": str(fetch("horovod", "0.19.5", ""))}
-    recipe = bare.write("old.yaml", json.dumps({"name": "old", "steps": [step]}))
-    result = bare.run("plan", recipe, code=1)
+    recipe = with_torch.write("old.yaml", json.dumps({"name": "old", "steps": [step]}))
+    result = with_torch.run("plan", recipe, code=1)
     assert set(result.ids()) == {"edit-mismatch"}
     assert "The edit of CMakeLists.txt does not fit: there is no such file" in result.out
