@@ -69,7 +69,7 @@ steps:
           id: numpy2-old-torch
           reason: This torch was built for numpy 1, and cannot exchange arrays with numpy 2.
           remedy: Use numpy 1.26.4 with this torch, or --set torch=2.3.1 or newer.
-        - when: [tensorflow.version <= 2.22.1]
+        - when: [tensorflow.version >= 2.18, tensorflow.version <= 2.22.1]  # older ones ask for numpy 1
           needs: numpy<2.6
           id: framework-unsupported
           reason: This TensorFlow sets an attribute on numpy.issubdtype, which numpy 2.6 no longer allows.

@@ -27,7 +27,7 @@ def host(world):
 
 @pytest.fixture
 def spec_of(world, host, monkeypatch):
-    monkeypatch.setattr("installkit.builder.trial.Trial.mpi", lambda *_: None)
+    monkeypatch.setattr("installkit.builder.trial.Trial.mpi", lambda *_, **__: None)
     target = inspect_target(world.python)
     with contextlib.ExitStack() as cleanup:
 

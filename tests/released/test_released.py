@@ -81,7 +81,8 @@ def test_a_recipe_plans_the_same_steps(world, recipe):
     # The plan is refused, because the sources are missing, but it lists every step.
     result = world.run("plan", f"./{recipe}", "--offline", code=3)
     excused = NO_CUDA if "cuda" in PLANS[recipe].split() else set()
-    assert set(result.ids()) - excused == CANNOT_BUILD
+    if "mpi" not in recipe or shutil.which("mpicc"):  # else the lack of an MPI changes the refusal
+        assert set(result.ids()) - excused == CANNOT_BUILD
     steps = result.report["steps"]
     names = [f"[{step['name']}]" if step["status"] == "skipped" else step["name"] for step in steps]
     assert " ".join(names) == PLANS[recipe]
