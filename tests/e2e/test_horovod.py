@@ -99,12 +99,16 @@ def test_every_unmet_prerequisite_of_a_gpu_recipe_is_named_at_once(with_torch):
         "torch-cpu-only",
         "no-gpu-visible-at-build",
     ]
-    refused = with_torch.run("apply", "horovod-mpi", "--set=cuda_archs=9.0", code=3)
+    refused = with_torch.run(
+        "apply", "horovod-mpi", "--set=cuda_archs=9.0", "--set=provide=no", code=3
+    )
     assert "torch-cpu-only" in refused.ids()
     assert "No CUDA-aware MPI" in refused.out
 
 
 @pytest.mark.skipif(not shutil.which("mpicxx"), reason="needs the host's MPI")
 def test_an_mpi_without_cuda_is_refused_for_gpu_collectives(with_torch):
-    refused = with_torch.run("plan", "horovod-mpi", "--set=cuda_archs=9.0", code=3)
+    refused = with_torch.run(
+        "plan", "horovod-mpi", "--set=cuda_archs=9.0", "--set=provide=no", code=3
+    )
     assert "mpi-not-cuda-aware" in refused.ids()
